@@ -1,0 +1,24 @@
+"""Errors that users can act on. Each message names the cause and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BeamtokError(Exception):
+    """The command prints these without a traceback."""
+
+
+class UsageError(BeamtokError, ValueError):
+    """An option or setting is wrong."""
+
+
+class InputError(BeamtokError, ValueError):
+    """A file or a text cannot be used as it is."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that proposes the nearest known name, or else lists them."""
+    names = sorted(known)
+    if nearest := difflib.get_close_matches(name, names, n=1):
+        return f"Did you mean {nearest[0]}?"
+    return f"Choose from: {', '.join(names)}."
