@@ -1,0 +1,232 @@
+"""Whether a stop ends its sentence.
+
+    He said "ask the doctor?!"   (Then he left.)
+    ^start           ^word ^stop ^following
+                           ---tail
+
+The tail is the stop with all that clings to it. Beyond the tail and the white space after it, a
+rule reads only a word's length in each direction, which keeps the splitter linear.
+"""
+
+from typing import NamedTuple
+
+from beamtok.arrays import ReadBytes
+from beamtok.kernels.intrinsics import at
+from beamtok.kernels.jit import step
+from beamtok.kernels.punctuation import (
+    ABBREVIATION,
+    AFTER_ORDINAL,
+    ALPHANUMERIC,
+    APOSTROPHE,
+    BEFORE_NUMBER,
+    BREAK,
+    CASELESS,
+    CLOSER,
+    DASH,
+    DIGIT,
+    EXCLAMATION,
+    HALF_STOP,
+    LETTER,
+    LONGEST_WORD,
+    LOWER,
+    MARK,
+    OPENER,
+    PAUSE,
+    PERIOD,
+    PLAIN,
+    QUESTION,
+    QUOTATIVE,
+    ROMAN,
+    SPACE,
+    STARTER,
+    STOP,
+    SURE_STOP,
+    TITLE,
+    TRAILER,
+    UPPER,
+    WIDE,
+    Tables,
+    kind_at,
+    kind_before,
+    roles_of,
+    skip,
+    widen,
+)
+from beamtok.kernels.utf8 import read_character
+
+_LEFT_PARENTHESIS, _LEFT_BRACKET, _RIGHT_BRACKET, _DOT = b"([]."
+_DOUBLE_DANDA, _WIDE_PERIOD, _QUOTATIVE_TO, _QUOTATIVE_TTE = map(ord, "॥．とっ")
+
+
+class Tail(NamedTuple):
+    stop: int
+    end: int
+    kinds: int  # Of all its stops together.
+    stops: int
+    enclosed: bool  # Whether it has more than stops, such as a closing quote.
+
+
+class Word(NamedTuple):
+    start: int
+    kinds: int  # Of any of its characters.
+    shared_kinds: int  # Of all of its characters.
+    longest_part: int  # In letters and digits between periods, not counting marks.
+
+
+@step
+def read_tail(tables: Tables, text: ReadBytes, stop: int, end: int) -> Tail:
+    """Take in further stops, closing quotes and brackets, emoji, footnotes and verse numbers."""
+    position, kinds, stops, enclosed = stop, widen(0), 0, False
+    while True:
+        kind, after = kind_at(tables, text, position, end)
+        if kind & SPACE:  # As in ". . ." and "« Oui. »", but not in ".NET" or "»Ja«".
+            kind, after = kind_at(tables, text, after, end)
+            if not kind & (STOP | TRAILER | CLOSER | DIGIT):
+                break
+            beyond = kind_at(tables, text, after, end)[0]
+            if beyond & ALPHANUMERIC and not kind & DIGIT:
+                break
+            if kind & OPENER and not kind & TRAILER and not beyond & BREAK:
+                break
+        if kind & STOP:
+            kinds |= kind | (SURE_STOP if kinds & kind & HALF_STOP else 0)
+            stops += 1
+        elif kind & DIGIT or (kind & OPENER and text[at(position)] == _LEFT_BRACKET):
+            after = _skip_reference(tables, text, position, after, end, kinds)
+            if after == position:
+                break
+        elif kind & (CLOSER | TRAILER):
+            # With no space to go by, “ after 。 opens the next sentence. ASCII quotes still close.
+            may_open = kind & (OPENER | TRAILER) == OPENER and text[at(after - 1)] >= 0x80
+            if kinds & SURE_STOP and may_open:
+                break
+            enclosed = True
+        else:
+            break
+        position = after
+    return Tail(stop, position, kinds, stops, enclosed)
+
+
+@step
+def _skip_reference(
+    tables: Tables, text: ReadBytes, position: int, after: int, end: int, stop_kinds: int
+) -> int:
+    """Return the end of the "[12]" or the " 12 ॥" at `position`, or else `position`."""
+    last = skip(tables, text, after, end, DIGIT | SPACE)
+    if last < end:
+        character, length = read_character(text, last)
+        if text[at(position)] == _LEFT_BRACKET:
+            if character == _RIGHT_BRACKET and last > after:
+                return last + length
+        elif character == _DOUBLE_DANDA and stop_kinds & SURE_STOP:
+            return last + length
+    return position
+
+
+@step
+def ends_sentence(
+    tables: Tables, text: ReadBytes, start: int, tail: Tail, following: int, end: int
+) -> bool:
+    """Judge a tail in the stretch of a line from `start` on. More text begins at `following`."""
+    first = kind_at(tables, text, following, end)[0]
+    if tail.stop == start or first & (PAUSE | STOP):
+        return False
+    if following == tail.end:
+        return _ends_without_space(text, tail, first)
+
+    reach = following + LONGEST_WORD if following + LONGEST_WORD < end else end
+    next_start = skip(tables, text, following, reach, OPENER | DASH | SPACE)
+    next_kind = kind_at(tables, text, next_start, end)[0]
+    word = _read_word(tables, text, start, tail.stop)
+    is_period = tail.kinds == PERIOD and tail.stops == 1
+    roles = roles_of(tables, text, word.start, tail.stop)
+    is_short_form = is_period and _is_short_form(word, roles)
+
+    next_roles = 0
+    if is_short_form or word.shared_kinds & DIGIT or (tail.enclosed and next_kind & CASELESS):
+        next_end = skip(tables, text, next_start, reach, LETTER | MARK)
+        is_initial = next_end == next_start + 1 and next_end < end and text[at(next_end)] == _DOT
+        next_roles = 0 if is_initial else roles_of(tables, text, next_start, next_end)
+
+    if tail.enclosed and next_roles & QUOTATIVE:
+        return False
+    if tail.kinds & SURE_STOP:
+        return True
+    previous = text[at(tail.stop - 1)]
+    if tail.enclosed and (previous == _LEFT_PARENTHESIS) | (previous == _LEFT_BRACKET):
+        return False  # An aside, such as "(!)" or "[...]".
+    if next_kind & LOWER:
+        # Careless writers start sentences in lower case, but not after a quote or a dash.
+        if tail.enclosed or next_start > following:
+            return False
+        if not is_period:
+            return tail.kinds & QUESTION != 0 or (tail.kinds == EXCLAMATION and tail.stops > 1)
+        # Abbreviations that no list has are mostly short.
+        is_whole = word.longest_part > 3 or word.start == tail.stop or roles & PLAIN != 0
+        return is_whole and not is_short_form and not roles & TITLE
+    if not is_period:
+        trails_off = not tail.kinds & (QUESTION | EXCLAMATION)
+        return not trails_off or tail.enclosed or next_kind & UPPER != 0
+
+    if not tail.enclosed:
+        if roles & TITLE or (roles & BEFORE_NUMBER and next_kind & DIGIT):
+            return False
+        if word.start == start and _is_list_number(word):
+            return False
+        if word.shared_kinds & DIGIT and word.longest_part <= 2 and next_roles & AFTER_ORDINAL:
+            return False
+    if is_short_form:
+        is_set_off = tail.enclosed or (next_start > following and first & CLOSER != 0)
+        return next_kind & UPPER != 0 and (is_set_off or next_roles & STARTER != 0)
+    return True
+
+
+@step
+def _ends_without_space(text: ReadBytes, tail: Tail, first: int) -> bool:
+    """Elsewhere than in CJK text, this is what keeps decimals, URLs and addresses whole."""
+    if not tail.kinds & SURE_STOP:
+        return (
+            first & WIDE != 0 and tail.kinds & (QUESTION | EXCLAMATION) != 0 and not tail.enclosed
+        )
+    if tail.enclosed:
+        character = read_character(text, tail.end)[0]
+        return character != _QUOTATIVE_TO and character != _QUOTATIVE_TTE
+    return not (first & DIGIT and read_character(text, tail.stop)[0] == _WIDE_PERIOD)
+
+
+@step
+def _read_word(tables: Tables, text: ReadBytes, start: int, stop: int) -> Word:
+    """Read the word before a stop, with the periods of "U.S" and the apostrophe of "don't"."""
+    position, word_start, kinds, shared_kinds, part, longest_part = stop, stop, 0, -1, 0, 0
+    joiner = 0
+    while position > start and stop - position < LONGEST_WORD:
+        kind, position = kind_before(tables, text, position)
+        if kind & ALPHANUMERIC:
+            part = (0 if joiner & PERIOD else part) + (kind & MARK == 0)
+            longest_part = part if part > longest_part else longest_part
+            kinds |= kind | joiner
+            shared_kinds &= kind
+            word_start, joiner = position, 0
+        elif kind & (PERIOD | APOSTROPHE) and kinds and not joiner:
+            joiner = kind
+        else:
+            break
+    return Word(word_start, kinds, shared_kinds & kinds, longest_part)
+
+
+@step
+def _is_short_form(word: Word, roles: int) -> bool:
+    """Is it an abbreviation that may also end a sentence, an initial, or dotted like "Ph.D"?"""
+    if roles & (ABBREVIATION | PLAIN):
+        return roles & ABBREVIATION != 0
+    longest = 2 if word.kinds & PERIOD else 1
+    return 0 < word.longest_part <= longest and not word.kinds & (DIGIT | WIDE)
+
+
+@step
+def _is_list_number(word: Word) -> bool:
+    """Is it like "12", "2.1", "IV" or "b"? A year is too long."""
+    if word.shared_kinds & DIGIT:
+        return word.longest_part <= 3
+    is_letter = word.longest_part == 1 and word.kinds & (LOWER | UPPER) != 0
+    return word.shared_kinds & ROMAN != 0 or (is_letter and not word.kinds & PERIOD)
