@@ -16,6 +16,17 @@ class InputError(BeamtokError, ValueError):
     """A file or a text cannot be used as it is."""
 
 
+class BadRows(InputError):
+    """Some texts of a batch cannot be encoded. A corpus job sets them aside and goes on."""
+
+    def __init__(self, reasons: dict[int, str]) -> None:
+        super().__init__(reasons)
+        self.reasons = reasons
+
+    def __str__(self) -> str:
+        return f"Cannot encode a text: {next(iter(self.reasons.values()))}."
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return a sentence that proposes the nearest known name, or else lists them."""
     names = sorted(known)

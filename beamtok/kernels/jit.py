@@ -47,6 +47,11 @@ def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Res
     return cast(Callable[_Arguments, _Result], call)
 
 
+def as_step(compiled: _Function) -> _Function:
+    """Make a kernel callable from another kernel."""
+    return cast(_Function, step(inspect.unwrap(compiled)))
+
+
 def _compile(function: Callable[..., _Result]) -> Callable[..., _Result]:
     parameters = inspect.signature(function).parameters.values()
     signature = tuple(_numba_type(parameter.annotation) for parameter in parameters)

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from beamtok.arrays import Int32s
+from beamtok.arrays import Flags, Int32s
 from beamtok.errors import InputError
 from beamtok.kernels import gather
 
+BATCH_BYTES = 1 << 19  # Of text: small enough for the CPU's cache, large enough to hide Python.
 _MAX_ITEMS = 2**31 - 1
 
 
@@ -25,7 +26,7 @@ def offsets_of(lengths: NDArray[Any]) -> Int32s:
     """Return 0 and the running totals of `lengths`."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
-    _check_size(offsets[-1])
+    check_size(offsets[-1])
     return offsets.astype(np.int32)
 
 
@@ -70,6 +71,11 @@ class Ragged:
         return cls.from_arrow(pa.array(rows, pa.list_(pa.int32())))
 
     @classmethod
+    def singles(cls, values: NDArray[Any]) -> Self:
+        """Make a row of each value."""
+        return cls(values, np.arange(len(values) + 1, dtype=np.int32))
+
+    @classmethod
     def concatenate(cls, parts: Sequence["Ragged"]) -> Self:
         """Put the rows of several parts one after another."""
         offsets = offsets_of(np.concatenate([part.lengths for part in parts]))
@@ -107,6 +113,17 @@ class Ragged:
         """Make one row of the rows `groups[i]` to `groups[i + 1]`."""
         return Ragged(self.values, self.offsets[groups])
 
+    def cut(self, starts: Flags) -> tuple["Ragged", Int32s]:
+        """Start a new row at each flagged value. Also return the offsets that undo this."""
+        bounds = np.append(starts, True)
+        bounds[self.offsets] = True
+        offsets = np.flatnonzero(bounds).astype(np.int32)
+        return Ragged(self.values, offsets), np.searchsorted(offsets, self.offsets).astype(np.int32)
+
+    def where(self, kept: Flags) -> "Ragged":
+        """Keep only the flagged values, in their rows."""
+        return Ragged(self.values[kept], offsets_of(kept)[self.offsets])
+
     def spans(self, starts: ArrayLike, ends: ArrayLike) -> "Ragged":
         """Make a row of each `values[start:end]`."""
         starts, ends = np.ascontiguousarray(starts, np.int32), np.ascontiguousarray(ends, np.int32)
@@ -120,12 +137,12 @@ class Ragged:
         """Select rows by number or by a boolean mask."""
         return self.spans(self.offsets[:-1][rows], self.offsets[1:][rows])
 
-    def join(self, keys: "Ragged", head: ArrayLike = (), tail: ArrayLike = ()) -> "Ragged":
+    def join(self, keys: "Ragged", head: Sequence[int] = (), tail: Sequence[int] = ()) -> "Ragged":
         """Replace each key by the row that it numbers, and put `head` and `tail` around each row.
 
         Words become ids this way, and ids become text.
         """
-        head, tail = np.asarray(head, self.values.dtype), np.asarray(tail, self.values.dtype)
+        before, after = (np.array([*end], self.values.dtype) for end in (head, tail))
         offsets = np.empty(len(keys) + 1, np.int32)
         margin = len(head) + len(tail)
         total = gather.measure_joined(self.offsets, keys.values, keys.offsets, margin, offsets)
@@ -136,15 +153,48 @@ class Ragged:
             self.values.itemsize,
             keys.values,
             keys.offsets,
-            head.view(np.uint8),
-            tail.view(np.uint8),
+            before.view(np.uint8),
+            after.view(np.uint8),
             out.view(np.uint8),
         )
         return Ragged(out[:total], offsets)
 
+    def framed(self, head: Sequence[int], tail: Sequence[int]) -> "Ragged":
+        """Put `head` before and `tail` after every row."""
+        if not head and not tail:
+            return self
+        return self.join(Ragged.singles(np.arange(len(self), dtype=np.int32)), head, tail)
+
+    def replaced(self, starts: Int32s, ends: Int32s, replacements: "Ragged") -> "Ragged":
+        """Replace ascending stretches of values, none empty or across rows, each by a row."""
+        kept = np.column_stack([np.append(0, ends), np.append(starts, len(self.values))])
+        new = len(self.values) + replacements.offsets
+        spans = np.empty((2 * len(starts) + 1, 2), np.int32)
+        spans[::2], spans[1::2, 0], spans[1::2, 1] = kept, new[:-1], new[1:]
+        pool = Ragged(np.concatenate([self.values, replacements.values]), self.offsets)
+        growth = offsets_of(replacements.lengths - (ends - starts))
+        offsets = self.offsets + growth[np.searchsorted(starts, self.offsets)]
+        return Ragged(pool.spans(spans[:, 0], spans[:, 1]).values, offsets)
+
     def _room_for(self, count: int) -> NDArray[Any]:
-        _check_size(count)
+        check_size(count)
         return allocate(int(count) + gather.SPILL, self.values.dtype)
+
+
+def interleaved(chosen: Flags, first: Ragged, second: Ragged) -> Ragged:
+    """Take the next row of `first` wherever `chosen` is set, and else the next row of `second`."""
+    order = np.empty(len(chosen), np.int32)
+    order[chosen], order[~chosen] = np.arange(len(first)), np.arange(len(first), len(chosen))
+    return Ragged.concatenate([first, second]).take(order)
+
+
+def with_room(array: NDArray[Any], size: int) -> NDArray[Any]:
+    """Return the array if it holds `size` items, else a longer copy that ends in zeros."""
+    if size <= len(array):
+        return array
+    longer = np.zeros(max(size, min(2 * len(array), _MAX_ITEMS)), array.dtype)
+    longer[: len(array)] = array
+    return longer
 
 
 def side_by_side(*columns: Ragged) -> Ragged:
@@ -155,6 +205,6 @@ def side_by_side(*columns: Ragged) -> Ragged:
     return Ragged(rows.values, rows.offsets[::width].copy())
 
 
-def _check_size(count: int) -> None:
+def check_size(count: int) -> None:
     if count > _MAX_ITEMS:
         raise InputError("A batch holds over 2 billion bytes or tokens. Pass fewer rows at a time.")

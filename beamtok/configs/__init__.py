@@ -1,0 +1,1 @@
+"""The typed settings, and the presets that fill them in."""

@@ -1,0 +1,42 @@
+"""The split patterns that have names."""
+
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_INDENTATION = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_LETTERS = r"\p{L}\p{M}\u200c\u200d"  # Vowel signs and joiners belong to their word.
+_DEVANAGARI = (
+    r"[\u0904-\u0939\u093d\u0950\u0958-\u0961\u0971-\u097f\ua8f2-\ua8f7\ua8fb\ua8fd\ua8fe]"
+)
+
+PATTERNS = {
+    "gpt2": r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
+    "cl100k": (
+        r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+        r"|\s+\z|\s*[\r\n]|\s+(?!\S)|\s"
+    ),
+    "llama3": (
+        rf"{_CONTRACTION}|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|\p{{N}}{{1,3}}"
+        rf"| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{_INDENTATION}"
+    ),
+    "o200k": (
+        rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}*{_LOWER}+{_CONTRACTION}?"
+        rf"|[^\r\n\p{{L}}\p{{N}}]?{_UPPER}+{_LOWER}*{_CONTRACTION}?"
+        rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_INDENTATION}"
+    ),
+    "qwen": (
+        rf"{_CONTRACTION}|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|\p{{N}}"
+        rf"| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{_INDENTATION}"
+    ),
+    "lossless": (
+        rf"[^\r\n{_LETTERS}\p{{N}}]?[{_LETTERS}]+|\p{{N}}{{1,3}}"
+        rf"| ?[^\s{_LETTERS}\p{{N}}]+[\r\n]*|{_INDENTATION}"
+    ),
+    # A run of Devanagari syllables is a word of its own, also straight after another script.
+    "devanagari": (
+        rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{N}}+| ?(?:{_DEVANAGARI}[\p{{M}}\u200c\u200d]*)+"
+        rf"| ?(?:(?!{_DEVANAGARI})\p{{L}}[\p{{M}}\u200c\u200d]*)+"
+        r"| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+    ),
+    "whitespace": r" ?\S+|\s+(?!\S)|\s",
+    "words": rf" ?[{_LETTERS}\p{{N}}_]+| ?\S|\s+(?!\S)|\s",
+}

@@ -1,0 +1,130 @@
+"""Every setting, with its type, its limits and the value that it has unless a preset sets it."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+UnicodeForm = Literal["nfc", "nfkc", "none"]
+Whitespace = Literal["all", "horizontal", "none"]
+Documents = Literal["line", "paragraph", "file"]
+InputFormat = Literal["text", "jsonl", "json", "parquet", "csv", "tsv", "fasta"]
+OutputFormat = Literal["parquet", "text"]
+AlphabetKind = Literal["bytes", "ordered-bytes", "characters", "clusters"]
+ModelKind = Literal["bpe", "unigram"]
+Mask = Literal["special_tokens_mask", "token_type_ids"]
+
+MAX_VOCABULARY = 2_000_000
+
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+_Positive = Annotated[int, msgspec.Meta(ge=1)]
+_Name = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Defaults are left out when settings are saved, so a new setting changes no fingerprint."""
+
+
+class Input(Section, frozen=True):
+    format: InputFormat | None = None  # By each file's suffix.
+    documents: Documents = "line"
+    text_field: _Name = "text"
+    id_field: _Name = "id"
+    encoding: _Name = "utf-8"
+    delimiter: Annotated[str, msgspec.Meta(min_length=1, max_length=1)] | None = None
+    keep_columns: tuple[_Name, ...] = ()
+
+
+class Prepare(Section, frozen=True):
+    sentences: bool = False
+    unicode: UnicodeForm = "none"
+    whitespace: Whitespace = "none"
+
+
+class Words(Section, frozen=True):
+    pattern: _Name = "gpt2"
+    prefix_space: bool = False
+
+
+class WholeWords(Section, frozen=True):
+    """Words that get an id of their own before any merge is learned."""
+
+    include: tuple[_Name, ...] = ()
+    most: _Count = 0
+    share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0  # Of the vocabulary, at most.
+    min_count: _Count = 0
+
+
+class Model(Section, frozen=True):
+    kind: ModelKind = "bpe"
+    vocab_size: Annotated[int, msgspec.Meta(ge=1, le=MAX_VOCABULARY)] = 32_000
+    min_frequency: _Count = 0
+    max_token_length: Annotated[int, msgspec.Meta(ge=2)] | None = None
+    max_word_bytes: Annotated[int, msgspec.Meta(ge=1, le=500_000_000)] = 64_000_000
+    alphabet: AlphabetKind = "bytes"
+    space_token: _Name | None = None
+    upper_token: _Name | None = None
+    end_of_word: _Name | None = None
+    whole_words: WholeWords = WholeWords()
+    target_compression: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    stop_at_target: bool = False
+
+    def __post_init__(self) -> None:
+        marked = self.space_token or self.upper_token or self.end_of_word
+        if self.alphabet.endswith("bytes") and (marked or self.whole_words != WholeWords()):
+            raise ValueError('markers and whole words need alphabet = "characters" or "clusters"')
+        if self.upper_token and not self.end_of_word:
+            raise ValueError("upper_token needs end_of_word, which ends a run of capitals")
+        if self.stop_at_target and not self.target_compression:
+            raise ValueError("stop_at_target needs target_compression")
+
+
+class Special(Section, frozen=True):
+    tokens: tuple[_Name, ...] = ()
+    pad: _Name | None = None
+    unk: _Name | None = None
+    bos: _Name | None = None
+    eos: _Name | None = None
+    mask: _Name | None = None
+    single: str = "$A"
+    pair: str = "$A $B"
+
+    def __post_init__(self) -> None:
+        for template, texts in ((self.single, ["$A"]), (self.pair, ["$A", "$B"])):
+            if [piece for piece in template.split() if piece not in self.tokens] != texts:
+                wanted = " and then ".join(texts)
+                raise ValueError(f"{template!r} must hold {wanted}, and otherwise only `tokens`")
+        for role, token in self.roles.items():
+            if token not in self.tokens:
+                raise ValueError(f"{role} = {token!r} is not one of `tokens`")
+        if short := [token for token in self.tokens if len(token) == 1]:
+            raise ValueError(f"the special token {short[0]!r} must be longer than one character")
+
+    @property
+    def roles(self) -> dict[str, str]:
+        named = {role: getattr(self, role) for role in ("pad", "unk", "bos", "eos", "mask")}
+        return {role: token for role, token in named.items() if token}
+
+
+class Dna(Section, frozen=True):
+    k: Annotated[int, msgspec.Meta(ge=1, le=10)] = 6
+    auto_tags: bool = False
+    window: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 8190  # In k-mers; 8,192 with tags.
+
+
+class Output(Section, frozen=True):
+    format: OutputFormat = "parquet"
+    bos: bool | None = None  # As the tokenizer's template has it.
+    eos: bool | None = None
+    allow_special: bool = False
+    masks: tuple[Mask, ...] = ()
+    shard_mb: Annotated[float, msgspec.Meta(gt=0, le=4096)] = 32.0  # Of input, for each shard.
+
+
+class Config(Section, frozen=True):
+    input: Input = Input()
+    prepare: Prepare = Prepare()
+    words: Words = Words()
+    model: Model = Model()
+    special: Special = Special()
+    dna: Dna | None = None
+    output: Output = Output()

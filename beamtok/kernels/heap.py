@@ -1,0 +1,56 @@
+"""A binary heap of (count, pair, payload) triples: highest count first, then smallest pair."""
+
+from typing import NamedTuple
+
+from beamtok.arrays import Int64s
+from beamtok.kernels.intrinsics import at
+from beamtok.kernels.jit import step
+
+
+class Heap(NamedTuple):
+    entries: Int64s  # Three integers each.
+    size: Int64s  # One item.
+
+
+@step
+def push(heap: Heap, entry: tuple[int, int, int]) -> None:
+    node = heap.size[0]
+    heap.size[0] += 1
+    while node and _precedes(entry, entry_at(heap, (node - 1) >> 1)):
+        _put(heap, node, entry_at(heap, (node - 1) >> 1))
+        node = (node - 1) >> 1
+    _put(heap, node, entry)
+
+
+@step
+def pop(heap: Heap) -> tuple[int, int, int]:
+    heap.size[0] -= 1
+    size = heap.size[0]
+    first, last = entry_at(heap, 0), entry_at(heap, size)
+    node, child = 0, 1
+    while child < size:
+        if child + 1 < size and _precedes(entry_at(heap, child + 1), entry_at(heap, child)):
+            child += 1
+        if not _precedes(entry_at(heap, child), last):
+            break
+        _put(heap, node, entry_at(heap, child))
+        node, child = child, 2 * child + 1
+    _put(heap, node, last)
+    return first
+
+
+@step
+def entry_at(heap: Heap, node: int) -> tuple[int, int, int]:
+    entries = heap.entries
+    return entries[at(3 * node)], entries[at(3 * node + 1)], entries[at(3 * node + 2)]
+
+
+@step
+def _put(heap: Heap, node: int, entry: tuple[int, int, int]) -> None:
+    entries = heap.entries
+    entries[at(3 * node)], entries[at(3 * node + 1)], entries[at(3 * node + 2)] = entry
+
+
+@step
+def _precedes(one: tuple[int, int, int], other: tuple[int, int, int]) -> bool:
+    return one[0] > other[0] or (one[0] == other[0] and one[1] < other[1])

@@ -1,0 +1,43 @@
+"""Files by path or URL. URLs go through Beam's file systems, which are imported only then."""
+
+import re
+
+from beamtok.storage.base import FileInfo, Store
+from beamtok.storage.local import LocalStore
+
+__all__ = ["FileInfo", "Store", "absolute", "is_url", "join", "read", "store_for", "write"]
+
+_LOCAL = LocalStore()
+
+
+def is_url(path: str) -> bool:
+    return bool(re.match(r"[a-z][a-z0-9+.-]+://", path))
+
+
+def store_for(path: str) -> Store:
+    if not is_url(path):
+        return _LOCAL
+    from beamtok.storage.remote import RemoteStore
+
+    return RemoteStore()
+
+
+def absolute(path: str) -> str:
+    return path.rstrip("/") if is_url(path) else _LOCAL.absolute(path)
+
+
+def join(folder: str, *names: str) -> str:
+    return "/".join([folder.rstrip("/"), *names])
+
+
+def read(path: str) -> bytes | None:
+    """Return a file's content, or None if there is no such file."""
+    store = store_for(path)
+    if not store.info(path):
+        return None
+    with store.open(path) as file:
+        return file.read()
+
+
+def write(path: str, content: bytes | memoryview) -> None:
+    store_for(path).write(path, content)

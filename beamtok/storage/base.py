@@ -1,0 +1,50 @@
+"""What beamtok needs of a file system."""
+
+import abc
+from collections.abc import Iterable
+from typing import BinaryIO, NamedTuple
+
+
+class FileInfo(NamedTuple):
+    path: str
+    size: int
+    stamp: str  # Changes when the file is written, as far as the file system can tell.
+
+
+class Store(abc.ABC):
+    """Failures are raised as OSError."""
+
+    @abc.abstractmethod
+    def info(self, path: str) -> FileInfo | None:
+        """Describe a file. Return None for a folder or for nothing."""
+
+    @abc.abstractmethod
+    def walk(self, folder: str) -> list[FileInfo]:
+        """List the files at any depth of a folder, which need not exist."""
+
+    @abc.abstractmethod
+    def glob(self, pattern: str) -> list[str]:
+        """List the paths that match. Only `**` crosses folders."""
+
+    @abc.abstractmethod
+    def open(self, path: str) -> BinaryIO:
+        """Open a file for reading and seeking."""
+
+    @abc.abstractmethod
+    def write(self, path: str, content: bytes | memoryview) -> None:
+        """Create or replace a file, so that readers see all of it or none."""
+
+    @abc.abstractmethod
+    def move(self, source: str, target: str) -> None:
+        """Move a file. If this is interrupted, both may exist, but the target is never partial."""
+
+    @abc.abstractmethod
+    def delete(self, paths: Iterable[str]) -> None:
+        """Delete those of the files that exist."""
+
+    @abc.abstractmethod
+    def delete_folder(self, folder: str) -> None: ...
+
+    @abc.abstractmethod
+    def flush(self, paths: Iterable[str]) -> None:
+        """Return once the files would survive a power cut."""

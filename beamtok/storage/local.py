@@ -1,0 +1,81 @@
+"""The local file system."""
+
+import contextlib
+import glob
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+from beamtok.storage.base import FileInfo, Store
+
+UNFINISHED_SUFFIX = ".beamtok-unfinished"
+
+
+class LocalStore(Store):
+    def absolute(self, path: str) -> str:
+        return os.path.abspath(os.path.expanduser(path))
+
+    def info(self, path: str) -> FileInfo | None:
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        return FileInfo(path, status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
+
+    def walk(self, folder: str) -> list[FileInfo]:
+        def fail(error: OSError) -> None:  # An unreadable folder must not pass for an empty one.
+            if not isinstance(error, FileNotFoundError | NotADirectoryError):
+                raise error
+
+        files, visited = [], set()
+        for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+            folders.sort()
+            if (real := os.path.realpath(parent)) in visited:  # Links may form a loop.
+                folders.clear()
+                continue
+            visited.add(real)
+            files += [info for name in names if (info := self.info(os.path.join(parent, name)))]
+        return files
+
+    def glob(self, pattern: str) -> list[str]:
+        return glob.glob(pattern, recursive=True)
+
+    def open(self, path: str) -> BinaryIO:
+        return open(path, "rb")
+
+    def write(self, path: str, content: bytes | memoryview) -> None:
+        unfinished = Path(path).with_name(f".{uuid.uuid4().hex}{UNFINISHED_SUFFIX}")
+        unfinished.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            unfinished.write_bytes(content)
+            unfinished.replace(path)
+        except OSError as error:
+            error.filename = path
+            raise
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+    def move(self, source: str, target: str) -> None:
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        os.replace(source, target)
+
+    def delete(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            Path(path).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # As in an object store, no folder stays empty.
+                Path(path).parent.rmdir()
+
+    def delete_folder(self, folder: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+
+    def flush(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            with open(path, "rb+") as file:
+                os.fsync(file.fileno())

@@ -1,0 +1,134 @@
+"""Between the Python API's lists, Arrow arrays and tensors, and the ragged batches inside."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from beamtok.errors import InputError, UsageError
+from beamtok.tokenizers.ragged import BATCH_BYTES, Ragged
+
+Texts: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
+IdRows: TypeAlias = Sequence[Sequence[int]] | np.ndarray | pa.Array | pa.ChunkedArray
+_Result = TypeVar("_Result")
+
+_SURROGATE = "A text holds a lone surrogate, which is not Unicode text. Remove or replace it."
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(
+    function: Callable[[Ragged], _Result], batches: list[Ragged], threads: int | None
+) -> list[_Result]:
+    threads = min(threads or available_cores(), len(batches))
+    if threads == 1:
+        return list(map(function, batches))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, batches))
+
+
+def utf8(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(_SURROGATE) from error
+    except AttributeError as error:
+        raise UsageError(f"Expected one string, not {type(text).__name__}.") from error
+
+
+def as_batches(texts: Texts) -> list[Ragged]:
+    """Check that `texts` are all strings, and divide them into at least one batch."""
+    if isinstance(texts, str | bytes):
+        raise UsageError("Expected a list of strings. Put a single one in a list.")
+    try:
+        array = (
+            texts if isinstance(texts, pa.Array | pa.ChunkedArray) else pa.array(texts, pa.string())
+        )
+        if array.null_count or not (len(array) == 0 or isinstance(array[0].as_py(), str)):
+            raise UsageError("Every text must be a string, and none may be null.")
+        chunks = (
+            pa.chunked_array(array if isinstance(array, pa.ChunkedArray) else [array])
+            .cast(pa.string())
+            .chunks
+        )
+    except UnicodeEncodeError as error:
+        raise InputError(_SURROGATE) from error
+    except pa.ArrowException as error:
+        raise UsageError(f"Cannot read the texts as strings: {error}") from error
+    rows = map(Ragged.from_arrow, chunks or [pa.array([], pa.string())])
+    return [batch for chunk in rows for batch in chunk.batches(BATCH_BYTES)]
+
+
+def stream(texts: Iterable[str]) -> Iterator[Ragged]:
+    """Batch an iterable without holding all of it."""
+    if isinstance(texts, str | bytes):
+        raise UsageError("Expected an iterable of strings. Put a single one in a list.")
+    pending, size = [], 0
+    for text in texts:
+        pending.append(utf8(text))
+        size += len(text)
+        if size >= BATCH_BYTES:
+            yield Ragged.from_texts(pending)
+            pending, size = [], 0
+    yield Ragged.from_texts(pending)
+
+
+def as_ids(rows: IdRows, vocab_size: int) -> Ragged:
+    ids = _as_integers(rows)
+    if len(ids.values) and ids.values.view(np.uint32).max() >= vocab_size:
+        unknown = ids.values[ids.values.view(np.uint32).argmax()]
+        raise InputError(f"There is no id {unknown}: this tokenizer's are 0 to {vocab_size - 1}.")
+    return ids
+
+
+def as_masks(rows: IdRows, ids: Ragged) -> Ragged:
+    masks = _as_integers(rows)
+    if not np.array_equal(masks.offsets, ids.offsets):
+        raise UsageError("`token_mask` must have one value for each id.")
+    return masks
+
+
+def _as_integers(rows: IdRows) -> Ragged:
+    try:
+        if isinstance(rows, pa.ChunkedArray):
+            rows = rows.combine_chunks()
+        if not isinstance(rows, pa.Array):
+            rows = pa.array([row.tolist() if hasattr(row, "tolist") else row for row in rows])
+        lists = rows.cast(pa.list_(pa.int32()))
+    except (pa.ArrowException, OverflowError, TypeError) as error:
+        raise UsageError(f"Expected rows of integer ids: {error}") from error
+    if lists.null_count or lists.flatten().null_count:
+        raise UsageError("Expected rows of integer ids, without nulls.")
+    return Ragged.from_arrow(lists)
+
+
+def as_strings(rows: Ragged) -> list[str]:
+    """Decode each row, with U+FFFD for bytes that are not a whole character."""
+    try:
+        strings: list[str] = rows.to_strings().to_pylist()
+    except UnicodeDecodeError:
+        return [row.decode(errors="replace") for row in rows.to_binary().to_pylist()]
+    return strings
+
+
+def as_output(columns: dict[str, Ragged], tensors: str | None, *, single: bool) -> dict[str, Any]:
+    if tensors is None:
+        lists = {name: rows.to_lists().to_pylist() for name, rows in columns.items()}
+        return {name: rows[0] for name, rows in lists.items()} if single else lists
+    if tensors not in ("np", "pt"):
+        raise UsageError(f'`return_tensors` must be "np" or "pt", not {tensors!r}.')
+    lengths = columns["input_ids"].lengths
+    if len(np.unique(lengths)) > 1:
+        raise UsageError("The rows differ in length. Set `padding`, or `truncation` too.")
+    shape = len(lengths), lengths.max(initial=0)
+    arrays = {name: rows.values.astype(np.int64).reshape(shape) for name, rows in columns.items()}
+    if tensors == "np":
+        return arrays
+    import torch
+
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}

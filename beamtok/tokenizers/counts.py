@@ -1,0 +1,98 @@
+"""Counting words, and tables of counts."""
+
+import dataclasses
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beamtok.arrays import Int64s
+from beamtok.configs.patterns import PATTERNS
+from beamtok.configs.schema import Config
+from beamtok.kernels.lexicon import tally
+from beamtok.tokenizers.dialect import portable
+from beamtok.tokenizers.dna import Regions
+from beamtok.tokenizers.lexicon import Lexicon, hash_words
+from beamtok.tokenizers.normalizer import Normalizer
+from beamtok.tokenizers.ragged import BATCH_BYTES, Ragged, with_room
+from beamtok.tokenizers.splitter import Splitter
+
+SCHEMA = pa.schema([pa.field("word", pa.string(), False), pa.field("count", pa.int64(), False)])
+_ONES = np.zeros(0, np.int64)
+
+
+@dataclasses.dataclass(frozen=True)
+class WordCounts:
+    words: Ragged
+    counts: Int64s
+
+    @classmethod
+    def from_arrow(cls, batch: pa.RecordBatch) -> "WordCounts":
+        return cls(Ragged.from_arrow(batch["word"]), batch["count"].to_numpy())
+
+    def to_arrow(self) -> pa.RecordBatch:
+        return pa.record_batch([self.words.to_strings(), self.counts], schema=SCHEMA)
+
+    def take(self, rows: np.ndarray) -> "WordCounts":
+        return WordCounts(self.words.take(rows), self.counts[rows])
+
+    def partitioned(self, partitions: int) -> list["WordCounts"]:
+        """Divide the words by their hash, so that each word always lands in the same part."""
+        owners = (hash_words(self.words) % partitions).astype(np.uint16)
+        ordered = self.take(np.argsort(owners, kind="stable"))
+        ends = np.cumsum(np.bincount(owners, minlength=partitions))
+        return [
+            WordCounts(ordered.words.slice(start, end), ordered.counts[start:end])
+            for start, end in zip([0, *ends[:-1]], ends, strict=True)
+        ]
+
+    def commonest_first(self) -> "WordCounts":
+        """Sort by falling count, then by bytes."""
+        table = pa.table({"word": self.words.to_binary(), "count": self.counts})
+        order = pc.sort_indices(table, [("count", "descending"), ("word", "ascending")])
+        return self.take(order.to_numpy())
+
+
+class WordCounter:
+    """Sums counts by word. For one thread at a time."""
+
+    def __init__(self) -> None:
+        self._lexicon, self._counts = Lexicon(), np.zeros(0, np.int64)
+
+    @property
+    def nbytes(self) -> int:
+        return self._lexicon.nbytes + self._counts.nbytes
+
+    def add(self, words: Ragged, counts: Int64s = _ONES) -> "WordCounter":
+        numbers = self._lexicon.add(words)
+        self._counts = with_room(self._counts, len(self._lexicon))
+        tally(numbers, counts, self._counts)
+        return self
+
+    def drain(self) -> WordCounts:
+        """Return the counts so far and start from zero. Known words stay cheap to count."""
+        seen = np.flatnonzero(self._counts)
+        drained = WordCounts(self._lexicon.words().take(seen), self._counts[seen])
+        self._counts[seen] = 0
+        return drained
+
+
+class WordFinder:
+    """The front of the encoder, set up from the settings of a tokenizer yet to be trained."""
+
+    def __init__(self, config: Config) -> None:
+        pattern = PATTERNS.get(config.words.pattern, config.words.pattern)
+        self.normalizer = Normalizer(config.prepare.unicode, config.prepare.whitespace)
+        self.splitter = Splitter((portable(pattern) or pattern,))
+        self._prefix_space = config.words.prefix_space
+        self._regions = config.dna and Regions(config.dna)
+
+    def words(self, texts: Ragged) -> Ragged:
+        return self.splitter.split(self.normalizer.apply(texts, prefix_space=self._prefix_space))[0]
+
+    def count(self, texts: Ragged, counter: WordCounter) -> None:
+        if self._regions:
+            stretches, is_dna, _ = self._regions.divide(texts)
+            texts = stretches.texts.take(~is_dna)
+        for batch in texts.batches(BATCH_BYTES):
+            counter.add(self.words(batch))

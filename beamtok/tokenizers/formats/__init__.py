@@ -1,0 +1,1 @@
+"""Reading and writing tokenizers, in our own folder format and in other tools' formats."""

@@ -1,0 +1,83 @@
+"""The merge learner: finds the commonest pair of symbols in weighted words, and merges it."""
+
+import numpy as np
+
+from beamtok.arrays import Int64s
+from beamtok.kernels import learn
+from beamtok.kernels.heap import Heap
+from beamtok.tokenizers.ragged import Ragged, with_room
+
+
+class Learner:
+    """Follows the rules of Hugging Face's `BpeTrainer`, with 64-bit counts.
+
+    `lengths` has an item for every id that is or will be in use. Those of the starting symbols are
+    filled in, and NEVER_MERGES keeps a symbol out of all pairs.
+    """
+
+    def __init__(
+        self, words: Ragged, counts: Int64s, lengths: Int64s, floor: int, length_limit: int | None
+    ) -> None:
+        self.tokens = int(counts @ words.lengths)  # In the whole corpus, as it is merged so far.
+        self._floor = max(1, floor)
+        self._length_limit = length_limit or learn.NEVER_MERGES
+        self._corpus = _lay_out(words, counts, np.append(lengths, learn.NEVER_MERGES))
+        cells, kinds = len(self._corpus.cells) // 2, 2 * len(self._corpus.lengths) + 1
+        # The lists and `met` are sized for the worst case, but only pages in use take memory.
+        self._neighbours = learn.Neighbours(
+            weights=np.zeros(kinds, np.int64),
+            sizes=np.zeros(kinds, np.int64),
+            distinct=np.empty(kinds, np.int32),
+            met=np.empty(2 * cells, np.int32),
+        )
+        self._pairs = learn.Pairs(
+            slots=np.zeros(1 << 16, np.int64),
+            heap=Heap(np.zeros(0, np.int64), np.zeros(1, np.int64)),
+            lists=np.empty(6 * cells, np.int32),
+            used=np.zeros(2, np.int64),
+        )
+        position = 0
+        while position != learn.NO_PAIR:
+            self._grow()
+            position = learn.count_pairs(self._corpus, self._pairs, position)
+        cursors = np.zeros(len(self._pairs.slots) // 2, np.int64)
+        learn.list_pairs(self._corpus, self._pairs, self._floor, cursors)
+        self._best = (learn.NO_PAIR, 0)
+
+    def pop_best(self) -> tuple[int, int] | None:
+        """Take the commonest pair, the smallest on ties. It stays apart unless `merge` follows."""
+        pair, _ = self._best = learn.pop_best(self._pairs, self._floor)
+        return None if pair == learn.NO_PAIR else divmod(pair, 1 << 32)
+
+    def merge(self, token: int) -> None:
+        """Replace the pair last taken by `token`, an id that is in no word yet."""
+        while 4 * (self._pairs.used.item(0) + len(self._neighbours.sizes)) > len(self._pairs.slots):
+            self._grow()
+        pair, start = self._best
+        self.tokens -= learn.merge_pair(
+            self._corpus,
+            self._pairs,
+            self._neighbours,
+            pair,
+            start,
+            token,
+            self._floor,
+            self._length_limit,
+        )
+
+    def _grow(self) -> None:
+        slots = np.zeros(2 * len(self._pairs.slots), np.int64)
+        learn.move_pairs(self._pairs.slots, slots)
+        entries, size = self._pairs.heap
+        heap = Heap(with_room(entries[: 3 * size[0]], 3 * (len(slots) // 4 + 1)), size)
+        self._pairs = self._pairs._replace(slots=slots, heap=heap)
+
+
+def _lay_out(words: Ragged, counts: Int64s, lengths: Int64s) -> learn.Corpus:
+    barrier = len(lengths) - 1
+    weights, weight_of_word = np.unique(counts, return_inverse=True)
+    # Two barriers close the row, since the cell after a token's first is always read.
+    cells = np.full((len(words.values) + len(words) + 2, 2), barrier, np.int32)
+    cells[1:-1, 0] = words.framed([], [barrier]).values
+    cells[1:-1, 1] = np.repeat(weight_of_word.astype(np.int32), words.lengths + 1)
+    return learn.Corpus(cells.ravel(), weights, lengths)

@@ -1,0 +1,52 @@
+"""A ranked list of BPE merges, and applying it."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from beamtok.arrays import Int32s
+from beamtok.kernels import merge
+from beamtok.tokenizers.ragged import Ragged, allocate
+
+
+@dataclasses.dataclass(frozen=True)
+class Merges:
+    """Merge i joins the ids `lefts[i]` and `rights[i]` into `results[i]`."""
+
+    lefts: Int32s
+    rights: Int32s
+    results: Int32s
+    ranked_by_result: bool = False  # As in tiktoken; otherwise by place in the list.
+
+    @classmethod
+    def from_triples(cls, triples: list[tuple[int, int, int]]) -> "Merges":
+        lefts, rights, results = np.array(triples, np.int32).reshape(-1, 3).T.copy()
+        return cls(lefts, rights, results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def apply(self, symbols: Ragged, *, fewest: int = 1) -> Ragged:
+        """Merge each row, in place, until no pair has a rank or only `fewest` symbols are left."""
+        longest = int(symbols.lengths.max(initial=0)) + 1
+        work = merge.Workspace(
+            allocate(2 * longest, np.int64),
+            allocate(longest, np.int32),
+            allocate(longest, np.int32),
+        )
+        offsets = np.zeros_like(symbols.offsets)
+        merge.merge_words(self.table, symbols.values, symbols.offsets, fewest, work, offsets[1:])
+        return Ragged(symbols.values[: offsets[-1]], offsets)
+
+    @functools.cached_property
+    def table(self) -> merge.MergeTable:
+        ranks, results = np.arange(len(self), dtype=np.int32), self.results
+        if self.ranked_by_result:
+            ranks, results = (
+                self.results,
+                np.arange(self.results.max(initial=0) + 1, dtype=np.int32),
+            )
+        table = merge.MergeTable(np.zeros(1 << (3 * len(self) + 1).bit_length(), np.int64), results)
+        merge.enter_merges(table, self.lefts, self.rights, ranks)
+        return table

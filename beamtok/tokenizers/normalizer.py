@@ -1,0 +1,76 @@
+"""Unicode normalization and whitespace collapse."""
+
+import contextlib
+import dataclasses
+import functools
+
+import numpy as np
+import pyarrow.compute as pc
+import regex
+
+from beamtok.arrays import Bytes
+from beamtok.configs.schema import UnicodeForm, Whitespace
+from beamtok.kernels import normalize
+from beamtok.kernels.gather import SPILL
+from beamtok.tokenizers import unicode
+from beamtok.tokenizers.ragged import Ragged, allocate
+
+COLLAPSED: dict[Whitespace, str] = {"all": r"\s", "horizontal": r"[\t\p{Zs}]"}
+_LAST_SPACE = 0x3000
+
+
+@dataclasses.dataclass(frozen=True)
+class Normalizer:
+    unicode: UnicodeForm = "none"
+    whitespace: Whitespace = "none"
+
+    def apply(self, texts: Ragged, *, prefix_space: bool = False) -> Ragged:
+        if self.unicode != "none":
+            texts = _normalize(texts, self.unicode)
+        if self.whitespace == "none" and not prefix_space:
+            return texts
+        out = allocate(len(texts.values) + len(texts) + SPILL, np.uint8)
+        offsets = np.zeros_like(texts.offsets)
+        size = normalize.tidy_spaces(
+            collapse_table(self.whitespace),
+            prefix_space,
+            texts.values,
+            texts.offsets,
+            out,
+            offsets[1:],
+        )
+        return Ragged(out[:size], offsets)
+
+
+@functools.cache
+def collapse_table(whitespace: Whitespace) -> Bytes:
+    if whitespace == "none":
+        return np.zeros(0, np.uint8)
+    return unicode.members(COLLAPSED[whitespace])[: _LAST_SPACE + 1].astype(np.uint8)
+
+
+@functools.cache
+def order_table(form: UnicodeForm) -> Bytes:
+    """Give each code point its combining class, or DOUBTFUL if it may change under `form`."""
+    orders = np.zeros(unicode.CODE_POINTS, np.uint8)
+    marks = "".join(map(chr, np.flatnonzero(unicode.members(r"\P{ccc=0}"))))
+    for combining_class in range(1, normalize.DOUBTFUL):
+        with contextlib.suppress(regex.error):  # Most numbers name no class.
+            for mark in regex.findall(rf"\p{{ccc={combining_class}}}", marks):
+                orders[ord(mark)] = combining_class
+    orders[unicode.members(rf"\P{{{form}_QC=Y}}")] = normalize.DOUBTFUL
+    return orders
+
+
+def _normalize(texts: Ragged, form: UnicodeForm) -> Ragged:
+    """Arrow normalizes slowly, so it gets only the stretches that fail a quick check."""
+    cuts = allocate(len(texts.values) + 2, np.int32)
+    count = normalize.find_doubtful(order_table(form), texts.values, texts.offsets, cuts)
+    if not count:
+        return texts
+    starts, ends = cuts[:count:2], cuts[1:count:2]
+    doubtful = texts.spans(starts, ends).to_strings().dictionary_encode()
+    distinct = pc.utf8_normalize(doubtful.dictionary, form.upper())
+    if distinct.equals(doubtful.dictionary):
+        return texts
+    return texts.replaced(starts, ends, Ragged.from_arrow(distinct.take(doubtful.indices)))

@@ -1,0 +1,276 @@
+"""The one Tokenizer: an engine, its templates, and the files that define both."""
+
+import functools
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from beamtok import storage
+from beamtok.configs.loading import load_config
+from beamtok.configs.schema import Config, Dna
+from beamtok.errors import InputError, UsageError
+from beamtok.tokenizers import batches
+from beamtok.tokenizers.batches import IdRows, Texts
+from beamtok.tokenizers.bpe import Bpe
+from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
+from beamtok.tokenizers.dna import DnaEngine
+from beamtok.tokenizers.engine import Encoded
+from beamtok.tokenizers.formats import folder, sources
+from beamtok.tokenizers.framing import Padding, Template, truncated
+from beamtok.tokenizers.preparation import into_rows
+from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.training import Progress, learn_bpe
+from beamtok.tokenizers.unigram import learn_unigram
+from beamtok.tokenizers.word_cap import cap_words
+
+
+class Tokenizer:
+    """Immutable, picklable, and safe to share between threads. Get one from `load` or `train`.
+
+    A special token's spelling in a text is ordinary text unless `allow_special` is set.
+    """
+
+    def __init__(self, files: folder.Files, _model: Bpe | None = None) -> None:
+        self.files = files
+        definition = folder.define(files, _model)
+        self.engine, self.config = definition.engine, definition.config
+        self.single, self.pair = definition.single, definition.pair
+        self.chat_template, self.roles = definition.chat_template, definition.roles
+        self.pad_token_id, self.unk_token_id = self.roles.get("pad"), self.roles.get("unk")
+        self.bos_token_id, self.eos_token_id = self.roles.get("bos"), self.roles.get("eos")
+        self._head, self._tail = self.single.head, self.single.tail
+
+    def __reduce__(self) -> tuple[type["Tokenizer"], tuple[folder.Files]]:
+        return Tokenizer, (self.files,)
+
+    def __repr__(self) -> str:
+        return f"<Tokenizer of {self.vocab_size:,} tokens on {self.engine.name}>"
+
+    @classmethod
+    def load(
+        cls,
+        source: str | os.PathLike[str],
+        *,
+        revision: str | None = None,
+        pattern: str | None = None,
+        special_tokens: Mapping[str, int | None] | None = None,
+    ) -> "Tokenizer":
+        """Load a folder, a file or a Hugging Face name. The last two options are for `.tiktoken`."""
+        try:
+            return cls(*sources.resolve(os.fspath(source), revision, pattern, special_tokens or {}))
+        except UsageError:
+            raise
+        except (InputError, OSError) as error:
+            raise InputError(f"Cannot load the tokenizer {source}: {error}.") from error
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"Cannot load the tokenizer {source}: it is damaged, or not a tokenizer "
+                f"({type(error).__name__}: {error}). Copy or download it again."
+            ) from error
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a folder that `load` and `transformers` read, replacing any tokenizer in it."""
+        root = storage.absolute(os.fspath(path))
+        for name in sorted(self.files, key=folder.RECORD.__eq__):
+            storage.write(storage.join(root, name), self.files[name])
+        stale = [storage.join(root, name) for name in folder.NAMES if name not in self.files]
+        storage.store_for(root).delete(stale)
+
+    @classmethod
+    def train(
+        cls,
+        texts: Iterable[str],
+        config: str | os.PathLike[str] | Config = "bytelevel",
+        **settings: Any,
+    ) -> "Tokenizer":
+        """Train on documents, with a preset or TOML file, and settings such as `vocab_size=8000`."""
+        config = load_config(config, **settings)
+        finder, counter = WordFinder(config), WordCounter()
+        for documents in batches.stream(texts):
+            finder.count(into_rows(documents, config.prepare)[0], counter)
+        return cls.from_counts(cap_words(counter.drain(), config.model.max_word_bytes), config)[0]
+
+    @classmethod
+    def from_counts(
+        cls, counts: WordCounts, config: Config, progress: Progress = lambda _: None
+    ) -> tuple["Tokenizer", list[tuple[int, float]]]:
+        """Learn a model. Also return bytes per token on those words as the vocabulary grew."""
+        if not len(counts.words):
+            raise InputError("There is no text to train on. Check the input and --text-field.")
+        if config.model.kind == "unigram":
+            model = {folder.SENTENCEPIECE: learn_unigram(counts, config)}
+            files, compression = folder.compose(model, folder.role_settings(config), config), []
+        else:
+            learned = learn_bpe(counts, config, progress)
+            files, compression = folder.compose_bpe(learned.model, config), learned.compression
+        return cls(files).with_dna(config.dna) if config.dna else cls(files), compression
+
+    def with_dna(self, settings: Dna | None = None, **options: Any) -> "Tokenizer":
+        """Add k-mers after this vocabulary. The options are `k` and `auto_tags`."""
+        settings = settings or load_config("dna", **options).dna or Dna()
+        base = self.engine.base if isinstance(self.engine, DnaEngine) else self.engine
+        config = self.config and msgspec.structs.replace(self.config, dna=settings)
+        return Tokenizer(folder.with_dna(self.files, settings, base.size, config))
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that decides the ids."""
+        return xxhash.xxh3_128_hexdigest(
+            msgspec.msgpack.encode([self.engine.name, self.files], order="sorted")
+        )
+
+    @property
+    def vocab_size(self) -> int:
+        """One more than the largest id."""
+        return self.engine.size
+
+    def __len__(self) -> int:
+        return self.vocab_size
+
+    def get_vocab(self) -> dict[str, int]:
+        """Map names to ids. Where a k-mer and a token of the base share a name, the k-mer has it."""
+        return dict(self._ids_by_name)
+
+    def token_to_id(self, token: str) -> int | None:
+        return self._ids_by_name.get(token)
+
+    def id_to_token(self, token_id: int) -> str | None:
+        return self.engine.tokens[token_id] or None if 0 <= token_id < self.vocab_size else None
+
+    @functools.cached_property
+    def _ids_by_name(self) -> dict[str, int]:
+        return {name: token_id for token_id, name in enumerate(self.engine.tokens) if name}
+
+    def encode(
+        self, text: str, *, add_special_tokens: bool = True, allow_special: bool = False
+    ) -> list[int]:
+        ids = self.engine.encode_one(batches.utf8(text), allow_special)
+        return [*self._head, *ids, *self._tail] if add_special_tokens else ids
+
+    def encode_batch(
+        self,
+        texts: Texts,
+        *,
+        add_special_tokens: bool = True,
+        allow_special: bool = False,
+        threads: int | None = None,
+    ) -> pa.Array:
+        """Return an Arrow array of lists of int32. All cores are used unless `threads` is given."""
+        head, tail = (self._head, self._tail) if add_special_tokens else ([], [])
+        return self._encode(texts, allow_special, threads).ids.framed(head, tail).to_lists()
+
+    def tokenize(
+        self, text: str, *, add_special_tokens: bool = False, allow_special: bool = False
+    ) -> list[str]:
+        """Return readable pieces. A byte that is only part of a character shows as <0xE0>."""
+        ids = self.encode(text, add_special_tokens=add_special_tokens, allow_special=allow_special)
+        return list(map(self.engine.piece, ids))
+
+    def decode(
+        self,
+        ids: Sequence[int],
+        *,
+        skip_special_tokens: bool | None = None,
+        token_mask: Sequence[int] | None = None,
+    ) -> str:
+        """By default, leave out the template's tokens and padding, and keep other special tokens."""
+        masks = None if token_mask is None else [token_mask]
+        return self.decode_batch([ids], skip_special_tokens=skip_special_tokens, token_mask=masks)[
+            0
+        ]
+
+    def decode_batch(
+        self,
+        ids: IdRows,
+        *,
+        skip_special_tokens: bool | None = None,
+        token_mask: IdRows | None = None,
+    ) -> list[str]:
+        rows = batches.as_ids(ids, self.vocab_size)
+        masks = None if token_mask is None else batches.as_masks(token_mask, rows)
+        framing = {*self.single.tokens, *self.pair.tokens, self.pad_token_id} - {None}
+        skipped = {True: self.engine.special_ids, False: set(), None: framing}[skip_special_tokens]
+        if skipped:
+            kept = ~np.isin(rows.values, [*skipped], kind="table")
+            rows, masks = rows.where(kept), None if masks is None else masks.where(kept)
+        if isinstance(self.engine, DnaEngine):
+            return batches.as_strings(self.engine.decode(rows, masks))
+        return batches.as_strings(self.engine.decode(rows))
+
+    def __call__(
+        self,
+        text: str | Texts,
+        text_pair: str | Texts | None = None,
+        *,
+        add_special_tokens: bool = True,
+        allow_special: bool = False,
+        padding: bool | Literal["longest", "max_length"] = False,
+        padding_side: Literal["left", "right"] = "right",
+        truncation: bool = False,
+        max_length: int | None = None,
+        return_tensors: Literal["np", "pt"] | None = None,
+        return_attention_mask: bool = True,
+        return_special_tokens_mask: bool = False,
+        return_token_type_ids: bool = False,
+        return_token_mask: bool = False,
+    ) -> dict[str, Any]:
+        """Encode in the manner of `transformers`, into `input_ids` and the masks asked for."""
+        given = [
+            [each] if isinstance(each, str) else each
+            for each in (text, text_pair)
+            if each is not None
+        ]
+        texts = [
+            self._encode(each, allow_special, None).columns_with(return_token_mask)
+            for each in given
+        ]
+        if len(texts[0]["input_ids"]) != len(texts[-1]["input_ids"]):
+            raise UsageError("`text` and `text_pair` must hold the same number of texts.")
+        template = self.single if text_pair is None else self.pair
+        template = template if add_special_tokens else template.without_tokens()
+        if (truncation or padding == "max_length") and (max_length or 0) <= len(template.tokens):
+            raise UsageError(
+                f"Give a `max_length` above {len(template.tokens)} to truncate or pad to."
+            )
+        if truncation and max_length:
+            texts = truncated(texts, max_length - len(template.tokens))
+        wanted = {
+            "attention_mask": return_attention_mask,
+            "special_tokens_mask": return_special_tokens_mask,
+            "token_type_ids": return_token_type_ids,
+        }
+        length = max_length if padding == "max_length" else None
+        filler = self.padding(length, padding_side) if padding else None
+        columns = template.fill(texts, [name for name in wanted if wanted[name]], filler)
+        return batches.as_output(columns, return_tensors, single=isinstance(text, str))
+
+    def padding(self, length: int | None, side: Literal["left", "right"] = "right") -> Padding:
+        """Pad with the padding token, or else the end token: the attention mask tells them apart."""
+        token = self.roles.get("pad", self.eos_token_id)
+        if token is None:
+            raise UsageError("This tokenizer has no padding or end token to pad with.")
+        return Padding(token, length, side)
+
+    def template(
+        self, *, pair: bool = False, bos: bool | None = None, eos: bool | None = None
+    ) -> Template:
+        """Return the tokenizer's own template, with start and end tokens added or removed."""
+        template = self.pair if pair else self.single
+        ends = []
+        for role, wanted, own in (("bos", bos, template.head), ("eos", eos, template.tail)):
+            if wanted and not own and role not in self.roles:
+                name = "a start" if role == "bos" else "an end"
+                raise UsageError(f"This tokenizer does not have {name} token. Use --no-{role}.")
+            ends.append(own if wanted is None else (own or [self.roles[role]]) if wanted else [])
+        return template.with_ends(*ends)
+
+    def _encode(self, texts: Texts, allow_special: bool, threads: int | None) -> Encoded:
+        def encode(batch: Ragged) -> Encoded:
+            return self.engine.encode(batch, allow_special)
+
+        return Encoded.concatenate(batches.in_parallel(encode, batches.as_batches(texts), threads))
