@@ -7,12 +7,18 @@ from beamtok.errors import BeamtokError, InputError, UsageError
 
 if TYPE_CHECKING:
     from beamtok.configs.loading import load_config
+    from beamtok.dataset.reader import open_shards
     from beamtok.tokenizers.tokenizer import Tokenizer
 
-__all__ = ["BeamtokError", "InputError", "Tokenizer", "UsageError", "load_config"]
+__version__ = "0.1.0"
+__all__ = ["BeamtokError", "InputError", "Tokenizer", "UsageError", "load_config", "open_shards"]
 
 # Imported on first use, so that `beamtok --help` does not wait for Numba.
-_HOMES = {"Tokenizer": "tokenizers.tokenizer", "load_config": "configs.loading"}
+_HOMES = {
+    "Tokenizer": "tokenizers.tokenizer",
+    "load_config": "configs.loading",
+    "open_shards": "dataset.reader",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,9 @@
 """Errors that users can act on. Each message names the cause and the remedy."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 
 class BeamtokError(Exception):
@@ -23,13 +25,22 @@ class BadRows(InputError):
         super().__init__(reasons)
         self.reasons = reasons
 
+    @staticmethod
+    @contextlib.contextmanager
+    def among(rows: Any) -> Iterator[None]:
+        """Blame `rows[i]` for a fault that the block finds in its row i."""
+        try:
+            yield
+        except BadRows as error:
+            raise BadRows({int(rows[row]): why for row, why in error.reasons.items()}) from None
+
     def __str__(self) -> str:
         return f"Cannot encode a text: {next(iter(self.reasons.values()))}."
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], otherwise: str | None = None) -> str:
     """Return a sentence that proposes the nearest known name, or else lists them."""
     names = sorted(known)
     if nearest := difflib.get_close_matches(name, names, n=1):
         return f"Did you mean {nearest[0]}?"
-    return f"Choose from: {', '.join(names)}."
+    return otherwise or f"Choose from: {', '.join(names)}."

@@ -18,6 +18,7 @@ from beamtok.errors import UsageError, suggestion
 
 DEFAULT_PRESET = "bytelevel"
 _PRESETS = resources.files("beamtok.configs") / "presets"
+ConfigSource = str | os.PathLike[str] | Config | None  # A preset's name, a TOML file, or settings.
 _Table = dict[str, Any]
 
 
@@ -26,7 +27,7 @@ def preset_names() -> list[str]:
 
 
 def load_config(
-    source: str | os.PathLike[str] | Config | None = None,
+    source: ConfigSource = None,
     *,
     base: Config | None = None,
     **settings: Any,
@@ -103,8 +104,13 @@ def _sections(schema: type[Section]) -> dict[str, type[Section]]:
 
 @functools.cache
 def _flat_names() -> dict[str, tuple[str, str]]:
-    """Map each key of each section to its place. Two are renamed, as options are."""
-    renamed = {("output", "format"): "output_format", ("model", "kind"): "model"}
+    """Map each key of each section to its place. Those that would clash are renamed."""
+    renamed = {
+        ("output", "format"): "output_format",
+        ("model", "kind"): "model",
+        ("special", "tokens"): "special_tokens",
+        **{("special", role): f"{role}_token" for role in ("pad", "unk", "bos", "eos", "mask")},
+    }
     places = [
         (name, key) for name, kind in _sections(Config).items() for key in kind.__struct_fields__
     ]
@@ -129,7 +135,8 @@ def _checked(table: _Table, source: str) -> Config:
         problem, _, place = str(error).partition(" - at `$.")
         place = place.rstrip("`")
         raise UsageError(f"In {source}, {place}: {problem}.{_choices(place, problem)}") from error
-    _check_pattern(config.words.pattern)
+    for pattern in config.words.patterns or ["none"]:
+        _check_pattern(pattern)
     try:
         "a".encode(config.input.encoding)
     except LookupError as error:
@@ -150,7 +157,7 @@ def _choices(place: str, problem: str) -> str:
 
 
 def _check_pattern(pattern: str) -> None:
-    if pattern in PATTERNS:
+    if pattern in PATTERNS.values():
         return
     if re.fullmatch(r"[\w-]+", pattern):
         raise UsageError(f"There is no pattern named {pattern}. {suggestion(pattern, PATTERNS)}")

@@ -1,14 +1,19 @@
 """Every setting, with its type, its limits and the value that it has unless a preset sets it."""
 
+import re
 from typing import Annotated, Literal
 
 import msgspec
+
+from beamtok.configs.patterns import PATTERNS
 
 UnicodeForm = Literal["nfc", "nfkc", "none"]
 Whitespace = Literal["all", "horizontal", "none"]
 Documents = Literal["line", "paragraph", "file"]
 InputFormat = Literal["text", "jsonl", "json", "parquet", "csv", "tsv", "fasta"]
-OutputFormat = Literal["parquet", "text"]
+OutputFormat = Literal["parquet", "text", "megatron"]
+Overflow = Literal["split", "truncate"]
+Pack = Literal["concat", "best-fit"]
 AlphabetKind = Literal["bytes", "ordered-bytes", "characters", "clusters"]
 ModelKind = Literal["bpe", "unigram"]
 Mask = Literal["special_tokens_mask", "token_type_ids"]
@@ -31,7 +36,21 @@ class Input(Section, frozen=True):
     id_field: _Name = "id"
     encoding: _Name = "utf-8"
     delimiter: Annotated[str, msgspec.Meta(min_length=1, max_length=1)] | None = None
+    quoting: bool = True
     keep_columns: tuple[_Name, ...] = ()
+    pair_field: _Name | None = None
+    chat: bool = False
+    messages_field: _Name = "messages"
+    prompt_field: _Name = "prompt"
+    completion_field: _Name = "completion"
+    group_by: _Name | None = None
+    group_by_input: bool = False
+
+    def __post_init__(self) -> None:
+        if self.chat and self.pair_field:
+            raise ValueError("records are either chats or pairs: leave out chat or pair_field")
+        if self.group_by and self.group_by_input:
+            raise ValueError("group either by a field or by input, not both")
 
 
 class Prepare(Section, frozen=True):
@@ -41,8 +60,13 @@ class Prepare(Section, frozen=True):
 
 
 class Words(Section, frozen=True):
-    pattern: _Name = "gpt2"
+    pattern: _Name | tuple[_Name, ...] = "gpt2"  # Several split one another's words, in turn.
     prefix_space: bool = False
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        given = (self.pattern,) if isinstance(self.pattern, str) else self.pattern
+        return tuple(PATTERNS.get(pattern, pattern) for pattern in given)
 
 
 class WholeWords(Section, frozen=True):
@@ -57,6 +81,7 @@ class WholeWords(Section, frozen=True):
 class Model(Section, frozen=True):
     kind: ModelKind = "bpe"
     vocab_size: Annotated[int, msgspec.Meta(ge=1, le=MAX_VOCABULARY)] = 32_000
+    multiple_of: Annotated[int, msgspec.Meta(ge=1, le=65_536)] = 1
     min_frequency: _Count = 0
     max_token_length: Annotated[int, msgspec.Meta(ge=2)] | None = None
     max_word_bytes: Annotated[int, msgspec.Meta(ge=1, le=500_000_000)] = 64_000_000
@@ -76,6 +101,19 @@ class Model(Section, frozen=True):
             raise ValueError("upper_token needs end_of_word, which ends a run of capitals")
         if self.stop_at_target and not self.target_compression:
             raise ValueError("stop_at_target needs target_compression")
+        if self.kind == "unigram" and self.alphabet != "bytes":
+            raise ValueError("a unigram model has its own alphabet: use bytelevel or lossless")
+
+    @property
+    def rounded_size(self) -> int:
+        return self.vocab_size + -self.vocab_size % self.multiple_of
+
+
+class Mixture(Section, frozen=True):
+    """How much each folder of counts, or each group, weighs in training."""
+
+    weights: dict[str, Annotated[float, msgspec.Meta(ge=0, le=10_000)]] = {}
+    temperature: Annotated[float, msgspec.Meta(gt=0, le=100)] = 1.0
 
 
 class Special(Section, frozen=True):
@@ -87,6 +125,7 @@ class Special(Section, frozen=True):
     mask: _Name | None = None
     single: str = "$A"
     pair: str = "$A $B"
+    chat_template: str | None = None
 
     def __post_init__(self) -> None:
         for template, texts in ((self.single, ["$A"]), (self.pair, ["$A", "$B"])):
@@ -117,7 +156,41 @@ class Output(Section, frozen=True):
     eos: bool | None = None
     allow_special: bool = False
     masks: tuple[Mask, ...] = ()
-    shard_mb: Annotated[float, msgspec.Meta(gt=0, le=4096)] = 32.0  # Of input, for each shard.
+    max_length: Annotated[int, msgspec.Meta(ge=1, le=16_777_216)] | None = None
+    overflow: Overflow = "split"
+    stride: _Count = 0
+    pad: bool = False
+    pack: Pack | None = None
+    splits: dict[str, Annotated[float, msgspec.Meta(gt=0, lt=1)]] = {}
+    shuffle: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    shard_mb: Annotated[float, msgspec.Meta(ge=0.001, le=1024)] = 32.0  # Of input, for each shard.
+
+    def __post_init__(self) -> None:
+        truncates, megatron = self.overflow == "truncate", self.format == "megatron"
+        for wrong, problem in (
+            (
+                not self.max_length and (self.pad or self.pack or self.stride or truncates),
+                "padding, packing, a stride and truncation need --max-length",
+            ),
+            (self.stride and (self.pack or truncates), "a stride is only for rows that are split"),
+            (
+                megatron and (self.pad or self.pack or self.masks),
+                "Megatron's files hold only ids, and it packs them itself: use Parquet for these",
+            ),
+            (sum(self.splits.values()) >= 1, "the splits must leave a share for train"),
+            (
+                any(
+                    not re.fullmatch(r"(?!(train|all)$)\w+", name, re.ASCII) for name in self.splits
+                ),
+                "a split's name is letters, digits and _, and not train or all",
+            ),
+        ):
+            if wrong:
+                raise ValueError(problem)
+
+    @property
+    def shard_bytes(self) -> int:
+        return int(self.shard_mb * 2**20)
 
 
 class Config(Section, frozen=True):
@@ -125,6 +198,7 @@ class Config(Section, frozen=True):
     prepare: Prepare = Prepare()
     words: Words = Words()
     model: Model = Model()
+    mixture: Mixture = msgspec.field(default_factory=Mixture)
     special: Special = Special()
     dna: Dna | None = None
-    output: Output = Output()
+    output: Output = msgspec.field(default_factory=Output)

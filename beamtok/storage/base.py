@@ -23,8 +23,12 @@ class Store(abc.ABC):
         """List the files at any depth of a folder, which need not exist."""
 
     @abc.abstractmethod
-    def glob(self, pattern: str) -> list[str]:
-        """List the paths that match. Only `**` crosses folders."""
+    def glob(self, root: str, pattern: str) -> list[FileInfo]:
+        """List the files under `root` that match, or whose folder does. `**` crosses folders."""
+
+    @abc.abstractmethod
+    def version(self, path: str) -> str | None:
+        """Return a mark that is sure to change with a file's content, if the store keeps one."""
 
     @abc.abstractmethod
     def open(self, path: str) -> BinaryIO:

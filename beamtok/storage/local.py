@@ -12,8 +12,6 @@ from typing import BinaryIO
 
 from beamtok.storage.base import FileInfo, Store
 
-UNFINISHED_SUFFIX = ".beamtok-unfinished"
-
 
 class LocalStore(Store):
     def absolute(self, path: str) -> str:
@@ -43,17 +41,27 @@ class LocalStore(Store):
             files += [info for name in names if (info := self.info(os.path.join(parent, name)))]
         return files
 
-    def glob(self, pattern: str) -> list[str]:
-        return glob.glob(pattern, recursive=True)
+    def glob(self, root: str, pattern: str) -> list[FileInfo]:
+        paths = (
+            f"{root}/{match}" for match in glob.glob(pattern, root_dir=root or "/", recursive=True)
+        )
+        matches = ([info] if (info := self.info(path)) else self.walk(path) for path in paths)
+        return list({info.path: info for files in matches for info in files}.values())
+
+    def version(self, path: str) -> None:
+        return None
 
     def open(self, path: str) -> BinaryIO:
         return open(path, "rb")
 
     def write(self, path: str, content: bytes | memoryview) -> None:
-        unfinished = Path(path).with_name(f".{uuid.uuid4().hex}{UNFINISHED_SUFFIX}")
+        unfinished = Path(path).with_name(f".{uuid.uuid4().hex}.unfinished")
         unfinished.parent.mkdir(parents=True, exist_ok=True)
         try:
-            unfinished.write_bytes(content)
+            with unfinished.open("wb") as file:
+                file.write(content)
+                if hasattr(os, "posix_fadvise"):  # Starts the disk now, so `flush` need not wait.
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             unfinished.replace(path)
         except OSError as error:
             error.filename = path

@@ -1,5 +1,6 @@
 """Between the Python API's lists, Arrow arrays and tensors, and the ragged batches inside."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from beamtok.errors import InputError, UsageError
+from beamtok.errors import BadRows, InputError, UsageError
 from beamtok.tokenizers.ragged import BATCH_BYTES, Ragged
 
 Texts: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
@@ -22,14 +23,22 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_parallel(
-    function: Callable[[Ragged], _Result], batches: list[Ragged], threads: int | None
+def map_batches(
+    function: Callable[[Ragged], _Result], texts: Ragged, threads: int | None = 1
 ) -> list[_Result]:
+    """Apply a function to runs of rows. With `threads` None, use all cores."""
+
+    def apply(first_row: int, batch: Ragged) -> _Result:
+        with BadRows.among(range(first_row, len(texts))):
+            return function(batch)
+
+    batches = list(texts.batches(BATCH_BYTES))
+    first_rows = itertools.accumulate(map(len, batches), initial=0)
     threads = min(threads or available_cores(), len(batches))
     if threads == 1:
-        return list(map(function, batches))
+        return list(map(apply, first_rows, batches))
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, batches))
+        return list(pool.map(apply, first_rows, batches))
 
 
 def utf8(text: str) -> bytes:
@@ -41,8 +50,8 @@ def utf8(text: str) -> bytes:
         raise UsageError(f"Expected one string, not {type(text).__name__}.") from error
 
 
-def as_batches(texts: Texts) -> list[Ragged]:
-    """Check that `texts` are all strings, and divide them into at least one batch."""
+def as_chunks(texts: Texts) -> list[Ragged]:
+    """Check that `texts` are all strings, and view them as one or more chunks."""
     if isinstance(texts, str | bytes):
         raise UsageError("Expected a list of strings. Put a single one in a list.")
     try:
@@ -60,8 +69,7 @@ def as_batches(texts: Texts) -> list[Ragged]:
         raise InputError(_SURROGATE) from error
     except pa.ArrowException as error:
         raise UsageError(f"Cannot read the texts as strings: {error}") from error
-    rows = map(Ragged.from_arrow, chunks or [pa.array([], pa.string())])
-    return [batch for chunk in rows for batch in chunk.batches(BATCH_BYTES)]
+    return list(map(Ragged.from_arrow, chunks or [pa.array([], pa.string())]))
 
 
 def stream(texts: Iterable[str]) -> Iterator[Ragged]:

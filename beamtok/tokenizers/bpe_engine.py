@@ -55,7 +55,8 @@ class BpeEngine(Engine):
             if not any(allow_special or not token.special for token in tokens.tokens):
                 return encode(texts)
             stretches = tokens.cut(texts, allow_special)
-            encoded = encode(stretches.texts)
+            with stretches.blaming_rows():
+                encoded = encode(stretches.texts)
             return encoded if stretches.texts is texts else stretches.weave(encoded)
 
         def normalize_and_encode(texts: Ragged) -> Ragged:

@@ -28,7 +28,7 @@ def to_names(tokens: Ragged) -> list[str]:
 
 
 def to_name(token: bytes) -> str:
-    return codecs.charmap_decode(token, "strict", _CHARACTERS)[0]  # type: ignore[arg-type]
+    return codecs.charmap_decode(token, "strict", _CHARACTERS)[0]
 
 
 def from_names(names: Sequence[str]) -> Ragged:

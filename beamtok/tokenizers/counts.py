@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beamtok.arrays import Int64s
-from beamtok.configs.patterns import PATTERNS
 from beamtok.configs.schema import Config
 from beamtok.kernels.lexicon import tally
+from beamtok.tokenizers.batches import map_batches
 from beamtok.tokenizers.dialect import portable
 from beamtok.tokenizers.dna import Regions
-from beamtok.tokenizers.lexicon import Lexicon, hash_words
+from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.ragged import BATCH_BYTES, Ragged, with_room
+from beamtok.tokenizers.ragged import Ragged, with_room
 from beamtok.tokenizers.splitter import Splitter
 
 SCHEMA = pa.schema([pa.field("word", pa.string(), False), pa.field("count", pa.int64(), False)])
@@ -33,18 +33,12 @@ class WordCounts:
     def to_arrow(self) -> pa.RecordBatch:
         return pa.record_batch([self.words.to_strings(), self.counts], schema=SCHEMA)
 
+    @property
+    def text_bytes(self) -> int:
+        return int(self.counts @ self.words.lengths)
+
     def take(self, rows: np.ndarray) -> "WordCounts":
         return WordCounts(self.words.take(rows), self.counts[rows])
-
-    def partitioned(self, partitions: int) -> list["WordCounts"]:
-        """Divide the words by their hash, so that each word always lands in the same part."""
-        owners = (hash_words(self.words) % partitions).astype(np.uint16)
-        ordered = self.take(np.argsort(owners, kind="stable"))
-        ends = np.cumsum(np.bincount(owners, minlength=partitions))
-        return [
-            WordCounts(ordered.words.slice(start, end), ordered.counts[start:end])
-            for start, end in zip([0, *ends[:-1]], ends, strict=True)
-        ]
 
     def commonest_first(self) -> "WordCounts":
         """Sort by falling count, then by bytes."""
@@ -81,18 +75,22 @@ class WordFinder:
     """The front of the encoder, set up from the settings of a tokenizer yet to be trained."""
 
     def __init__(self, config: Config) -> None:
-        pattern = PATTERNS.get(config.words.pattern, config.words.pattern)
         self.normalizer = Normalizer(config.prepare.unicode, config.prepare.whitespace)
-        self.splitter = Splitter((portable(pattern) or pattern,))
+        self.splitter = Splitter(tuple(portable(each) or each for each in config.words.patterns))
         self._prefix_space = config.words.prefix_space
         self._regions = config.dna and Regions(config.dna)
 
     def words(self, texts: Ragged) -> Ragged:
-        return self.splitter.split(self.normalizer.apply(texts, prefix_space=self._prefix_space))[0]
+        """Return the words of all the texts, without any DNA."""
+        if not self._regions:
+            return self._split(texts)
+        stretches, is_dna, _ = self._regions.divide(texts)
+        with stretches.blaming_rows(~is_dna):
+            return self._split(stretches.texts.take(~is_dna))
 
     def count(self, texts: Ragged, counter: WordCounter) -> None:
-        if self._regions:
-            stretches, is_dna, _ = self._regions.divide(texts)
-            texts = stretches.texts.take(~is_dna)
-        for batch in texts.batches(BATCH_BYTES):
-            counter.add(self.words(batch))
+        for words in map_batches(self.words, texts):  # All are split first, in case one is bad.
+            counter.add(words)
+
+    def _split(self, texts: Ragged) -> Ragged:
+        return self.splitter.split(self.normalizer.apply(texts, prefix_space=self._prefix_space))[0]

@@ -7,13 +7,13 @@ from collections import Counter
 
 import numpy as np
 
-from beamtok.arrays import Flags
+from beamtok.arrays import Bytes, Flags
 from beamtok.configs.schema import Dna
 from beamtok.errors import BadRows
 from beamtok.kernels import kmers
 from beamtok.tokenizers.engine import Encoded, Engine
 from beamtok.tokenizers.literals import AddedToken, Literals, Stretches
-from beamtok.tokenizers.ragged import Ragged, allocate, interleaved, owners
+from beamtok.tokenizers.ragged import Ragged, allocate, interleaved
 
 OPEN, CLOSE, OOV = TAGS = ("<dna>", "</dna>", "<oov>")
 BASES = "ATCG"  # This order fixes the ids.
@@ -44,22 +44,10 @@ class Regions:
             stretches = self._tags.cut(interleaved(untagged, tagged, texts.take(~untagged)))
         is_dna = np.roll(stretches.followers == self.first_id, 1)
         is_dna |= stretches.followers == self.first_id + 1
-        sequences = stretches.texts.take(is_dna)
-        encoded, faulty = self._encode(sequences)
-        if faulty.any():
-            rows = owners(stretches.rows)[is_dna][faulty].tolist()
-            raise BadRows(
-                dict(
-                    zip(
-                        rows,
-                        map(_fault, sequences.take(faulty).to_strings().to_pylist()),
-                        strict=True,
-                    )
-                )
-            )
-        return stretches, is_dna, encoded
+        with stretches.blaming_rows(is_dna):
+            return stretches, is_dna, self._encode(stretches.texts.take(is_dna))
 
-    def _encode(self, sequences: Ragged) -> tuple[Encoded, Flags]:
+    def _encode(self, sequences: Ragged) -> Encoded:
         k, first_kmer = self.settings.k, self.first_id + len(TAGS)
         most = len(sequences.values) // k + len(sequences)
         ids, mask = allocate(most, np.int32), allocate(most, np.int8)
@@ -67,18 +55,19 @@ class Regions:
         lost = kmers.encode_kmers(
             _CODES, k, first_kmer, sequences.values, sequences.offsets, ids, mask, offsets[1:], seen
         )
-        rows = (Ragged(values[: offsets[-1]], offsets) for values in (ids, mask))
-        return Encoded(*rows, losses=+Counter(oov_bases=lost)), seen >= kmers.FOREIGN
+        if faulty := np.flatnonzero(seen >= kmers.FOREIGN).tolist():
+            raise BadRows({row: _fault(sequences.slice(row, row + 1).values) for row in faulty})
+        size, losses = offsets[-1], +Counter(oov_bases=lost)
+        return Encoded(Ragged(ids[:size], offsets), Ragged(mask[:size], offsets), losses)
 
     @functools.cached_property
     def _tags(self) -> Literals:
         return Literals([AddedToken(self.first_id, OPEN), AddedToken(self.first_id + 1, CLOSE)])
 
 
-def _fault(region: str) -> str:
-    foreign = next(
-        each for each in region if not each.isascii() or _CODES[ord(each)] == kmers.FOREIGN
-    )
+def _fault(region: Bytes) -> str:
+    start = np.argmax(_CODES[region] == kmers.FOREIGN)
+    foreign = region[start : start + 4].tobytes().decode(errors="ignore")[0]
     return f"a DNA region holds {foreign!r}, which is not a nucleotide letter; look for a stray tag"
 
 
@@ -105,7 +94,8 @@ class DnaEngine(Engine):
 
     def encode(self, texts: Ragged, allow_special: bool) -> Encoded:
         stretches, is_dna, dna = self.regions.divide(texts)
-        text = self.base.encode(stretches.texts.take(~is_dna), allow_special)
+        with stretches.blaming_rows(~is_dna):
+            text = self.base.encode(stretches.texts.take(~is_dna), allow_special)
         masks = (part.columns_with(token_mask=True)["token_mask"] for part in (dna, text))
         return Encoded(
             stretches.weave(interleaved(is_dna, dna.ids, text.ids)),

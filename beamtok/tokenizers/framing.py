@@ -1,21 +1,21 @@
 """Putting encoded texts into rows: start and end tokens, pairs, padding, and the masks."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from beamtok.arrays import Flags, Int32s
 from beamtok.tokenizers.engine import PADDING_MASK, TEXT_MASK
 from beamtok.tokenizers.ragged import Ragged, offsets_of
 
 Columns = dict[str, Ragged]  # `input_ids`, and masks with the same offsets.
-FIRST, SECOND, _PADDING = -1, -2, -3
+FIRST, SECOND = -1, -2
 
-# What each column that comes with a text holds for the template's tokens, and for padding.
-_FILLERS = {"token_mask": (TEXT_MASK, PADDING_MASK), "loss_mask": (0, 0)}
+# What the masks hold for the template's tokens and for padding, where that is not 0.
+_FOR_TEMPLATE = {"token_mask": TEXT_MASK}
+_FOR_PADDING = {"token_mask": PADDING_MASK, "special_tokens_mask": 1}
 
 
 class Slot(NamedTuple):
@@ -28,6 +28,19 @@ class Padding:
     token: int
     length: int | None = None  # Otherwise that of the longest row.
     side: Literal["left", "right"] = "right"
+
+    def apply(self, columns: Columns) -> Columns:
+        used = columns["input_ids"].lengths
+        missing = np.maximum((self.length or used.max(initial=0)) - used, 0)
+        order = slice(None, None, 1 if self.side == "right" else -1)
+        lengths, fillers = (
+            np.column_stack([used, missing][order]),
+            _FOR_PADDING | {"input_ids": self.token},
+        )
+        return {
+            name: _assemble((rows, fillers.get(name, 0))[order], lengths)
+            for name, rows in columns.items()
+        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,88 +73,59 @@ class Template:
 
     def fill(
         self,
-        texts: Sequence[Mapping[str, Ragged]],
+        texts: Sequence[Columns],
         masks: Collection[str] = (),
-        padding: Padding | None = None,
         opens: Flags | None = None,
         closes: Flags | None = None,
     ) -> Columns:
-        """Make a row of the i-th rows of `texts`, with their columns and the other `masks`.
+        """Make a row of the i-th rows of `texts`, with their columns and the template's `masks`.
 
         Only rows flagged in `opens` get the head, and only those in `closes` the tail.
         """
-        slots, lengths = self._lay_out(
-            [text["input_ids"] for text in texts], padding, opens, closes
-        )
-        offsets = offsets_of(lengths.sum(axis=1))
-        plain = len(texts) == 1 and offsets[-1] == len(texts[0]["input_ids"].values) + len(
-            lengths
-        ) * len(self.tokens)
-
-        def fill_column(name: str, fillers: list[int]) -> Ragged:
-            if plain and not padding:  # The usual case, with one copy fewer.
-                return texts[0][name].framed(
-                    fillers[: len(self.head)], fillers[len(self.head) + 1 :]
-                )
-            sources = [
-                texts[-1 - slot.token][name] if slot.token in (FIRST, SECOND) else filler
-                for slot, filler in zip(slots, fillers, strict=True)
+        lengths = np.ones((len(texts[0]["input_ids"]), len(self.slots)), np.int32)
+        first, last = self._texts[0], self._texts[-1]
+        if opens is not None:
+            lengths[~opens, :first] = 0
+        if closes is not None:
+            lengths[~closes, last + 1 :] = 0
+        is_plain = len(texts) == 1 and lengths.all()
+        text_at = {index: texts[-1 - self.slots[index].token] for index in self._texts}
+        for index, text in text_at.items():
+            lengths[:, index] = text["input_ids"].lengths
+        columns = {}
+        for name in texts[0]:
+            fillers = [
+                slot.token if name == "input_ids" else _FOR_TEMPLATE.get(name, 0)
+                for slot in self.slots
             ]
-            return Ragged(_assemble(sources, lengths, texts[0][name].values.dtype), offsets)
-
-        def by_slot(values: ArrayLike) -> Ragged:
-            return Ragged(
-                np.repeat(np.tile(np.array(values, np.int8), len(lengths)), lengths.ravel()),
-                offsets,
-            )
-
-        pad = padding.token if padding else 0
-        ids = [pad if slot.token == _PADDING else slot.token for slot in slots]
-        columns = {"input_ids": fill_column("input_ids", ids)}
-        for name, values in (
-            ("attention_mask", [slot.token != _PADDING for slot in slots]),
-            ("special_tokens_mask", [slot.token not in (FIRST, SECOND) for slot in slots]),
-            ("token_type_ids", [slot.type_id for slot in slots]),
+            if is_plain:  # The usual case needs one copy fewer.
+                columns[name] = texts[0][name].framed(fillers[:first], fillers[last + 1 :])
+            else:
+                sources = [
+                    text_at[index][name] if index in text_at else filler
+                    for index, filler in enumerate(fillers)
+                ]
+                columns[name] = _assemble(sources, lengths)
+        for name, by_slot in (
+            ("special_tokens_mask", [slot.token >= 0 for slot in self.slots]),
+            ("token_type_ids", [slot.type_id for slot in self.slots]),
         ):
             if name in masks:
-                uniform = len(set(values)) == 1
-                columns[name] = (
-                    Ragged(np.full(offsets[-1], values[0], np.int8), offsets)
-                    if uniform
-                    else by_slot(values)
-                )
-        for name, fillers in _FILLERS.items():
-            if name in texts[0]:
-                columns[name] = fill_column(
-                    name, [fillers[slot.token == _PADDING] for slot in slots]
-                )
+                values = np.tile(np.array(by_slot, np.int8), len(lengths)).repeat(lengths.ravel())
+                columns[name] = Ragged(values, columns["input_ids"].offsets)
         return columns
 
     @property
     def _texts(self) -> list[int]:
         return [index for index, slot in enumerate(self.slots) if slot.token < 0]
 
-    def _lay_out(
-        self,
-        texts: list[Ragged],
-        padding: Padding | None,
-        opens: Flags | None,
-        closes: Flags | None,
-    ) -> tuple[list[Slot], Int32s]:
-        """Return the slots, padding included, and how many tokens each takes in each row."""
-        slots, lengths = list(self.slots), np.ones((len(texts[0]), len(self.slots)), np.int32)
-        for index in self._texts:
-            lengths[:, index] = texts[-1 - slots[index].token].lengths
-        if opens is not None:
-            lengths[~opens, : self._texts[0]] = 0
-        if closes is not None:
-            lengths[~closes, self._texts[-1] + 1 :] = 0
-        if padding:
-            used, index = lengths.sum(axis=1), len(slots) if padding.side == "right" else 0
-            missing = np.maximum((padding.length or used.max(initial=0)) - used, 0)
-            slots.insert(index, Slot(_PADDING))
-            lengths = np.insert(lengths, index, missing, axis=1)
-        return slots, lengths
+
+def with_attention_mask(columns: Columns) -> Columns:
+    ids = columns["input_ids"]
+    return {
+        "input_ids": ids,
+        "attention_mask": Ragged(np.ones(len(ids.values), np.int8), ids.offsets),
+    } | columns
 
 
 def truncated(texts: Sequence[Columns], room: int) -> list[Columns]:
@@ -162,8 +146,9 @@ def truncated(texts: Sequence[Columns], room: int) -> list[Columns]:
     ]
 
 
-def _assemble(sources: list[Ragged | int], lengths: Int32s, dtype: np.dtype) -> np.ndarray:
+def _assemble(sources: Sequence[Ragged | int], lengths: Int32s) -> Ragged:
     """Fill each slot of each row from that row of its source, or with its one value repeated."""
+    dtype = next(each.values.dtype for each in sources if isinstance(each, Ragged))
     pools, starts, size = [], np.empty_like(lengths), 0
     for index, source in enumerate(sources):
         if isinstance(source, Ragged):
@@ -174,4 +159,5 @@ def _assemble(sources: list[Ragged | int], lengths: Int32s, dtype: np.dtype) -> 
             pools.append(np.full(lengths[:, index].max(initial=0), source, dtype))
         size += len(pools[-1])
     pool = Ragged(np.concatenate(pools), np.array([0, size], np.int32))
-    return pool.spans(starts.ravel(), (starts + lengths).ravel()).values
+    values = pool.spans(starts.ravel(), (starts + lengths).ravel()).values
+    return Ragged(values, offsets_of(lengths.sum(axis=1)))

@@ -12,14 +12,14 @@ class Learner:
     """Follows the rules of Hugging Face's `BpeTrainer`, with 64-bit counts.
 
     `lengths` has an item for every id that is or will be in use. Those of the starting symbols are
-    filled in, and NEVER_MERGES keeps a symbol out of all pairs.
+    filled in, and NEVER_MERGES keeps a symbol out of all pairs. Pairs seen fewer than `floor` times are ignored.
     """
 
     def __init__(
         self, words: Ragged, counts: Int64s, lengths: Int64s, floor: int, length_limit: int | None
     ) -> None:
         self.tokens = int(counts @ words.lengths)  # In the whole corpus, as it is merged so far.
-        self._floor = max(1, floor)
+        self._floor = floor
         self._length_limit = length_limit or learn.NEVER_MERGES
         self._corpus = _lay_out(words, counts, np.append(lengths, learn.NEVER_MERGES))
         cells, kinds = len(self._corpus.cells) // 2, 2 * len(self._corpus.lengths) + 1
@@ -42,7 +42,11 @@ class Learner:
             position = learn.count_pairs(self._corpus, self._pairs, position)
         cursors = np.zeros(len(self._pairs.slots) // 2, np.int64)
         learn.list_pairs(self._corpus, self._pairs, self._floor, cursors)
-        self._best = (learn.NO_PAIR, 0)
+        self._best = (0, 0)
+
+    @property
+    def ran_out(self) -> bool:
+        return self._best[0] == learn.NO_PAIR
 
     def pop_best(self) -> tuple[int, int] | None:
         """Take the commonest pair, the smallest on ties. It stays apart unless `merge` follows."""

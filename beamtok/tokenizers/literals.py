@@ -3,14 +3,16 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import msgspec
 import numpy as np
 import regex
 
-from beamtok.arrays import Int32s
+from beamtok.arrays import Flags, Int32s
+from beamtok.errors import BadRows
 from beamtok.kernels import literals
-from beamtok.tokenizers.ragged import Ragged, allocate, offsets_of, side_by_side
+from beamtok.tokenizers.ragged import Ragged, allocate, offsets_of, owners, side_by_side
 
 ROW_END = -1
 _SPACE_AFTER, _SPACE_BEFORE = regex.compile(r"\s*"), regex.compile(r"(?r)\s*")
@@ -35,6 +37,10 @@ class Stretches:
     texts: Ragged
     followers: Int32s  # The id after each stretch, or ROW_END.
     rows: Int32s  # Offsets that say which stretches belong to each text.
+
+    def blaming_rows(self, chosen: Flags | slice = slice(None)) -> AbstractContextManager[None]:
+        """Report a fault in one of the chosen stretches as a fault in its text."""
+        return BadRows.among(owners(self.rows)[chosen])
 
     def weave(self, encoded: Ragged, filler: int | None = None) -> Ragged:
         """Rejoin the encoded stretches, with the tokens' ids, or else `filler`, between them."""

@@ -27,6 +27,13 @@ class Merges:
     def __len__(self) -> int:
         return len(self.results)
 
+    def followed_by(self, later: "Merges") -> "Merges":
+        return Merges(
+            np.append(self.lefts, later.lefts),
+            np.append(self.rights, later.rights),
+            np.append(self.results, later.results),
+        )
+
     def apply(self, symbols: Ragged, *, fewest: int = 1) -> Ragged:
         """Merge each row, in place, until no pair has a rank or only `fewest` symbols are left."""
         longest = int(symbols.lengths.max(initial=0)) + 1

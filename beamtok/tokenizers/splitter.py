@@ -7,11 +7,14 @@ import numpy as np
 import regex
 
 from beamtok.arrays import Int32s
+from beamtok.errors import BadRows
 from beamtok.kernels import split
 from beamtok.tokenizers import unicode
 from beamtok.tokenizers.automata import compile_pattern
 from beamtok.tokenizers.pattern import NotCompilable
-from beamtok.tokenizers.ragged import Ragged, allocate, offsets_of
+from beamtok.tokenizers.ragged import Ragged, allocate, offsets_of, owners
+
+MAX_WORD_BYTES = 32 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +33,9 @@ class Splitter:
             scanner = scanner_for(pattern)
             texts, first_words = _scan(scanner, texts) if scanner else _search(pattern, texts)
             rows = first_words[rows]
+        if len(texts.values) > MAX_WORD_BYTES and (huge := texts.lengths > MAX_WORD_BYTES).any():
+            reason = f"it has a word of over {MAX_WORD_BYTES >> 20} MiB; break it up with spaces"
+            raise BadRows(dict.fromkeys(owners(rows)[huge].tolist(), reason))
         return texts, rows
 
 

@@ -12,20 +12,20 @@ import xxhash
 
 from beamtok import storage
 from beamtok.configs.loading import load_config
-from beamtok.configs.schema import Config, Dna
+from beamtok.configs.schema import Config, Dna, Model
 from beamtok.errors import InputError, UsageError
 from beamtok.tokenizers import batches
-from beamtok.tokenizers.batches import IdRows, Texts
+from beamtok.tokenizers.batches import IdRows, Texts, map_batches
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
 from beamtok.tokenizers.dna import DnaEngine
 from beamtok.tokenizers.engine import Encoded
 from beamtok.tokenizers.formats import folder, sources
-from beamtok.tokenizers.framing import Padding, Template, truncated
+from beamtok.tokenizers.framing import Padding, Template, truncated, with_attention_mask
 from beamtok.tokenizers.preparation import into_rows
 from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.training import Progress, learn_bpe
-from beamtok.tokenizers.unigram import learn_unigram
+from beamtok.tokenizers.training import train_files
+from beamtok.tokenizers.vocabulary import starting_model
 from beamtok.tokenizers.word_cap import cap_words
 
 
@@ -93,22 +93,23 @@ class Tokenizer:
         finder, counter = WordFinder(config), WordCounter()
         for documents in batches.stream(texts):
             finder.count(into_rows(documents, config.prepare)[0], counter)
-        return cls.from_counts(cap_words(counter.drain(), config.model.max_word_bytes), config)[0]
+        counts = cap_words(counter.drain(), config.model.max_word_bytes)
+        return cls(next(train_files(counts, config)).files)
 
     @classmethod
-    def from_counts(
-        cls, counts: WordCounts, config: Config, progress: Progress = lambda _: None
-    ) -> tuple["Tokenizer", list[tuple[int, float]]]:
-        """Learn a model. Also return bytes per token on those words as the vocabulary grew."""
-        if not len(counts.words):
-            raise InputError("There is no text to train on. Check the input and --text-field.")
-        if config.model.kind == "unigram":
-            model = {folder.SENTENCEPIECE: learn_unigram(counts, config)}
-            files, compression = folder.compose(model, folder.role_settings(config), config), []
-        else:
-            learned = learn_bpe(counts, config, progress)
-            files, compression = folder.compose_bpe(learned.model, config), learned.compression
-        return cls(files).with_dna(config.dna) if config.dna else cls(files), compression
+    def untrained(cls, config: Config) -> "Tokenizer":
+        """Return a tokenizer of the special tokens and bytes alone."""
+        nothing = WordCounts(Ragged.from_texts([]), np.zeros(0, np.int64))
+        bare = msgspec.structs.replace(config, model=Model(vocab_size=config.model.rounded_size))
+        return cls(folder.compose_bpe(starting_model(nothing, bare)[0], bare))
+
+    @property
+    def preparation(self) -> Config:
+        """The settings that `tokenize` starts from. A foreign tokenizer has none."""
+        config = self.config or Config()
+        if isinstance(self.engine, DnaEngine) and not config.dna:
+            return msgspec.structs.replace(config, dna=self.engine.regions.settings)
+        return config
 
     def with_dna(self, settings: Dna | None = None, **options: Any) -> "Tokenizer":
         """Add k-mers after this vocabulary. The options are `k` and `auto_tags`."""
@@ -193,7 +194,8 @@ class Tokenizer:
     ) -> list[str]:
         rows = batches.as_ids(ids, self.vocab_size)
         masks = None if token_mask is None else batches.as_masks(token_mask, rows)
-        framing = {*self.single.tokens, *self.pair.tokens, self.pad_token_id} - {None}
+        padding = [] if self.pad_token_id is None else [self.pad_token_id]
+        framing = {*self.single.tokens, *self.pair.tokens, *padding}
         skipped = {True: self.engine.special_ids, False: set(), None: framing}[skip_special_tokens]
         if skipped:
             kept = ~np.isin(rows.values, [*skipped], kind="table")
@@ -239,14 +241,12 @@ class Tokenizer:
             )
         if truncation and max_length:
             texts = truncated(texts, max_length - len(template.tokens))
-        wanted = {
-            "attention_mask": return_attention_mask,
-            "special_tokens_mask": return_special_tokens_mask,
-            "token_type_ids": return_token_type_ids,
-        }
-        length = max_length if padding == "max_length" else None
-        filler = self.padding(length, padding_side) if padding else None
-        columns = template.fill(texts, [name for name in wanted if wanted[name]], filler)
+        masks = ["special_tokens_mask"] * return_special_tokens_mask
+        columns = template.fill(texts, masks + ["token_type_ids"] * return_token_type_ids)
+        columns = with_attention_mask(columns) if return_attention_mask else columns
+        if padding:
+            length = max_length if padding == "max_length" else None
+            columns = self.padding(length, padding_side).apply(columns)
         return batches.as_output(columns, return_tensors, single=isinstance(text, str))
 
     def padding(self, length: int | None, side: Literal["left", "right"] = "right") -> Padding:
@@ -273,4 +273,7 @@ class Tokenizer:
         def encode(batch: Ragged) -> Encoded:
             return self.engine.encode(batch, allow_special)
 
-        return Encoded.concatenate(batches.in_parallel(encode, batches.as_batches(texts), threads))
+        chunks = batches.as_chunks(texts)
+        return Encoded.concatenate(
+            [part for each in chunks for part in map_batches(encode, each, threads)]
+        )

@@ -1,92 +1,100 @@
-"""Learning a BPE model from word counts."""
+"""From word counts to the files of one tokenizer, or of one for each of several sizes."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 
-import numpy as np
+import msgspec
 
-from beamtok.arrays import Int64s
-from beamtok.configs.schema import Config, Model
-from beamtok.kernels.learn import NEVER_MERGES
+from beamtok.configs.schema import Config, Words
+from beamtok.errors import InputError, UsageError
 from beamtok.tokenizers.bpe import Bpe
+from beamtok.tokenizers.bpe_engine import BpeEngine
+from beamtok.tokenizers.bpe_training import Learned, Progress, learn_bpe
 from beamtok.tokenizers.counts import WordCounts
-from beamtok.tokenizers.learner import Learner
-from beamtok.tokenizers.merges import Merges
+from beamtok.tokenizers.formats import folder
+from beamtok.tokenizers.formats.folder import Definition, Files
+from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.vocabulary import are_whole_words, starting_model
-
-Progress = Callable[[int], None]  # Is told the vocabulary's size now and then.
-_REPORT_EVERY = 100
+from beamtok.tokenizers.unigram import learn_unigram
 
 
 @dataclasses.dataclass(frozen=True)
-class Learned:
-    model: Bpe
+class Trained:
+    files: Files
     compression: list[tuple[int, float]]  # Vocabulary size, and bytes per token at that size.
+    old_ids: dict[int, list[int]]  # How the base of an extension spells each new token.
 
 
-def learn_bpe(counts: WordCounts, config: Config, progress: Progress = lambda _: None) -> Learned:
-    text_bytes = int(counts.counts @ counts.words.lengths)
-    model, pieces = starting_model(counts, config)
-    whole = are_whole_words(model, pieces.words)
-    whole_tokens = int(pieces.counts[whole].sum())
-    pieces = pieces.take(~whole) if whole_tokens else pieces
-    learner = Learner(
-        model.spell(pieces.words),
-        pieces.counts,
-        _symbol_lengths(model, config.model.vocab_size),
-        config.model.min_frequency,
-        config.model.max_token_length,
+def train_files(
+    counts: WordCounts,
+    config: Config,
+    sizes: Sequence[int] = (),
+    base: Files | None = None,
+    progress: Progress = lambda _: None,
+) -> Iterator[Trained]:
+    """Yield a tokenizer for each of `sizes`, largest first, or else one of the configured size."""
+    if not len(counts.words) and not config.dna:
+        raise InputError("There is no text to train on. Check the input and --text-field.")
+    base_model = extendable_model(folder.define(base)) if base else None
+    learned: Learned | None = None
+    for size in sorted(set(sizes or [config.model.vocab_size]), reverse=True):
+        recorded = with_size(config, size)
+        settings = with_size(config, recorded.model.rounded_size)
+        if config.model.kind == "unigram":
+            model_file = {folder.SENTENCEPIECE: learn_unigram(counts, settings)}
+            files = folder.compose(model_file, folder.role_settings(config), recorded)
+        else:
+            if learned and not learned.model.characters:
+                learned = learned.first(settings.model.vocab_size)
+            else:
+                learned = learn_bpe(counts, settings, base_model, progress)
+            files = folder.compose_bpe(
+                _filled(learned.model, config.model.multiple_of), recorded, base
+            )
+        if config.dna:
+            files = folder.with_dna(files, config.dna, folder.define(files).engine.size, recorded)
+        old_ids = _old_ids(learned.model, base_model) if learned and base_model else {}
+        yield Trained(files, learned.compression if learned else [], old_ids)
+
+
+def with_size(config: Config, size: int) -> Config:
+    return msgspec.structs.replace(
+        config, model=msgspec.structs.replace(config.model, vocab_size=size)
     )
-    return _merge(
-        model,
-        learner,
-        config.model,
-        lambda: text_bytes / max(1, learner.tokens + whole_tokens),
-        progress,
+
+
+def extendable_model(base: Definition) -> Bpe:
+    if not isinstance(base.engine, BpeEngine) or base.engine.model.characters:
+        raise UsageError(
+            "Only a byte-level BPE tokenizer can be extended. Train a new one instead."
+        )
+    return base.engine.model
+
+
+def settings_to_extend(base: Definition) -> Config:
+    """Return the settings under which words are counted as `base` splits them."""
+    model, config = extendable_model(base), base.config or Config()
+    patterns = model.splitter.patterns
+    own_words = Words(patterns[0] if len(patterns) == 1 else patterns, model.prefix_space)
+    prepare = msgspec.structs.replace(config.prepare, **dataclasses.asdict(model.normalizer))
+    return msgspec.structs.replace(
+        config, prepare=prepare, words=config.words if base.config else own_words
     )
 
 
-def _symbol_lengths(model: Bpe, vocab_size: int) -> Int64s:
-    lengths = np.full(vocab_size, NEVER_MERGES)
-    if model.characters:
-        units = np.array(model.characters.units)
-        tokens = model.tokens.take(units)
-        lengths[units] = tokens.where(tokens.values & 0xC0 != 0x80).lengths
-    else:
-        lengths[model.ordinary_ids] = model.tokens.lengths[model.ordinary_ids]
-    return lengths
-
-
-def _merge(
-    model: Bpe, learner: Learner, settings: Model, ratio: Callable[[], float], progress: Progress
-) -> Learned:
-    tokens: list[bytes] = model.tokens.to_binary().to_pylist()
-    whole_words = model.characters.whole_words if model.characters else ()
-    unmerged = {tokens[token_id]: token_id for token_id in whole_words}
-    # Above all, no merge may spell a special token, or corpus text could produce its id.
-    taken = set(tokens) - set(unmerged)
-    if model.characters:
-        taken |= {name.encode() for name in model.characters.spelling.markers.values()}
-    target = settings.target_compression if settings.stop_at_target else None
-    merges, compression = [], {len(tokens): ratio()}
-    while len(tokens) < settings.vocab_size and not (target and ratio() >= target):
-        if not (pair := learner.pop_best()):
-            break
-        token = tokens[pair[0]] + tokens[pair[1]]
-        if token in taken:
-            continue
-        taken.add(token)
-        token_id = unmerged.get(token, len(tokens))
-        if token_id == len(tokens):
-            tokens.append(token)
-        learner.merge(token_id)
-        merges.append((*pair, token_id))
-        if len(tokens) % _REPORT_EVERY == 0:
-            compression[len(tokens)] = ratio()
-            progress(len(tokens))
-    compression[len(tokens)] = ratio()
-    learned = dataclasses.replace(
-        model, tokens=Ragged.from_texts(tokens), merges=Merges.from_triples(merges)
+def _filled(model: Bpe, multiple: int) -> Bpe:
+    """Where the merges ran out early, reach a multiple with tokens that no text produces."""
+    size = len(model.tokens)
+    fillers = [
+        AddedToken(token_id, f"<|unused_{token_id}|>")
+        for token_id in range(size, size + -size % multiple)
+    ]
+    tokens = Ragged.concatenate(
+        [model.tokens, Ragged.from_texts([token.content for token in fillers])]
     )
-    return Learned(learned, list(compression.items()))
+    return dataclasses.replace(model, tokens=tokens, added=(*model.added, *fillers))
+
+
+def _old_ids(model: Bpe, base: Bpe) -> dict[int, list[int]]:
+    spelled = base.encode_words(model.tokens.slice(len(base.tokens), len(model.tokens)))
+    return dict(enumerate(spelled.to_lists().to_pylist(), len(base.tokens)))

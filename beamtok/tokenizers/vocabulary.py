@@ -19,7 +19,7 @@ _UNIT_SHARE = 0.3  # Of the free ids, at most, go to characters and clusters. Me
 
 def check_vocab_size(config: Config) -> None:
     least = len(set(config.special.tokens)) + 256
-    if config.model.vocab_size < least:
+    if config.model.rounded_size < least:
         raise UsageError(
             f"A vocabulary of {config.model.vocab_size} cannot hold the special tokens and the "
             f"256 bytes. Set --vocab-size to {least} or more."
@@ -116,4 +116,7 @@ def _commonest(counts: WordCounts, most: int, min_count: int) -> list[bytes]:
 def are_whole_words(model: Bpe, pieces: Ragged) -> np.ndarray:
     """Flag the pieces that have an id of their own, and so are never merged."""
     ids = np.array(model.characters.whole_words if model.characters else (), np.int32)
+    ids = model.ordinary_ids if model.ignore_merges else ids
+    if not len(ids):
+        return np.zeros(len(pieces), bool)
     return Lexicon(model.tokens.take(ids)).find(pieces) >= 0

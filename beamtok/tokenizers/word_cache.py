@@ -20,6 +20,7 @@ class WordCache:
     def __init__(self, model: Bpe) -> None:
         self._model = model
         self._short_ids = np.empty(ROOM, np.int32)
+        self._short_encoder: short_text.Encoder | None = None
         self._clear()
 
     def encode(self, words: Ragged, rows: Int32s) -> Ragged:
@@ -55,7 +56,7 @@ class WordCache:
         self._offsets = with_room(self._offsets, last + 1 + ROOM)
         self._ids[start : start + len(ids.values)] = ids.values
         self._offsets[first : last + 1] = start + ids.offsets
-        self._short_encoder: short_text.Encoder | None = None  # Its arrays may have moved.
+        self._short_encoder = None  # Its arrays may have moved.
 
     def _make_short_encoder(self) -> short_text.Encoder | None:
         model, form = self._model, self._model.normalizer.unicode

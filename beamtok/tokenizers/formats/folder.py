@@ -120,26 +120,29 @@ def compose(
     return files | {SETTINGS: to_json(settings)}
 
 
-def compose_bpe(model: Bpe, config: Config | None = None, settings: Json | None = None) -> Files:
+def compose_bpe(model: Bpe, config: Config | None = None, base: Files | None = None) -> Files:
+    """Take the templates and roles from the `base` that the model extends, else from `config`."""
     file = hf_json.write_bpe(model)
-    if config:
+    settings: Json = {"clean_up_tokenization_spaces": False}
+    if base:
+        (content,) = model_file(base).values()
+        file["post_processor"] = from_json(content)["post_processor"]
+        settings = from_json(base[SETTINGS]) | {"tokenizer_class": "PreTrainedTokenizerFast"}
+        settings.pop("vocab_size", None)
+    elif config:
         ids = {token.content: token.id for token in model.added}
         file["post_processor"] = write_templates(config.special.single, config.special.pair, ids)
-    settings = {
-        **(role_settings(config) if config else {}),
-        "add_prefix_space": file["pre_tokenizer"].get("add_prefix_space", False),
-        "clean_up_tokenization_spaces": False,
-        **(settings or {}),
-    }
-    return compose(
-        {NATIVE if hf_json.is_native(model) else NOT_NATIVE: to_json(file, indent=-1)},
-        settings,
-        config,
-    )
+        settings |= role_settings(config)
+    settings["add_prefix_space"] = file["pre_tokenizer"].get("add_prefix_space", False)
+    name = NATIVE if hf_json.is_native(model) else NOT_NATIVE
+    return compose({name: to_json(file, indent=-1)}, settings, config)
 
 
 def role_settings(config: Config) -> Json:
-    return {f"{role}_token": token for role, token in config.special.roles.items()}
+    settings = {f"{role}_token": token for role, token in config.special.roles.items()}
+    return settings | (
+        {"chat_template": template} if (template := config.special.chat_template) else {}
+    )
 
 
 def with_dna(files: Files, settings: Dna, first_id: int, config: Config | None) -> Files:
@@ -164,7 +167,8 @@ def define(files: Files, model: Bpe | None = None) -> Definition:
         prepare = (config or Config()).prepare
         engine = SentencePieceEngine(content, Normalizer(prepare.unicode, prepare.whitespace))
         specials = {engine.tokens[token_id]: token_id for token_id in engine.special_ids}
-        processor = config and write_templates(config.special.single, config.special.pair, specials)
+        special = (config or Config()).special
+        processor: Json | None = write_templates(special.single, special.pair, specials)
         roles = engine.roles
     else:
         file = {"post_processor": None} if model else from_json(content)

@@ -10,6 +10,7 @@ import numpy as np
 import regex
 
 from beamtok.configs.patterns import PATTERNS
+from beamtok.configs.schema import UnicodeForm
 from beamtok.errors import InputError
 from beamtok.kernels.merge import MAX_ID
 from beamtok.tokenizers import byte_names
@@ -23,7 +24,7 @@ from beamtok.tokenizers.splitter import Splitter
 
 Json = dict[str, Any]
 
-_FORMS: dict[str, Any] = {"NFC": "nfc", "NFKC": "nfkc"}
+_FORMS: dict[str, UnicodeForm] = {"NFC": "nfc", "NFKC": "nfkc"}
 _COLLAPSE = {
     whitespace: {"type": "Replace", "pattern": {"Regex": f"{spaces}+"}, "content": " "}
     for whitespace, spaces in COLLAPSED.items()
@@ -57,7 +58,7 @@ def write_bpe(model: Bpe) -> Json:
         )
         raise InputError(f"Two tokens are both spelled {twice!r}. Rename the special one, if any.")
     pairs = zip(model.merges.lefts.tolist(), model.merges.rights.tolist(), strict=True)
-    normalizers = [
+    normalizers: list[Json] = [
         {"type": name} for name, form in _FORMS.items() if form == model.normalizer.unicode
     ]
     normalizers += [step for name, step in _COLLAPSE.items() if name == model.normalizer.whitespace]
@@ -178,7 +179,9 @@ def _is_stable(token: AddedToken, normalizer: Normalizer) -> bool:
 
 
 def _read_normalizer(chain: list[Json]) -> Normalizer:
-    form = _FORMS[chain.pop(0)["type"]] if chain and chain[0]["type"] in _FORMS else "none"
+    form: UnicodeForm = (
+        _FORMS[chain.pop(0)["type"]] if chain and chain[0]["type"] in _FORMS else "none"
+    )
     collapse = [whitespace for whitespace, step in _COLLAPSE.items() if [step] == chain]
     if chain and not collapse:
         raise NotOurs

@@ -1,0 +1,5 @@
+"""`python -m beamtok` is the command."""
+
+from beamtok.cli.main import main
+
+main()

@@ -1,0 +1,138 @@
+"""The commands that run pipelines. They import them only then, so that --help is quick."""
+
+import gc
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from beamtok.cli import options
+from beamtok.cli.summaries import show
+from beamtok.cli.terminal import show_progress
+from beamtok.cli.tools import load_tokenizer
+from beamtok.configs.loading import load_config
+from beamtok.errors import UsageError
+
+if TYPE_CHECKING:
+    from beamtok.pipelines import Runner
+
+
+def make_runner(workers: int | None) -> "Runner":
+    from beamtok.pipelines import Runner
+
+    gc.freeze()
+    gc.enable()
+    return Runner(click.get_current_context().obj, workers, show_progress)
+
+
+def _starter(given: dict[str, Any]) -> Callable[..., None]:
+    """Take the options that every job has out of `given`, which leaves settings."""
+    places, as_json = (list(given.pop("inputs")), given.pop("output")), given.pop("as_json")
+    shared = {name: given.pop(name) for name in ("max_rejects", "dry_run")}
+    runner = make_runner(given.pop("workers"))
+    return lambda job, *arguments, **more: show(
+        job(*places, *arguments, runner=runner, **shared, **more), as_json
+    )
+
+
+@click.command()
+@options.group(options.job, options.records, options.words, options.groups, options.training)
+@options.group(options.dna, options.dataset, options.rows)
+def run(config: str | None, sizes: list[int], retrain: bool, **given: Any) -> None:
+    """Count words, train a tokenizer and write shards."""
+    start = _starter(given)
+    from beamtok import pipelines
+
+    if len(sizes) > 1:
+        raise UsageError("`run` takes one --vocab-size. Give several to `train`.")
+    start(
+        pipelines.run,
+        load_config(config, vocab_size=max(sizes, default=None), **given),
+        retrain=retrain,
+    )
+
+
+@click.command()
+@options.group(options.job, options.dataset)
+def prepare(config: str | None, **given: Any) -> None:
+    """Write normalized sentences or documents."""
+    start = _starter(given)
+    from beamtok import pipelines
+
+    start(pipelines.prepare, load_config(config, **given))
+
+
+@click.command()
+@options.group(options.job, options.records, options.words, options.groups, options.dna)
+def count(config: str | None, **given: Any) -> None:
+    """Count words, for `train` to start from."""
+    start = _starter(given)
+    from beamtok import pipelines
+
+    start(pipelines.count, load_config(config, **given))
+
+
+@click.command()
+@options.group(
+    options.job, options.records, options.words, options.groups, options.training, options.dna
+)
+@click.option("--extend", metavar="PATH|NAME", help="Continue the merges of this tokenizer.")
+@click.option("--new-tokens", type=click.IntRange(1), help="How many tokens --extend adds.")
+@options.foreign
+def train(
+    config: str | None,
+    sizes: list[int],
+    retrain: bool,
+    extend: str | None,
+    new_tokens: int | None,
+    **given: Any,
+) -> None:
+    """Learn a tokenizer from a corpus or from folders of counts."""
+    inputs, start = list(given["inputs"]), _starter(given)
+    from beamtok import pipelines
+    from beamtok.pipelines import underlying_settings
+
+    base = (
+        load_tokenizer(
+            {"tokenizer": extend}
+            | {name: given.pop(name) for name in ("pattern", "revision", "special_tokens")}
+        )
+        if extend
+        else None
+    )
+    if new_tokens and (base is None or sizes):
+        raise UsageError("--new-tokens goes with --extend, in place of --vocab-size.")
+    if given.pop("revision", None) or given.pop("special_tokens", None):
+        raise UsageError("--revision and --special-token describe the tokenizer given to --extend.")
+    sizes = [base.vocab_size + new_tokens] if base is not None and new_tokens else sizes
+    settings = load_config(config, base=underlying_settings(inputs, base), **given)
+    start(pipelines.train, settings, sizes=sizes, extend=base, retrain=retrain)
+
+
+@click.command()
+@options.group(
+    options.tokenizer, options.job, options.records, options.dna, options.dataset, options.rows
+)
+def tokenize(config: str | None, **given: Any) -> None:
+    """Write shards of ids and masks, with any tokenizer."""
+    start = _starter(given)
+    from beamtok import pipelines
+
+    tokenizer = load_tokenizer(given)
+    start(pipelines.tokenize, tokenizer, load_config(config, base=tokenizer.preparation, **given))
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+@options.group(options.workers, options.as_json)
+def verify(folder: str, workers: int | None, as_json: bool) -> int:
+    """Check that a dataset is whole and matches its inputs."""
+    runner = make_runner(workers)
+    from beamtok import pipelines
+
+    verification = pipelines.verify(folder, runner=runner)
+    show(verification, as_json)
+    return 0 if verification.ok else 1
+
+
+COMMANDS = [run, prepare, count, train, tokenize, verify]

@@ -1,0 +1,238 @@
+"""The options that several commands share. Most are named for the setting that they override."""
+
+import typing
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from beamtok.configs import schema
+from beamtok.configs.loading import preset_names
+from beamtok.configs.patterns import PATTERNS
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    def apply(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def choice(literal: Any) -> click.Choice[str]:
+    return click.Choice(typing.get_args(literal), case_sensitive=False)
+
+
+def _switch(name: str, text: str) -> Any:
+    return click.option(f"--{name}/--no-{name}", default=None, help=text)
+
+
+def _names(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+    return [name.strip() for each in given for name in each.split(",") if name.strip()] or None
+
+
+def _sizes(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[int]:
+    names = _names(context, parameter, given) or []
+    if len(names) > 1 and any(name.startswith("0") for name in names):
+        raise click.BadParameter("a comma separates sizes, so write 32000, not 32,000")
+    return [click.IntRange(1, schema.MAX_VOCABULARY)(name, parameter, context) for name in names]
+
+
+def _numbers(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> dict[str, float] | None:
+    numbers = {}
+    for each in given:
+        name, _, number = each.rpartition("=")
+        if not name:
+            raise click.BadParameter(f"write NAME=NUMBER, not {each}")
+        numbers[name] = click.FLOAT(number.removesuffix("%"), parameter, context) / (
+            100 if number.endswith("%") else 1
+        )
+    return numbers or None
+
+
+def _special_ids(
+    _: click.Context, __: click.Parameter, given: tuple[str, ...]
+) -> dict[str, int | None]:
+    parts = ((each, *each.rpartition("=")[::2]) for each in given)
+    return dict(
+        (name, int(number)) if name and number.isdecimal() else (each, None)
+        for each, name, number in parts
+    )
+
+
+def _delimiter(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
+    return "\t" if given in (r"\t", "tab") else given
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+workers = click.option(
+    "--workers",
+    type=click.IntRange(1, 100_000),
+    help="Default: all cores. Beam's own options, such as --runner, pass through.",
+)
+pattern = click.option("--pattern", help=f"How words are split: a regex, or {', '.join(PATTERNS)}.")
+config = click.option(
+    "--config", metavar="NAME|FILE", help=f"A TOML file, or a preset: {', '.join(preset_names())}."
+)
+retrain = click.option("--retrain", is_flag=True, help="Replace the tokenizer that the folder has.")
+job = group(
+    click.argument("inputs", nargs=-1, required=True, metavar="INPUT..."),
+    click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write."),
+    config,
+    workers,
+    click.option(
+        "--max-rejects", default="0", metavar="N|P%", help="Publish despite this many bad records."
+    ),
+    click.option("--dry-run", is_flag=True, help="Only say what would be done, and why."),
+    as_json,
+    click.option(
+        "--format", type=choice(schema.InputFormat), help="Of the input. Default: by suffix."
+    ),
+    click.option(
+        "--documents", type=choice(schema.Documents), help="What a document is in a text file."
+    ),
+    click.option(
+        "--text-field", metavar="FIELD", help="Default: text. A dot reaches into objects."
+    ),
+    click.option("--encoding", help="Of the input. Default: utf-8."),
+    click.option(
+        "--delimiter", callback=_delimiter, help="Of CSV or TSV. Default: as in the header."
+    ),
+    _switch("quoting", "Whether quotation marks delimit fields in CSV or TSV."),
+    _switch("sentences", "Split documents into sentences."),
+    click.option("--unicode", type=choice(schema.UnicodeForm), help="Normalization form."),
+    click.option(
+        "--whitespace", type=choice(schema.Whitespace), help="Which runs become one space."
+    ),
+    click.option("--shard-mb", type=float, help="MB of input for each shard. Default: 32."),
+)
+records = group(
+    click.option("--pair-field", metavar="FIELD", help="The second text of each pair."),
+    click.option(
+        "--chat", is_flag=True, default=None, help="Read messages, or prompt and completion."
+    ),
+    click.option("--messages-field", metavar="FIELD", help="Default: messages."),
+)
+words = group(pattern, _switch("prefix-space", "Start each row with a space."))
+groups = group(
+    click.option(
+        "--group-by", metavar="FIELD", help="Keep counts apart for each value of a field."
+    ),
+    click.option(
+        "--group-by-input", is_flag=True, default=None, help="Keep counts apart for each INPUT."
+    ),
+)
+training = group(
+    click.option(
+        "--vocab-size",
+        "sizes",
+        multiple=True,
+        callback=_sizes,
+        metavar="N",
+        help="`train` takes several, with commas.",
+    ),
+    click.option("--multiple-of", type=int, metavar="N", help="Round the vocabulary's size up."),
+    click.option("--model", type=choice(schema.ModelKind), help="Default: bpe."),
+    click.option("--min-frequency", type=int, metavar="N", help="Merge no pair seen less often."),
+    click.option(
+        "--max-token-length", type=int, metavar="N", help="Keep tokens shorter than this."
+    ),
+    click.option(
+        "--max-word-bytes",
+        type=int,
+        metavar="N",
+        help="Cut rare words until the rest fit. Default: 64 million.",
+    ),
+    click.option(
+        "--target-compression", type=float, metavar="X", help="Bytes per token to compare with."
+    ),
+    _switch("stop-at-target", "Stop learning on reaching the target."),
+    click.option(
+        "--weight",
+        "weights",
+        multiple=True,
+        callback=_numbers,
+        metavar="NAME=X",
+        help="Of a group or a folder of counts.",
+    ),
+    click.option("--temperature", type=float, help="Above 1, lifts small groups."),
+    retrain,
+)
+dna = group(
+    click.option("--k", type=int, help="Bases in each DNA token."),
+    _switch("auto-tags", "Read a text without tags as DNA."),
+)
+dataset = group(
+    click.option("--id-field", metavar="FIELD", help="Default: id."),
+    click.option(
+        "--keep-columns",
+        multiple=True,
+        callback=_names,
+        metavar="A,B",
+        help="Fields to copy into the shards.",
+    ),
+    click.option(
+        "--split",
+        "splits",
+        multiple=True,
+        callback=_numbers,
+        metavar="NAME=SHARE",
+        help="Such as validation=0.01.",
+    ),
+    click.option(
+        "--shuffle", type=int, metavar="SEED", help="Shuffle rows across the whole dataset."
+    ),
+    click.option("--output-format", type=choice(schema.OutputFormat), help="Default: parquet."),
+)
+framing = group(
+    _switch("bos", "Add the start token. Default: as the tokenizer's template has it."),
+    _switch("eos", "Add the end token. Default: likewise."),
+    click.option(
+        "--allow-special",
+        is_flag=True,
+        default=None,
+        help="Read special tokens' spellings in the text as those tokens.",
+    ),
+)
+rows = group(
+    framing,
+    click.option(
+        "--masks",
+        multiple=True,
+        callback=_names,
+        metavar="A,B",
+        help="Also write special_tokens_mask or token_type_ids.",
+    ),
+    click.option("--max-length", type=int, metavar="N", help="Tokens in a row, at most."),
+    click.option("--overflow", type=choice(schema.Overflow), help="Default: split."),
+    click.option("--stride", type=int, metavar="N", help="Tokens that each window repeats."),
+    _switch("pad", "Pad every row to --max-length."),
+    click.option("--pack", type=choice(schema.Pack), help="Fill each row with several documents."),
+    click.option("--window", type=int, metavar="N", help="K-mers in each row of a FASTA record."),
+)
+foreign = group(
+    click.option("--revision", help="Of a tokenizer on Hugging Face."),
+    click.option(
+        "--special-token",
+        "special_tokens",
+        multiple=True,
+        callback=_special_ids,
+        metavar="TEXT[=ID]",
+        help="For a .tiktoken file.",
+    ),
+)
+tokenizer = group(
+    click.option(
+        "--tokenizer",
+        required=True,
+        metavar="PATH|NAME",
+        help="A folder, a file, or a name on Hugging Face.",
+    ),
+    click.option("--pattern", help="For a .tiktoken file: a regex, or a name such as cl100k."),
+    foreign,
+)

@@ -1,0 +1,144 @@
+"""The commands that work on a tokenizer alone."""
+
+import itertools
+import json
+import re
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from beamtok import storage
+from beamtok.cli import options
+from beamtok.cli.terminal import printable
+from beamtok.configs.loading import load_config
+from beamtok.configs.schema import Config, UnicodeForm
+from beamtok.errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    from beamtok import Tokenizer
+
+_COLOURS = (153, 223, 157, 218, 183, 229)
+
+
+def load_tokenizer(given: dict[str, Any]) -> "Tokenizer":
+    """Take the options that name a tokenizer out of `given`."""
+    from beamtok import Tokenizer
+
+    details = {name: given.pop(name) for name in ("revision", "pattern", "special_tokens")}
+    return Tokenizer.load(given.pop("tokenizer"), **details)
+
+
+def _configured(given: dict[str, Any]) -> "tuple[Tokenizer, Config]":
+    from beamtok.rows.encoding import matched
+
+    tokenizer = load_tokenizer(given)
+    return matched(tokenizer, load_config(given.pop("config"), base=tokenizer.preparation, **given))
+
+
+def _standard_input() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"Standard input is not UTF-8 at byte {error.start}. Convert it first."
+        ) from error
+
+
+@click.command()
+@click.argument("text", nargs=-1)
+@options.group(options.tokenizer, options.config, options.dna, options.framing, options.as_json)
+@click.option("--unicode", type=options.choice(UnicodeForm), help="Normalize first.")
+def encode(text: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Show the tokens of TEXT or of standard input. Off a terminal, print just the ids."""
+    from beamtok.tokenizers.inspection import inspect_text
+
+    tokenizer, config = _configured(given)
+    shown = inspect_text(tokenizer, config, " ".join(text) if text else _standard_input())
+    if as_json:
+        click.echo(json.dumps(shown))
+    elif sys.stdout.isatty():
+        _draw_tokens(shown["tokens"], shown["ids"])
+    else:
+        click.echo(" ".join(map(str, shown["ids"])))
+
+
+def _draw_tokens(pieces: list[str], ids: list[int]) -> None:
+    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.text import Text
+
+    console, top, bottom = Console(highlight=False), Text(), Text()
+    for piece, token_id, colour in zip(
+        map(printable, pieces), map(str, ids), itertools.cycle(_COLOURS)
+    ):
+        width = max(cell_len(piece), len(token_id)) + 1
+        if top and bottom.cell_len + width > console.width:
+            console.print(top, bottom, sep="\n")
+            top, bottom = Text(), Text()
+        top.append(piece, f"color(16) on color({colour})").append(" " * (width - cell_len(piece)))
+        bottom.append(token_id.ljust(width), "dim")
+    console.print(top, bottom, f"{len(ids):,} tokens", sep="\n")
+
+
+@click.command()
+@click.argument("ids", nargs=-1)
+@options.group(options.tokenizer, options.config, options.dna)
+@click.option(
+    "--skip-special/--keep-special", default=None, help="Default: skip only framing and padding."
+)
+@click.option("--token-mask", metavar="N,N", help="DNA's mask, which trims the padded bases.")
+@options.as_json
+def decode(
+    ids: tuple[str, ...],
+    skip_special: bool | None,
+    token_mask: str | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Turn IDS, or the ids on standard input, back into text."""
+    tokenizer, _ = _configured(given)
+    mask = None if token_mask is None else _integers(token_mask)
+    text = tokenizer.decode(
+        _integers(" ".join(ids) or _standard_input()),
+        skip_special_tokens=skip_special,
+        token_mask=mask,
+    )
+    if as_json:
+        click.echo(json.dumps({"text": text}))
+    else:
+        sys.stdout.write(f"{printable(text, lines=True) if sys.stdout.isatty() else text}\n")
+
+
+def _integers(listing: str) -> list[int]:
+    words = re.findall(r"[^\s,\[\]]+", listing)
+    if wrong := [word for word in words if not re.fullmatch(r"-?\d{1,9}", word)]:
+        raise UsageError(
+            f"{wrong[0][:40]!r} is not an id. Give whole numbers, with spaces or commas."
+        )
+    return list(map(int, words))
+
+
+@click.command()
+@options.tokenizer
+@click.option(
+    "--to", "target", required=True, type=click.Choice(["huggingface", "tiktoken", "vocab-merges"])
+)
+@click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write.")
+def export(target: Any, output: str, **given: Any) -> None:
+    """Write a tokenizer for another library, if that gives the same ids."""
+    from beamtok.tokenizers.export import export as files_for
+
+    files = {
+        storage.join(storage.absolute(output), name): content
+        for name, content in files_for(load_tokenizer(given), target).items()
+    }
+    for path, content in files.items():
+        if storage.read(path) not in (None, content):
+            raise InputError(f"{path} exists and differs. Delete it, or use another folder.")
+    for path, content in files.items():
+        storage.write(path, content)
+        click.echo(printable(path))
+
+
+COMMANDS = [encode, decode, export]

@@ -1,0 +1,102 @@
+"""The record of what a folder holds and what it was made from."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from beamtok import storage
+from beamtok.configs.schema import Config
+from beamtok.errors import InputError
+from beamtok.readers.documents import Reject
+from beamtok.rows.maker import Carry
+
+FORMAT_VERSION = 1
+MANIFEST, CARD, DATA = "_manifest.json", "README.md", "data"
+REJECTS, SPILLS, TOKENIZER_COPY = "_rejects", "_spills", "_tokenizer"
+RESERVED = (MANIFEST, CARD, DATA, REJECTS, SPILLS, TOKENIZER_COPY)
+
+# The totals that every job has. Any others count text that the ids do not hold.
+COUNTED = ("documents", "written", "empty", "rejected", "bytes", "words", "rows", "tokens")
+
+
+Kind = Literal["prepare", "count", "tokenize"]
+
+
+class StoredFile(msgspec.Struct, frozen=True, omit_defaults=True):
+    path: str  # Relative to the folder.
+    size: int
+    checksum: str  # XXH3, 128 bits.
+    split: str | None = None
+    rows: int = 0
+    tokens: int = 0  # With padding.
+    unpacked_size: int = 0  # Of a spill.
+
+
+class Part(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What one stretch of the input gave."""
+
+    number: int
+    files: list[StoredFile]
+    totals: dict[str, int]
+    first_rejects: list[Reject] = []
+    carry: Carry | None = None
+
+
+class InputFile(msgspec.Struct, frozen=True, omit_defaults=True):
+    source: str
+    location: str
+    input: str
+    size: int
+    digests: list[str]  # Of its consecutive ranges.
+    lines: list[int] = []  # In each range, if workers can start in mid-file.
+    version: str | None = None  # The object store's own checksum.
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    kind: Kind
+    beamtok: str
+    settings: Config
+    counted_for: Config | None  # The tokenizer that `train` makes of these counts by default.
+    kept_types: dict[str, str]
+    tokenizer: str | None  # Its fingerprint.
+    engine: str | None
+    totals: dict[str, int]
+    shards: list[StoredFile]  # In corpus order.
+    other_files: list[StoredFile]
+    inputs: list[InputFile]
+    tasks: dict[str, list[Part]]  # By the hash of all that decides their output.
+
+    @property
+    def files(self) -> Iterator[StoredFile]:
+        yield from self.shards
+        yield from self.other_files
+
+
+def read_manifest(folder: str) -> Manifest | None:
+    path = storage.join(folder, MANIFEST)
+    if (content := storage.read(path)) is None:
+        return None
+    try:
+        version = msgspec.json.decode(content, type=_Versioned).format_version
+        if version != FORMAT_VERSION:
+            raise InputError(f"{path} has format version {version}, so it needs a later beamtok.")
+        manifest = msgspec.json.decode(content, type=Manifest)
+    except msgspec.DecodeError as error:
+        raise InputError(
+            f"{path} is damaged or is not beamtok's ({error}). Use a new output folder."
+        ) from error
+    if outside := [file.path for file in manifest.files if not is_inside(file.path)]:
+        raise InputError(
+            f"{path} lists {outside[0]}, which is outside its folder. Use a new output folder."
+        )
+    return manifest
+
+
+def is_inside(relative_path: str) -> bool:
+    return not {"", ".."} & set(relative_path.replace("\\", "/").split("/"))
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int

@@ -1,0 +1,86 @@
+"""Replacing a folder's files so that a crash at any moment can be made good.
+
+First a journal lists all that is to be done. Every step of it can be repeated, so whichever run
+finds a journal carries it out. Until it is gone, `verify` and the reader refuse the folder.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import msgspec
+
+from beamtok import storage
+from beamtok.dataset.lock import locked
+from beamtok.dataset.manifest import StoredFile, is_inside
+from beamtok.dataset.staging import Staging
+from beamtok.errors import InputError, UsageError
+
+_JOURNAL = "journal.json"
+
+
+class _Journal(msgspec.Struct):
+    arriving: list[StoredFile]  # The last comes after the deletions.
+    leaving: list[str]
+
+
+class OutputFolder:
+    def __init__(self, path: str, check_lock: Callable[[], None] = lambda: None) -> None:
+        self.path, self.staging, self.store = path, Staging(path), storage.store_for(path)
+        self._check_lock = check_lock
+
+    @property
+    def is_half_published(self) -> bool:
+        return bool(self.store.info(self.staging.path(_JOURNAL)))
+
+    def sizes(self, *names: str) -> dict[str, int]:
+        """List the published files that have these names, or lie in folders that do."""
+        paths = [storage.join(self.path, name) for name in names]
+        files = [
+            info
+            for path in paths
+            for info in (*filter(None, [self.store.info(path)]), *self.store.walk(path))
+        ]
+        return {info.path[len(self.path) + 1 :]: info.size for info in files}
+
+    def publish(self, arriving: Sequence[StoredFile], leaving: Iterable[str]) -> None:
+        """Move staged files into place, the last of them last, and delete the ones they outdate."""
+        self.store.flush(map(self.staging.path_of, arriving))
+        self._check_lock()
+        journal = _Journal(list(arriving), sorted(set(leaving) - {file.path for file in arriving}))
+        draft = self.staging.path(f"{_JOURNAL}.draft")
+        self.store.write(draft, msgspec.json.encode(journal))
+        self.store.flush([draft])
+        self.store.move(draft, self.staging.path(_JOURNAL))
+        self.complete_publishing()
+
+    def complete_publishing(self) -> None:
+        if (content := storage.read(self.staging.path(_JOURNAL))) is None:
+            return
+        journal = msgspec.json.decode(content, type=_Journal)
+        if not all(map(is_inside, [*journal.leaving, *(file.path for file in journal.arriving)])):
+            raise InputError(
+                f"{self.staging.path(_JOURNAL)} is not beamtok's. Use a new output folder."
+            )
+        staged = {info.path for info in self.store.walk(self.staging.path("files"))}
+        for file in journal.arriving:
+            if file is journal.arriving[-1]:
+                self.store.delete(storage.join(self.path, path) for path in journal.leaving)
+            if self.staging.path_of(file) in staged:
+                self.store.move(self.staging.path_of(file), storage.join(self.path, file.path))
+        self.store.delete([self.staging.path(_JOURNAL)])
+        self.clear_staging()
+
+    def clear_staging(self) -> None:
+        self.store.delete_folder(self.staging.path())
+
+
+@contextlib.contextmanager
+def open_output(path: str) -> Iterator[OutputFolder]:
+    """Lock a folder, and first finish what a run that died there was publishing."""
+    path = storage.absolute(path)
+    if storage.store_for(path).info(path):
+        raise UsageError(f"{path} is a file. Give -o a folder.")
+    with locked(path) as check_lock:
+        folder = OutputFolder(path, check_lock)
+        folder.complete_publishing()
+        yield folder

@@ -1,0 +1,152 @@
+"""Reading a tokenized dataset back, as NumPy batches for a training loop."""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from beamtok import storage
+from beamtok.dataset.manifest import DATA, Manifest, StoredFile, read_manifest
+from beamtok.dataset.publishing import OutputFolder
+from beamtok.dataset.staging import checksum
+from beamtok.dataset.writers import read_megatron
+from beamtok.errors import InputError, UsageError, suggestion
+from beamtok.tokenizers.framing import Padding, with_attention_mask
+from beamtok.tokenizers.ragged import Ragged
+
+PER_TOKEN = (
+    "input_ids",
+    "attention_mask",
+    "special_tokens_mask",
+    "token_type_ids",
+    "token_mask",
+    "loss_mask",
+    "position_ids",
+)
+
+
+def open_dataset(path: str | os.PathLike[str]) -> tuple[OutputFolder, Manifest]:
+    """Open a published dataset. The output of `run` stands for its shards."""
+    root = storage.absolute(os.fspath(path))
+    for candidate in (root, storage.join(root, "shards")):
+        folder = OutputFolder(candidate)
+        if folder.is_half_published:
+            raise InputError(
+                f"{candidate} is half published. Run the same command again to complete it."
+            )
+        if manifest := read_manifest(candidate):
+            return folder, manifest
+    raise InputError(f"{root} has no manifest, so it holds no finished dataset. Run the job again.")
+
+
+def read_checked(folder: str, file: StoredFile) -> bytes:
+    content = storage.read(storage.join(folder, file.path))
+    if content is None or checksum(content) != file.checksum:
+        fault = "is missing" if content is None else "does not match its checksum"
+        raise InputError(
+            f"{storage.join(folder, file.path)} {fault}. Run the job again to remake it."
+        )
+    return content
+
+
+def read_shard(folder: str, files: Sequence[StoredFile]) -> Iterator[pa.RecordBatch]:
+    """Yield the checked rows of the shard that `files` start with. A `.bin` needs its `.idx` next."""
+    shard = files[0]
+    content = read_checked(folder, shard)
+    if shard.path.endswith(".parquet"):
+        file = pq.ParquetFile(io.BytesIO(content))
+        for group in range(file.num_row_groups):
+            yield from file.read_row_group(group, use_threads=False).to_batches()
+    elif shard.path.endswith(".bin"):
+        columns = with_attention_mask(
+            {"input_ids": read_megatron(content, read_checked(folder, files[1]))}
+        )
+        yield pa.record_batch({name: rows.to_lists() for name, rows in columns.items()})
+    elif shard.path.endswith(".txt"):
+        yield pa.record_batch({"text": content.decode().split("\n")[:-1]})
+
+
+def open_shards(
+    path: str | os.PathLike[str],
+    split: str = "train",
+    *,
+    batch_size: int = 8,
+    rank: int = 0,
+    world_size: int = 1,
+    worker: int = 0,
+    num_workers: int = 1,
+    pad_id: int = 0,
+    drop_last: bool = False,
+) -> Iterator[dict[str, np.ndarray]]:
+    """Yield dicts of int64 arrays of shape (rows, tokens): the ids, masks and any `position_ids`.
+
+    Each worker of each rank gets its own run of consecutive rows. Together they get every row once,
+    or with `drop_last` the same number of full batches each. Short rows are padded with `pad_id`.
+    """
+    folder, manifest = open_dataset(path)
+    if manifest.kind != "tokenize":
+        raise InputError(
+            f"{folder.path} holds no tokens. It was made by `beamtok {manifest.kind}`."
+        )
+    if not (0 <= rank < world_size and 0 <= worker < num_workers and batch_size > 0):
+        raise UsageError(
+            "`rank` and `worker` must be below `world_size` and `num_workers`, and `batch_size` "
+            "above 0."
+        )
+    shards = [shard for shard in manifest.shards if shard.split == split]
+    if not shards:
+        known = {shard.split for shard in manifest.shards if shard.split}
+        raise UsageError(
+            f"{folder.path} has no rows in the split {split}. {suggestion(split, known)}"
+        )
+    sizes = folder.sizes(DATA)
+    for shard in shards:
+        if sizes.get(shard.path) != shard.size:
+            read_checked(folder.path, shard)
+    total, readers, reader = (
+        sum(shard.rows for shard in shards),
+        world_size * num_workers,
+        rank * num_workers + worker,
+    )
+    total -= total % (readers * batch_size) if drop_last else 0
+    rows = _rows_between(
+        folder.path, shards, total * reader // readers, total * (reader + 1) // readers
+    )
+    return (_as_arrays(batch, pad_id) for batch in _rebatched(rows, batch_size))
+
+
+def _rows_between(
+    folder: str, shards: Sequence[StoredFile], start: int, stop: int
+) -> Iterator[pa.RecordBatch]:
+    position = 0
+    for number, shard in enumerate(shards):
+        if not (shard.rows and position < stop and start < position + shard.rows):
+            position += shard.rows
+            continue
+        for rows in read_shard(folder, shards[number : number + 2]):
+            yield rows[max(0, start - position) : max(0, stop - position)]
+            position += len(rows)
+
+
+def _rebatched(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    left = None
+    for rows in batches:
+        rows = pa.concat_batches([left, rows]) if left else rows
+        whole = len(rows) - len(rows) % size
+        yield from (rows.slice(first, size) for first in range(0, whole, size))
+        left = rows[whole:]
+    if left:
+        yield left
+
+
+def _as_arrays(rows: pa.RecordBatch, pad_id: int) -> dict[str, np.ndarray]:
+    columns = Padding(pad_id).apply(
+        {name: Ragged.from_arrow(rows[name]) for name in PER_TOKEN if name in rows.schema.names}
+    )
+    return {
+        name: each.values.astype(np.int64).reshape(len(rows), each.offsets[1])
+        for name, each in columns.items()
+    }

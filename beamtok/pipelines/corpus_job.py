@@ -1,0 +1,128 @@
+"""The course that `prepare`, `count` and `tokenize` share: compare, do what is missing, publish."""
+
+import contextlib
+import functools
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from beamtok.configs.schema import Config
+from beamtok.dataset.manifest import Manifest, Part, read_manifest
+from beamtok.dataset.publishing import OutputFolder, open_output
+from beamtok.errors import InputError, UsageError
+from beamtok.pipelines.definition import Corpus, JobOptions
+from beamtok.pipelines.gathering import final_shards
+from beamtok.pipelines.inventory import Inventory, explain_changes, keyed_tasks, take_inventory
+from beamtok.pipelines.publishing import publish_dataset, refuse_foreign_files
+from beamtok.pipelines.runner import Runner
+from beamtok.pipelines.summary import DatasetSummary
+from beamtok.readers.plan import Task, shared_out
+from beamtok.readers.sources import Source
+from beamtok.work.job import Job
+from beamtok.work.parts import Outcome, run_task
+
+
+def run_job(
+    job: Job, corpus: Corpus, options: JobOptions, rejects_in: str | None = None
+) -> DatasetSummary:
+    started = time.monotonic()
+    with _opened(job, options) as (folder, scratch):
+        old = read_manifest(folder.path)
+        if old and old.kind != job.kind:
+            raise UsageError(
+                f"{folder.path} holds the output of `beamtok {old.kind}`. Use another folder."
+            )
+        inventory = take_inventory(
+            job, corpus.sources, folder, old, options.runner, scratch, corpus.surveyed
+        )
+        corpus.surveyed = inventory.inputs
+        refuse_foreign_files(folder, old, inventory)
+        tasks = keyed_tasks(job, corpus.sources, inventory.inputs)
+        done, is_current = _still_good(job, tasks, old, inventory)
+        to_do = [task for task in tasks if task.key not in done]
+        summary = DatasetSummary(
+            job=job.kind,
+            output=folder.path,
+            dry_run=options.dry_run,
+            read_as=dict(Counter(_read_as(source, job.config) for source in corpus.sources)),
+            changes=list(explain_changes(job, inventory, old)),
+            tasks=len(tasks),
+            tasks_to_do=len(to_do),
+            parts_reused=sum(map(len, done.values())),
+        )
+        if not options.dry_run:
+            done |= _work(job, to_do, options.runner, summary)
+            parts = {task.key: done[task.key] for task in tasks}
+            all_parts = [part for each in parts.values() for part in each]
+            options.limit.enforce(all_parts, job.staging, rejects_in or folder.path)
+            shards = (
+                old.shards
+                if old and is_current
+                else final_shards(job, all_parts, inventory, options.runner)
+            )
+            manifest = publish_dataset(job, folder, parts, shards, inventory, old)
+            summary.published = manifest != old or bool(summary.changes)
+            summary.add_totals(manifest)
+    summary.seconds = time.monotonic() - started
+    return summary
+
+
+@contextlib.contextmanager
+def _opened(job: Job, options: JobOptions) -> Iterator[tuple[OutputFolder, str]]:
+    """Yield the output folder and a place for scratch files. A dry run here leaves no trace."""
+    if options.dry_run and options.runner.is_local:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = OutputFolder(job.staging.folder)
+            if folder.is_half_published:
+                raise InputError(
+                    f"{folder.path} is half published. A run without --dry-run will first complete "
+                    "that."
+                )
+            yield folder, scratch
+    else:
+        with open_output(job.staging.folder) as folder:
+            yield folder, folder.staging.path()
+
+
+def _still_good(
+    job: Job, tasks: list[Task], old: Manifest | None, inventory: Inventory
+) -> tuple[dict[str, list[Part]], bool]:
+    """Return the published parts that can stay, and whether the old shards are all still right."""
+    if not old:
+        return {}, False
+    keys = [task.key for task in tasks]
+    done = {
+        key: old.tasks[key]
+        for key in keys
+        if key in old.tasks
+        and all(file.path in inventory.intact for part in old.tasks[key] for file in part.files)
+    }
+    is_current = keys == list(old.tasks) == list(done) and all(
+        file.path in inventory.intact for file in old.shards
+    )
+    # The spills of a shuffle are not kept, as they would double the dataset's size.
+    return done if is_current or job.config.output.shuffle is None else {}, is_current
+
+
+def _work(
+    job: Job, tasks: list[Task], runner: Runner, summary: DatasetSummary
+) -> dict[str, list[Part]]:
+    if tasks:
+        job.send_tokenizer()
+    tasks = list(shared_out(tasks, job.reading, runner.lanes))
+    stage = {"prepare": "Preparing", "count": "Counting", "tokenize": "Tokenizing"}[job.kind]
+    outcomes = runner.map(
+        stage, functools.partial(run_task, job), tasks, Outcome, job.staging.path()
+    )
+    parts: dict[str, list[Part]] = defaultdict(list)
+    for task, outcome in zip(tasks, outcomes, strict=True):
+        parts[task.key] += outcome.parts
+        summary.parts_made += len(outcome.parts) - outcome.reused
+        summary.parts_reused += outcome.reused
+    return {key: sorted(each, key=lambda part: part.number) for key, each in parts.items()}
+
+
+def _read_as(source: Source, config: Config) -> str:
+    details = [f"one document per {config.input.documents}"] if source.format == "text" else []
+    return ", ".join([source.format, *details, *filter(None, [source.compression])])

@@ -1,0 +1,24 @@
+"""The job that counts a corpus's words."""
+
+from collections.abc import Sequence
+
+from beamtok.configs.loading import ConfigSource, load_config
+from beamtok.pipelines.corpus_job import run_job
+from beamtok.pipelines.definition import Corpus, JobOptions, define_job
+from beamtok.pipelines.runner import Runner
+from beamtok.pipelines.summary import DatasetSummary
+
+
+def count(
+    inputs: str | Sequence[str],
+    output: str,
+    config: ConfigSource = None,
+    *,
+    runner: Runner | None = None,
+    max_rejects: int | str = 0,
+    dry_run: bool = False,
+) -> DatasetSummary:
+    options = JobOptions.of(runner, max_rejects, dry_run)
+    settings = load_config(config)
+    corpus = Corpus.find(inputs, settings, output)
+    return run_job(define_job("count", corpus, output, settings), corpus, options)

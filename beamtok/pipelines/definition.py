@@ -1,0 +1,75 @@
+"""What a job is given, checked before anything is written."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from beamtok import storage
+from beamtok.configs.schema import Config
+from beamtok.dataset import manifest as names
+from beamtok.dataset.manifest import InputFile, Kind
+from beamtok.dataset.publishing import OutputFolder
+from beamtok.dataset.staging import WORK_FOLDER
+from beamtok.pipelines.rejects import RejectLimit
+from beamtok.pipelines.runner import Runner
+from beamtok.readers.preflight import inspect_sources
+from beamtok.readers.sources import Source, find_sources
+from beamtok.tokenizers.formats.folder import training_settings
+from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.work.job import Job, settings_for, share
+
+
+@dataclasses.dataclass
+class Corpus:
+    """The files of a job. What one job has learned of their content, the next need not read again."""
+
+    sources: list[Source]
+    surveyed: list[InputFile] | None = None
+
+    @classmethod
+    def find(
+        cls,
+        inputs: str | Sequence[str],
+        config: Config,
+        output: str,
+        reserved: Sequence[str] = names.RESERVED,
+    ) -> "Corpus":
+        outputs = [
+            storage.join(storage.absolute(str(output)), name) for name in (*reserved, WORK_FOLDER)
+        ]
+        given = list(map(str, inputs)) if isinstance(inputs, list | tuple) else [str(inputs)]
+        return cls(find_sources(given, config.input.format, outputs))
+
+
+@dataclasses.dataclass(frozen=True)
+class JobOptions:
+    """What changes how a job runs, but not what it gives."""
+
+    runner: Runner
+    limit: RejectLimit
+    dry_run: bool = False
+
+    @classmethod
+    def of(cls, runner: Runner | None, max_rejects: int | str, dry_run: bool) -> "JobOptions":
+        return cls(runner or Runner(), RejectLimit.parse(max_rejects), dry_run)
+
+
+def define_job(
+    kind: Kind, corpus: Corpus, output: str, config: Config, tokenizer: Tokenizer | None = None
+) -> Job:
+    """Raise now, before anything is written, whatever a look at settings and input can find."""
+    counted_for = training_settings(config) if kind == "count" else None
+    config = settings_for(kind, config)
+    reading = inspect_sources(corpus.sources, config)
+    folder = OutputFolder(storage.absolute(str(output)))
+    fingerprint = None if tokenizer is None else share(tokenizer)
+    job = Job(
+        kind,
+        folder.staging,
+        config,
+        dict(reading.kept_types),
+        reading.coordinates,
+        fingerprint,
+        counted_for,
+    )
+    _ = job.encoder
+    return job

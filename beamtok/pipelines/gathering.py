@@ -1,0 +1,62 @@
+"""The stage that turns spills into summed counts or shuffled shards."""
+
+import functools
+
+from beamtok.dataset import manifest as names
+from beamtok.dataset.manifest import Part, StoredFile
+from beamtok.dataset.staging import Staging
+from beamtok.pipelines.inventory import Inventory
+from beamtok.pipelines.runner import Runner
+from beamtok.work.counting import gather_counts
+from beamtok.work.gathering import plan_gatherings
+from beamtok.work.job import Job
+from beamtok.work.sharding import gather_shuffled
+
+
+def final_shards(
+    job: Job, parts: list[Part], inventory: Inventory, runner: Runner
+) -> list[StoredFile]:
+    """Return the parts' own shards, or else gather shards from their spills."""
+    files = [file for part in parts for file in part.files]
+    spills = [file for file in files if file.path.startswith(names.SPILLS)]
+    if not spills:
+        return [file for file in files if file.path.startswith(names.DATA)]
+    if job.kind == "count":
+        return sum_spills(job.staging, spills, inventory.intact, runner)
+    gatherings = [
+        gathering
+        for split in sorted({file.split or "" for file in spills})
+        for gathering in plan_gatherings(
+            job.staging,
+            [file for file in spills if file.split == split],
+            {},
+            job.config.output.shard_bytes * 3 // 2,
+        )
+    ]
+    gathered = runner.map(
+        "Shuffling",
+        functools.partial(gather_shuffled, job),
+        gatherings,
+        list[StoredFile],
+        job.staging.path(),
+    )
+    return [file for each in gathered for file in each]
+
+
+def sum_spills(
+    staging: Staging,
+    spills: list[StoredFile],
+    published: dict[str, str],
+    runner: Runner,
+    *,
+    weighted: bool = False,
+) -> list[StoredFile]:
+    # Enough shares to keep several workers busy, none of them too large to sum in memory.
+    budget = min(max(sum(file.unpacked_size for file in spills) // 8 + 1, 4 << 20), 128 << 20)
+    gatherings = plan_gatherings(staging, spills, published, budget)
+    work = functools.partial(gather_counts, staging, weighted)
+    return [
+        file
+        for each in runner.map("Summing", work, gatherings, list[StoredFile], staging.path())
+        for file in each
+    ]

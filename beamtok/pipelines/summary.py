@@ -1,0 +1,87 @@
+"""What a job reports when it ends. `--json` prints these as they are."""
+
+from collections import Counter
+
+import msgspec
+
+from beamtok.dataset.manifest import COUNTED, Manifest
+from beamtok.work.checking import Check
+
+
+class Change(msgspec.Struct, frozen=True):
+    what: str  # "new", "edited", "removed", "settings", "tokenizer", "version" or "damaged".
+    detail: str
+
+
+class DatasetSummary(msgspec.Struct, kw_only=True):
+    job: str
+    output: str
+    dry_run: bool = False
+    published: bool = False  # False if nothing had changed.
+    read_as: dict[str, int]  # Numbers of files.
+    changes: list[Change]
+    tasks: int
+    tasks_to_do: int
+    parts_made: int = 0
+    parts_reused: int = 0
+    documents: int = 0  # Equal to written + empty + rejected.
+    written: int = 0
+    empty: int = 0
+    rejected: int = 0
+    bytes: int = 0  # Of text, before normalization.
+    words: int = 0
+    rows: int = 0
+    tokens: int = 0  # Without padding.
+    bytes_per_token: float | None = None
+    padding_tokens: int = 0
+    losses: dict[str, int] = {}
+    splits: dict[str, int] = {}  # Numbers of rows.
+    shards: int = 0
+    engine: str | None = None
+    seconds: float = 0.0
+
+    def add_totals(self, manifest: Manifest) -> None:
+        for name in COUNTED:
+            setattr(self, name, manifest.totals[name])
+        self.losses = {
+            name: count for name, count in manifest.totals.items() if name not in COUNTED
+        }
+        splits: Counter[str] = Counter()
+        for shard in manifest.shards:
+            splits[shard.split or ""] += shard.rows
+        self.splits, self.rows, self.engine = dict(splits), splits.total(), manifest.engine
+        self.shards = sum(bool(shard.rows) for shard in manifest.shards)
+        self.padding_tokens = sum(shard.tokens for shard in manifest.shards) - self.tokens
+        self.bytes_per_token = self.bytes / self.tokens if self.tokens else None
+
+
+class TokenizerSummary(msgspec.Struct, kw_only=True):
+    output: str
+    vocab_size: int
+    asked_size: int
+    bytes_per_token: float | None  # On the training words, without framing.
+    target_compression: float | None
+    check: Check
+
+
+class TrainingSummary(msgspec.Struct, kw_only=True):
+    job: str = "train"
+    output: str
+    dry_run: bool = False
+    kept: bool = False  # The folder had a tokenizer, which stays.
+    counted: DatasetSummary | None = None
+    weights: dict[str, float] = {}
+    distinct_words: int = 0
+    cut_share: float = 0.0
+    tokenizers: list[TokenizerSummary] = []
+    seconds: float = 0.0
+
+
+class RunSummary(msgspec.Struct, kw_only=True):
+    job: str = "run"
+    output: str
+    count: DatasetSummary
+    train: TrainingSummary
+    tokenize: DatasetSummary | None  # None in a dry run that has no tokenizer yet.
+    report: str | None = None
+    seconds: float = 0.0

@@ -1,0 +1,29 @@
+"""The job that writes a corpus's ids and masks."""
+
+from collections.abc import Sequence
+
+from beamtok.configs.loading import ConfigSource, load_config
+from beamtok.pipelines.corpus_job import run_job
+from beamtok.pipelines.definition import Corpus, JobOptions, define_job
+from beamtok.pipelines.runner import Runner
+from beamtok.pipelines.summary import DatasetSummary
+from beamtok.rows.encoding import matched
+from beamtok.tokenizers.tokenizer import Tokenizer
+
+
+def tokenize(
+    inputs: str | Sequence[str],
+    output: str,
+    tokenizer: str | Tokenizer,
+    config: ConfigSource = None,
+    *,
+    runner: Runner | None = None,
+    max_rejects: int | str = 0,
+    dry_run: bool = False,
+) -> DatasetSummary:
+    options = JobOptions.of(runner, max_rejects, dry_run)
+    tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
+    settings = load_config(config, base=tokenizer.preparation)
+    tokenizer, settings = matched(tokenizer, settings)
+    corpus = Corpus.find(inputs, settings, output)
+    return run_job(define_job("tokenize", corpus, output, settings, tokenizer), corpus, options)

@@ -1,0 +1,70 @@
+"""Cutting a very long document into chunks, at places where its ids do not change."""
+
+import io
+import itertools
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from beamtok.readers import streams
+from beamtok.readers.documents import CHUNK_BYTES, CONTINUES, CanCut, Extent, Reading
+from beamtok.readers.sources import Source
+from beamtok.tokenizers.ragged import Ragged, offsets_of, owners, positions_within
+
+# Before a lone space; at either side of a line break; before CJK or ASCII punctuation.
+_CANDIDATES = [
+    re.compile(rb"(?<=\S)(?= \S)"),
+    re.compile(rb"(?<=\S)(?=\r?\n)|(?<=\n)(?=\S)"),
+    re.compile(rb"(?=\xe3\x80\x82|\xef\xbc\x8c|[,.;])"),
+]
+_TRIES = 16
+_PARAGRAPH_END = re.compile(rb"\n[ \t\r]*\n")
+_SENTENCE_END = re.compile(rb"(?:[.!?]|\xe0\xa5\xa4|\xe3\x80\x82)[\"')]?\r?\n")
+
+
+def cut_after_paragraph(window: bytes, point: int) -> int | None:
+    """A file with no blank line nearby is cut after a sentence, or else after any line."""
+    end = _PARAGRAPH_END.search(window, point - 1) or _SENTENCE_END.search(window, point - 1)
+    return end.end() if end else streams.cut_after_line(window, point)
+
+
+def chunk_cutter(reading: Reading) -> streams.FindCut:
+    if reading.config.prepare.sentences:
+        return cut_after_paragraph
+    return lambda window, point: _verified_cut(window, point, reading.can_cut)
+
+
+def _verified_cut(window: bytes, point: int, can_cut: CanCut | None) -> int | None:
+    for candidates in _CANDIDATES:
+        for match in itertools.islice(candidates.finditer(window, point), _TRIES):
+            cut = match.start()
+            sides = window[max(0, cut - streams.BEHIND) : cut], window[cut : cut + streams.BEHIND]
+            if not can_cut or can_cut(*(side.decode(errors="ignore") for side in sides)):
+                return cut
+    return None
+
+
+def cut_long_records(documents: pa.RecordBatch, source: Source, reading: Reading) -> pa.RecordBatch:
+    texts = Ragged.from_arrow(documents["text"])
+    long_rows = np.flatnonzero(texts.lengths > CHUNK_BYTES)
+    if not len(long_rows) or reading.config.prepare.sentences:
+        return documents
+    starts = np.zeros(len(texts.values), bool)
+    for row in long_rows.tolist():
+        text = io.BytesIO(texts.slice(row, row + 1).values.data)
+        blocks = streams.read_blocks(text, Extent(source), CHUNK_BYTES, chunk_cutter(reading))
+        lengths = [len(block.data) for block, _ in blocks]
+        starts[texts.offsets[row + 1] - np.cumsum(lengths[:0:-1], dtype=int)] = True
+    cuts = np.flatnonzero(starts)
+    groups = offsets_of(
+        1 + np.bincount(np.searchsorted(texts.offsets, cuts) - 1, minlength=len(texts))
+    )
+    chunks = Ragged(texts.values, np.sort(np.append(texts.offsets, cuts)).astype(np.int32))
+    continues = np.ones(len(chunks), bool)
+    continues[groups[1:] - 1] = False
+    others = documents.drop_columns("text").take(owners(groups))
+    columns = {"text": chunks.to_strings(), "index": positions_within(groups), CONTINUES: continues}
+    return pa.record_batch(
+        {**dict(zip(others.schema.names, others.columns, strict=True)), **columns}, documents.schema
+    )

@@ -1,0 +1,154 @@
+"""The batches that readers yield, and the description of what to read."""
+
+import base64
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beamtok.arrays import Int64s
+from beamtok.configs.schema import Config
+from beamtok.readers.sources import Source
+
+MAX_RECORD_BYTES = 512 << 20
+CHUNK_BYTES = 8 << 20  # A longer document becomes several rows.
+BLOCK_BYTES = 4 << 20
+
+# Columns for our own use. `_continues` flags a chunk whose document goes on in the next row, and
+# `_paragraph` a paragraph of a text file, which is wrapped as its neighbours are.
+POSITION, CONTINUES, PARAGRAPH, PAIR, GROUP = (
+    "_position",
+    "_continues",
+    "_paragraph",
+    "_pair",
+    "_group",
+)
+_OUR_COLUMNS = {
+    "id", "index", "source", "text", "start", "end", "input_ids", "attention_mask", "token_mask",
+    "special_tokens_mask", "token_type_ids", "loss_mask", "position_ids", "seq_lengths",
+}  # fmt: skip
+
+CanCut = Callable[[str, str], bool]  # Whether text may be cut between these two surroundings.
+
+
+class Field(NamedTuple):
+    column: str
+    path: str
+    type: pa.DataType
+    required: bool = False
+
+
+class Reject(msgspec.Struct, frozen=True):
+    source: str
+    position: int  # From 1: the line, or the record in Parquet and in a JSON array.
+    reason: str
+    bytes_base64: str
+
+    @classmethod
+    def of(cls, source: str, position: int, reason: str, content: bytes) -> "Reject":
+        return cls(source, int(position), reason, base64.b64encode(content).decode())
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    part: int  # Which of its file's shards it goes to.
+    documents: pa.RecordBatch
+    rejects: list[Reject]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How to read every file of a job into the same columns."""
+
+    config: Config
+    kept_types: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By field.
+    coordinates: bool = False
+    can_cut: CanCut | None = None
+
+    @functools.cached_property
+    def fields(self) -> list[Field]:
+        settings, string = self.config.input, pa.string()
+        fields = [
+            Field("text", settings.text_field, string, True),
+            Field("id", settings.id_field, string),
+        ]
+        fields += [Field(PAIR, settings.pair_field, string, True)] if settings.pair_field else []
+        fields += [Field(GROUP, settings.group_by, string)] if settings.group_by else []
+        for path, alias in self.kept_types.items():
+            column = f"kept_{path}" if path in _OUR_COLUMNS or path.startswith("_") else path
+            fields.append(Field(column, path, pa.type_for_alias(alias)))
+        return fields
+
+    @functools.cached_property
+    def schema(self) -> pa.Schema:
+        columns = {"id": pa.string(), "index": pa.int64(), "source": pa.string()}
+        columns |= {"start": pa.int64(), "end": pa.int64()} if self.coordinates else {}
+        columns |= {field.column: field.type for field in self.fields}
+        columns |= {GROUP: pa.string()} if self.config.input.group_by_input else {}
+        return pa.schema(
+            columns | {POSITION: pa.int64(), CONTINUES: pa.bool_(), PARAGRAPH: pa.bool_()}
+        )
+
+    def step(self, source: Source) -> int:
+        """Return the spacing of the points near which a file is cut into blocks."""
+        whole = source.format == "text" and self.config.input.documents == "file"
+        return min(CHUNK_BYTES if whole else BLOCK_BYTES, self.config.output.shard_bytes)
+
+    def part_bytes(self, source: Source) -> int:
+        return self.config.output.shard_bytes // self.step(source) * self.step(source)
+
+    def batch(
+        self,
+        source: Source,
+        offset: int,
+        positions: Int64s,
+        columns: Mapping[str, Any],
+        rejects: list[Reject],
+    ) -> Batch:
+        """Fill in what `columns` lack. A record without an id is named by its file and position."""
+        count = len(positions)
+        given = {"index": 0, "source": source.name, CONTINUES: False, PARAGRAPH: False, "id": None}
+        given |= {GROUP: source.input} if self.config.input.group_by_input else {}
+        given |= {POSITION: pa.array(positions), **columns}
+        arrays = {}
+        for field in self.schema:
+            value = given.get(field.name)
+            if isinstance(value, list | np.ndarray):
+                value = pa.array(value, field.type)
+            arrays[field.name] = (
+                value
+                if isinstance(value, pa.Array)
+                else pa.repeat(pa.scalar(value, field.type), count)
+            )
+        if arrays["id"].null_count and source.name:
+            places = pc.binary_join_element_wise(
+                arrays["source"], arrays[POSITION].cast(pa.string()), ":"
+            )
+            arrays["id"] = pc.coalesce(arrays["id"], places)
+        return Batch(
+            offset // self.part_bytes(source), pa.record_batch(arrays, self.schema), rejects
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Extent:
+    """The share of one file that a worker reads."""
+
+    source: Source
+    start: int = 0
+    end: int | None = None  # These two are multiples of the step, in an uncompressed file.
+    lines_before: int = 0
+    wants_part: Callable[[int], bool] = lambda _: True
+
+
+def is_valid(strings: pa.Array) -> bool:
+    try:
+        strings.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

@@ -1,0 +1,39 @@
+"""The lines of a block."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from beamtok.arrays import Bytes, Int64s
+from beamtok.errors import InputError
+from beamtok.readers.sources import Source
+from beamtok.tokenizers.ragged import Ragged
+
+
+class Lines(NamedTuple):
+    """The lines that are not blank, without their endings."""
+
+    block: Ragged
+    starts: Int64s
+    ends: Int64s
+    numbers: Int64s
+
+    def content(self, line: int) -> bytes:
+        return self.block.values[self.starts[line] : self.ends[line]].tobytes()
+
+
+def find_lines(source: Source, data: Bytes, lines_before: int) -> Lines:
+    breaks = np.flatnonzero(data == ord("\n"))
+    if not lines_before and len(breaks) <= 1 and (data[:-2] == ord("\r")).any():
+        raise InputError(f"{source.path} ends its lines with CR alone. Save it with LF or CRLF.")
+    block = Ragged(data, np.array([0, len(data)], np.int32))
+    starts, ends = np.append(0, breaks + 1), np.append(breaks, len(data))
+    kept = np.flatnonzero(ends > starts)
+    starts, ends = starts[kept], ends[kept]
+    ends -= data[ends - 1] == ord("\r")
+    blank = (data[starts] <= ord(" ")) & (data[ends - 1] <= ord(" ")) | (starts == ends)
+    if blank.any():
+        suspects = block.spans(starts[blank], ends[blank]).to_binary()
+        blank[blank] = pc.match_substring_regex(suspects, r"^[ \t\r\f\v]*$").to_numpy(False)
+    return Lines(block, starts[~blank], ends[~blank], lines_before + 1 + kept[~blank])

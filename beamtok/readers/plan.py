@@ -1,0 +1,127 @@
+"""Dividing the input into tasks. The division depends on names, sizes and settings alone."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import msgspec
+import xxhash
+
+from beamtok.readers import streams
+from beamtok.readers.documents import Batch, Extent, Reading
+from beamtok.readers.json_files import holds_lines
+from beamtok.readers.reading import coalesced, read
+from beamtok.readers.sources import Source
+
+_USUAL_RATIO = 4  # Of a compressed file's content to its size.
+_FILES_PER_GROUP = 2048
+
+
+class Task(msgspec.Struct, frozen=True, array_like=True):
+    """A range of a plain file, or one whole stream, or a group of small files.
+
+    A stream gives many parts. Several workers can share it, each decoding all of it but taking
+    only every `stripes`-th part. The other two kinds give one part.
+    """
+
+    sources: tuple[Source, ...]
+    start: int = 0
+    end: int | None = None
+    lines_before: int = 0
+    stripe: int = 0
+    stripes: int = 1
+    key: str = ""  # A hash of all that decides its output.
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start if self.end else sum(source.size for source in self.sources)
+
+    @property
+    def cost(self) -> int:
+        return (self.size if self.end else sum(map(_cost, self.sources))) // self.stripes
+
+    def batches(
+        self, reading: Reading, wants_part: Callable[[int], bool] = lambda _: True
+    ) -> Iterator[Batch]:
+        def wanted(part: int) -> bool:
+            return part % self.stripes == self.stripe and wants_part(part)
+
+        extents = (
+            Extent(source, self.start, self.end, self.lines_before, wanted)
+            for source in self.sources
+        )
+        if len(self.sources) == 1:
+            return coalesced(read(next(extents), reading))
+        # A small file that unpacks to several parts still goes into its group's one.
+        batches = (batch for source in self.sources for batch in read(Extent(source), reading))
+        return coalesced(Batch(0, each.documents, each.rejects) for each in batches if wanted(0))
+
+
+def has_ranges(source: Source, reading: Reading) -> bool:
+    """Tell whether workers can start in the middle of this file."""
+    settings = reading.config.input
+    if (
+        source.compression
+        or not streams.is_utf8(settings.encoding)
+        or source.size <= reading.part_bytes(source)
+    ):
+        return False
+    if source.format in ("json", "jsonl"):
+        return holds_lines(source, settings.encoding)
+    return source.format == "text" and not reads_in_order(source, reading)
+
+
+def reads_in_order(source: Source, reading: Reading) -> bool:
+    """Tell whether a part's rows depend on earlier parts, for their index or their split."""
+    config = reading.config
+    spans_parts = source.format == "fasta" or (
+        source.format == "text" and config.input.documents == "file"
+    )
+    output = config.output
+    return spans_parts and bool(config.prepare.sentences or output.max_length or output.splits)
+
+
+def plan_tasks(
+    sources: Sequence[Source], reading: Reading, lines: Mapping[str, Sequence[int]]
+) -> Iterator[Task]:
+    """`lines` has, for each file with ranges, the number of line breaks in each range."""
+    group: list[Source] = []
+    shard_bytes, filled = reading.config.output.shard_bytes, 0
+    for source in sources:
+        small = _cost(source) < shard_bytes // 32
+        if small:
+            group.append(source)
+            filled += _cost(source)
+        if group and (not small or filled >= shard_bytes or _ends_group(source, shard_bytes)):
+            yield Task(tuple(group))
+            group, filled = [], 0
+        if source.name in lines:
+            step, before = reading.part_bytes(source), 0
+            for start, count in zip(range(0, source.size, step), lines[source.name], strict=True):
+                yield Task((source,), start, min(start + step, source.size), before)
+                before += count
+        elif not small:
+            yield Task((source,))
+    if group:
+        yield Task(tuple(group))
+
+
+def shared_out(tasks: Sequence[Task], reading: Reading, workers: int) -> Iterator[Task]:
+    """Let several workers share each stream that would otherwise keep the rest waiting."""
+    fair_share = sum(task.cost for task in tasks) / workers
+    for task in tasks:
+        source, stripes = task.sources[0], 1
+        if len(task.sources) == 1 and not task.end and not reads_in_order(source, reading):
+            most = 16 if source.format == "parquet" else 4  # Each of them pays for decoding.
+            if task.cost > fair_share / 2:
+                stripes = max(1, min(workers, most, task.cost // reading.part_bytes(source)))
+        for stripe in range(stripes):
+            yield msgspec.structs.replace(task, stripe=stripe, stripes=stripes)
+
+
+def _cost(source: Source) -> int:
+    return source.size * (_USUAL_RATIO if source.compression or source.format == "parquet" else 1)
+
+
+def _ends_group(source: Source, shard_bytes: int) -> bool:
+    """Draw lots by name, so that adding or removing a file moves no other group's bounds."""
+    chance = max(2 * _cost(source) / shard_bytes, 1 / _FILES_PER_GROUP)
+    return xxhash.xxh3_64_intdigest(source.name.encode()) < chance * 2**64

@@ -1,0 +1,171 @@
+"""Taking the wanted fields from records: a column at a time if all is well, else one by one."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beamtok.configs.schema import Input
+from beamtok.readers.documents import Batch, Field, Reading, Reject, is_valid
+from beamtok.readers.sources import Source
+
+_KINDS = {
+    dict: "an object",
+    list: "a list",
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+}
+
+
+class Fault(Exception):
+    """Why a record is rejected."""
+
+
+class Record(NamedTuple):
+    position: int
+    value: Any  # Or the Fault that parsing met.
+    content: bytes | None = None  # As it stood in the file, for formats that have such a thing.
+
+
+def look_up(record: Any, path: str) -> Any:
+    """Follow a dotted path, unless a key has the dots in it. Return None for a missing field."""
+    if not isinstance(record, dict):
+        return None
+    outer, _, inner = path.partition(".")
+    return record[path] if path in record else look_up(record.get(outer), inner) if inner else None
+
+
+def paths_in(record: Any, prefix: str = "") -> Iterator[str]:
+    for key, value in record.items() if isinstance(record, dict) else ():
+        yield from (
+            paths_in(value, f"{prefix}{key}.")
+            if isinstance(value, dict) and value
+            else [f"{prefix}{key}"]
+        )
+
+
+def whole_columns(table: pa.RecordBatch, reading: Reading) -> dict[str, pa.Array] | None:
+    """Return the fields' columns, or None if some record needs a closer look."""
+    if reading.config.input.chat:
+        return None
+    columns = {}
+    for field in reading.fields:
+        column = _column(table, field.path)
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        is_text = column.type in (
+            pa.string(),
+            pa.large_string(),
+            pa.string_view(),
+            pa.binary(),
+            pa.large_binary(),
+        )
+        converts = field.type == pa.string() and (
+            is_text or (pa.types.is_integer(column.type) and not field.required)
+        )
+        if (field.required and column.null_count) or not (
+            converts or column.type in (field.type, pa.null())
+        ):
+            return None
+        try:
+            columns[field.column] = column.cast(field.type)
+        except pa.ArrowInvalid:
+            return None
+    return columns if all(map(is_valid, columns.values())) else None
+
+
+def one_by_one(records: Iterable[Record], source: Source, offset: int, reading: Reading) -> Batch:
+    positions, rows, rejects = [], [], []
+    for position, value, content in records:
+        try:
+            rows.append(_values(value, reading))
+            positions.append(position)
+        except Fault as fault:
+            content = (
+                _as_json(value).encode(errors="backslashreplace") if content is None else content
+            )
+            rejects.append(Reject.of(source.name, position, str(fault), content))
+    columns = {
+        field.column: [row[index] for row in rows] for index, field in enumerate(reading.fields)
+    }
+    return reading.batch(source, offset, np.array(positions, np.int64), columns, rejects)
+
+
+def _column(table: pa.RecordBatch, path: str) -> pa.Array:
+    if path in table.schema.names:
+        return table[path]
+    outer, *inner = path.split(".")
+    try:
+        return pc.struct_field(table[outer], inner)
+    except (KeyError, pa.ArrowException):
+        return pa.nulls(len(table))
+
+
+def _values(record: Any, reading: Reading) -> list[Any]:
+    if isinstance(record, Fault):
+        raise record
+    if not isinstance(record, dict):
+        raise Fault("the record is not a JSON object")
+    settings = reading.config.input
+    return [
+        _converted(
+            _as_json(_messages(record, settings))
+            if settings.chat and field.column == "text"
+            else look_up(record, field.path),
+            field,
+        )
+        for field in reading.fields
+    ]
+
+
+def _converted(value: Any, field: Field) -> Any:
+    if value is None:
+        if field.required:
+            raise Fault(f'"{field.path}" is missing or null')
+        return None
+    if field.type != pa.string():
+        try:
+            return pa.scalar(value).cast(field.type).as_py()
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            raise Fault(
+                f'"{field.path}" is not of type {field.type}; keep it as {field.path}:string'
+            ) from None
+    if isinstance(value, bytes):
+        value = value.decode(errors="surrogateescape")
+    if field.required and not isinstance(value, str):
+        raise Fault(f'"{field.path}" is {_KINDS.get(type(value), "something else")}, not a string')
+    try:
+        return (_as_json(value) if isinstance(value, dict | list | bool) else str(value)).encode()
+    except UnicodeEncodeError:
+        raise Fault(
+            f'"{field.path}" holds invalid UTF-8 or a lone surrogate; check --encoding'
+        ) from None
+
+
+def _messages(record: Mapping[str, Any], settings: Input) -> list[Any]:
+    messages = look_up(record, settings.messages_field)
+    if messages is None:
+        messages = []
+        for role, path in (
+            ("user", settings.prompt_field),
+            ("assistant", settings.completion_field),
+        ):
+            turn = look_up(record, path)
+            if turn is None:
+                raise Fault(f'it has neither "{settings.messages_field}" nor "{path}"')
+            messages += turn if isinstance(turn, list) else [{"role": role, "content": turn}]
+    if not isinstance(messages, list) or not all(
+        isinstance(look_up(message, key), str)
+        for message in messages
+        for key in ("role", "content")
+    ):
+        raise Fault('its messages must be a list of objects with a string "role" and "content"')
+    return messages
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,173 @@
+"""Opening a file as a stream of UTF-8, and cutting the stream into blocks.
+
+A block ends at the first suitable place at or after a multiple of the step. That place depends only
+on the bytes around it, so a worker that starts in mid-file finds the same blocks as one that reads
+it all, and a compressed file gives the same blocks as a plain one.
+"""
+
+import codecs
+import contextlib
+import io
+import lzma
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from beamtok import storage
+from beamtok.arrays import Bytes
+from beamtok.errors import InputError
+from beamtok.readers.documents import MAX_RECORD_BYTES, Extent
+from beamtok.readers.sources import Source
+from beamtok.tokenizers.ragged import allocate
+
+BEHIND, AHEAD = 1 << 10, 1 << 18  # How much a cut finder sees around a point.
+_NEWLINE = ord("\n")
+
+# Given a window and a point in it, returns a place at or after the point, or None to look further.
+FindCut = Callable[[bytes, int], int | None]
+
+
+class Block(NamedTuple):
+    offset: int  # The multiple of the step at or before its start.
+    data: Bytes
+    is_last: bool
+
+
+@contextlib.contextmanager
+def open_text(source: Source, encoding: str) -> Iterator[Any]:
+    """Open a file, decompressed and in UTF-8. A damaged one raises an error that names it."""
+    try:
+        with storage.store_for(source.path).open(source.path) as file:
+            stream: Any = file
+            if source.compression == "xz" and source.size:
+                stream = lzma.open(file)  # noqa: SIM115
+            elif source.compression and source.size:  # Arrow notices truncation; others do not.
+                stream = pa.CompressedInputStream(pa.PythonFile(file, "r"), source.compression)
+            if not is_utf8(encoding):
+                stream = pa.transcoding_input_stream(
+                    pa.input_stream(stream, compression=None), encoding, "utf-8"
+                )
+            yield stream
+    except UnicodeError as error:
+        raise InputError(
+            f"{source.path} is not in {encoding}: {error}. Give the right --encoding."
+        ) from error
+    except (OSError, EOFError, lzma.LZMAError, pa.ArrowInvalid) as error:
+        if source.compression and not getattr(error, "errno", None):
+            raise InputError(
+                f"{source.path} is truncated or is not {source.compression} data ({error}). Fetch "
+                "it again."
+            ) from error
+        raise
+
+
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def check_opening(source: Source, opening: bytes) -> None:
+    """Refuse the files that would otherwise pass for UTF-8 text, or be rejected line by line."""
+    for wrong, cause in (
+        (opening.startswith((b"\xff\xfe", b"\xfe\xff")), "is in UTF-16. Give --encoding utf-16"),
+        (opening.startswith(b"PAR1\x15"), "is Parquet. Give --format parquet"),
+        (
+            opening.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"PK\x03\x04")),
+            "is compressed or an archive. Unpack it, or name it .gz, .zst, .bz2 or .xz",
+        ),
+        (
+            opening.count(0) > max(1, len(opening) // 4),
+            "is full of zero bytes, so it is binary or UTF-16. Remove it, or give --encoding "
+            "utf-16-le",
+        ),
+    ):
+        if wrong:
+            raise InputError(f"{source.path} {cause}.")
+
+
+def read_blocks(
+    stream: Any, extent: Extent, step: int, find_cut: FindCut
+) -> Iterator[tuple[Block, int]]:
+    """Yield the blocks that start in the extent, each with the number of lines before it."""
+    window = _Window(
+        stream, max(0, extent.start - BEHIND), min(step, 8 * extent.source.size), extent.source
+    )
+    point, lines = extent.start, extent.lines_before
+    if point:
+        start = window.cut_after(point, find_cut)
+        lines += count_lines(window.view(point, start))
+    else:
+        opening = window.view(0, BEHIND).tobytes()
+        check_opening(extent.source, opening)
+        start = len(codecs.BOM_UTF8) if opening.startswith(codecs.BOM_UTF8) else 0
+    while extent.end is None or point < extent.end:
+        if start < point + step:
+            end = window.cut_after(point + step, find_cut)
+            data, is_last = window.view(start, end), not len(window.view(end, end + 1))
+            if len(data) or not point:
+                yield Block(point, data, is_last), lines
+            if is_last:
+                return
+            lines += count_lines(data)
+            start = end
+            window.forget_before(min(start, point + 2 * step) - BEHIND)
+        point += step
+
+
+def count_lines(data: Bytes) -> int:
+    return int(np.count_nonzero(data == _NEWLINE))
+
+
+def cut_after_line(window: bytes, point: int) -> int | None:
+    return window.find(b"\n", point - 1) + 1 or None
+
+
+def text_lines(stream: Any) -> io.TextIOWrapper:
+    """Read a stream line by line, keeping invalid bytes so that only their record is rejected."""
+    return io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
+
+
+class _Window:
+    """The part of a stream that is still needed, addressed by offsets in the stream."""
+
+    def __init__(self, stream: Any, start: int, step: int, source: Source) -> None:
+        if start:
+            stream.seek(start)
+        self._stream, self._source, self._room = stream, source, step + 2 * AHEAD
+        self._buffer, self._start, self._end, self._ended = (
+            np.zeros(0, np.uint8),
+            start,
+            start,
+            False,
+        )
+
+    def view(self, start: int, end: int) -> Bytes:
+        while self._end < end and not self._ended:
+            filled = self._end - self._start
+            if filled == len(self._buffer):  # Views of the old buffer stay valid.
+                old, self._buffer = self._buffer, allocate(max(2 * filled, self._room), np.uint8)
+                self._buffer[:filled] = old
+            count = self._stream.readinto(self._buffer[filled : end - self._start])
+            self._end, self._ended = self._end + count, not count
+        return self._buffer[start - self._start : min(end, self._end) - self._start]
+
+    def forget_before(self, offset: int) -> None:
+        offset = max(offset, self._start)
+        self._buffer, self._start = (
+            self._buffer[offset - self._start : self._end - self._start],
+            offset,
+        )
+
+    def cut_after(self, point: int, find_cut: FindCut) -> int:
+        for near in range(point, point + MAX_RECORD_BYTES, AHEAD):
+            start = max(self._start, near - BEHIND)
+            window = self.view(start, near + AHEAD)
+            if self._end <= near:
+                return self._end
+            if (cut := find_cut(window.tobytes(), near - start)) is not None:
+                return start + cut
+        raise InputError(
+            f"{self._source.path} has a record of over {MAX_RECORD_BYTES >> 20} MiB at byte "
+            f"{point:,} that cannot be cut. Break it into smaller ones."
+        )

@@ -1,0 +1,61 @@
+"""Plain text: a document for each line, each paragraph, or the whole file."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from beamtok.arrays import Int64s
+from beamtok.readers import streams
+from beamtok.readers.chunks import chunk_cutter, cut_after_paragraph
+from beamtok.readers.documents import CONTINUES, PARAGRAPH, Batch, Extent, Reading, Reject, is_valid
+from beamtok.readers.lines import find_lines
+from beamtok.tokenizers.ragged import Ragged
+
+
+def read_text(stream: Any, extent: Extent, reading: Reading) -> Iterator[Batch]:
+    source, unit = extent.source, reading.config.input.documents
+    step = reading.step(source)
+    find_cut = {
+        "line": streams.cut_after_line,
+        "paragraph": cut_after_paragraph,
+        "file": chunk_cutter(reading),
+    }
+    for block, lines_before in streams.read_blocks(stream, extent, step, find_cut[unit]):
+        if not extent.wants_part(block.offset // reading.part_bytes(source)):
+            continue
+        columns: dict[str, Any] = {PARAGRAPH: unit == "paragraph"}
+        if unit == "file":
+            texts = Ragged(block.data, np.array([0, len(block.data)], np.int32))
+            numbers = np.array([lines_before + 1])
+            columns |= {
+                "id": source.name,
+                "index": block.offset // step,
+                CONTINUES: not block.is_last,
+            }
+        else:
+            whole, starts, ends, numbers = find_lines(source, block.data, lines_before)
+            if unit == "paragraph":
+                opens = np.diff(numbers, prepend=-1) > 1
+                starts, ends, numbers = starts[opens], ends[np.roll(opens, -1)], numbers[opens]
+            texts = whole.spans(starts, ends)
+        rejects = {} if is_valid(texts.to_strings()) else _invalid(source.name, texts, numbers)
+        if rejects:
+            texts, numbers = (
+                texts.take(np.delete(np.arange(len(texts)), [*rejects])),
+                np.delete(numbers, [*rejects]),
+            )
+        columns["text"] = texts.to_strings()
+        yield reading.batch(source, block.offset, numbers, columns, list(rejects.values()))
+
+
+def _invalid(name: str, texts: Ragged, numbers: Int64s) -> dict[int, Reject]:
+    rejects = {}
+    for row, text in enumerate(texts.to_binary().to_pylist()):
+        try:
+            text.decode()
+        except UnicodeDecodeError as error:
+            line = numbers[row] + text.count(b"\n", 0, error.start)
+            reason = f"the byte 0x{text[error.start]:02X} is not valid UTF-8; check --encoding"
+            rejects[row] = Reject.of(name, line, reason, text)
+    return rejects

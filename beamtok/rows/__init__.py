@@ -1,0 +1,1 @@
+"""From batches of documents to the rows of a dataset. Never imports Beam."""

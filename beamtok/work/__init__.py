@@ -1,0 +1,1 @@
+"""What workers do, as plain functions. Never imports Beam."""

@@ -1,0 +1,153 @@
+"""The description of a job that every worker gets. It is small: large things travel as files."""
+
+import dataclasses
+import functools
+import threading
+import weakref
+from collections.abc import Callable
+
+import msgspec
+import numpy as np
+
+import beamtok
+from beamtok import storage
+from beamtok.configs.schema import Config, Input, Output
+from beamtok.dataset.manifest import Kind
+from beamtok.dataset.staging import Staging, checksum
+from beamtok.dataset.writers import MegatronWriter, ParquetWriter, TextWriter, Writer
+from beamtok.errors import BadRows, BeamtokError
+from beamtok.readers.documents import Reading
+from beamtok.rows.encoding import RowEncoder
+from beamtok.rows.preparing import row_settings
+from beamtok.tokenizers.counts import WordFinder
+from beamtok.tokenizers.framing import Padding
+from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.tokenizer import Tokenizer
+
+Advance = Callable[[int], None]  # Reports progress, and raises if the job has been cancelled.
+
+_loaded: "weakref.WeakValueDictionary[str, Tokenizer]" = weakref.WeakValueDictionary()
+_loading = threading.Lock()
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    kind: Kind
+    staging: Staging
+    config: Config
+    kept_types: dict[str, str]
+    coordinates: bool
+    tokenizer_fingerprint: str | None = None
+    counted_for: Config | None = None
+    version: str = beamtok.__version__
+
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A hash of all that decides the output, apart from the input."""
+        facts = [
+            self.kind,
+            self.config,
+            self.kept_types,
+            self.coordinates,
+            self.tokenizer_fingerprint,
+            self.version,
+        ]
+        return checksum(msgspec.msgpack.encode(facts, order="deterministic"))
+
+    @functools.cached_property
+    def reading(self) -> Reading:
+        return Reading(self.config, self.kept_types, self.coordinates, self._can_cut)
+
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer | None:
+        if self.tokenizer_fingerprint is None:
+            return None
+        with _loading:  # One copy, and so one set of warm caches, serves a whole process.
+            tokenizer = _loaded.get(self.tokenizer_fingerprint)
+            if tokenizer is None:
+                files = storage.read(self.staging.path("tokenizer")) or b""
+                tokenizer = Tokenizer(msgspec.msgpack.decode(files, type=dict[str, bytes]))
+                share(tokenizer)
+        if tokenizer.fingerprint != self.tokenizer_fingerprint:
+            raise BeamtokError(
+                f"A worker has {tokenizer.engine.name}, unlike the launcher. Install the same "
+                "versions."
+            )
+        return tokenizer
+
+    @functools.cached_property
+    def encoder(self) -> RowEncoder | None:
+        return None if self.tokenizer is None else RowEncoder(self.tokenizer, self.config)
+
+    @functools.cached_property
+    def word_finder(self) -> WordFinder:
+        return WordFinder(self.config)
+
+    @property
+    def padding(self) -> Padding | None:
+        return self.encoder.padding if self.encoder else None
+
+    def send_tokenizer(self) -> None:
+        if self.tokenizer is not None:
+            storage.write(
+                self.staging.path("tokenizer"), msgspec.msgpack.encode(self.tokenizer.files)
+            )
+
+    def check_version(self) -> None:
+        if self.version != beamtok.__version__:
+            raise BeamtokError(
+                f"A worker has beamtok {beamtok.__version__} and the launcher {self.version}. "
+                "Install the same."
+            )
+
+    def shard_writer(self) -> Writer:
+        output = self.config.output
+        if self.tokenizer is not None and output.format == "megatron":
+            return MegatronWriter(self.tokenizer.vocab_size, output.shuffle is not None)
+        return TextWriter() if output.format == "text" else ParquetWriter(self.padding)
+
+    def _can_cut(self, before: str, after: str) -> bool:
+        if self.encoder:
+            return self.encoder.can_cut(before, after)
+        try:
+            whole, apart = (
+                self.word_finder.words(Ragged.from_texts(texts))
+                for texts in ([before + after], [before, after])
+            )
+        except BadRows:
+            return False
+        return (
+            not self.config.dna
+            and np.array_equal(whole.values, apart.values)
+            and np.array_equal(whole.offsets, apart.offsets)
+        )
+
+
+def share(tokenizer: Tokenizer) -> str:
+    """Let workers in this process use a tokenizer for as long as it lives. Return its fingerprint."""
+    _loaded[tokenizer.fingerprint] = tokenizer
+    return tokenizer.fingerprint
+
+
+def settings_for(kind: Kind, config: Config) -> Config:
+    """Keep only the settings that bear on a kind of job, so that changing others redoes nothing."""
+    replace, blank = msgspec.structs.replace, Input()
+    if kind == "count":
+        return Config(
+            replace(config.input, keep_columns=(), id_field=blank.id_field),
+            config.prepare,
+            config.words,
+            dna=config.dna,
+            output=Output(shard_mb=config.output.shard_mb),
+        )
+    reading = replace(config.input, group_by=None, group_by_input=False)
+    if kind == "prepare":
+        kept = {
+            name: getattr(config.output, name)
+            for name in ("format", "splits", "shuffle", "shard_mb")
+        }
+        return Config(reading, config.prepare, config.words, dna=config.dna, output=Output(**kept))
+    return Config(reading, row_settings(config), dna=config.dna, output=config.output)

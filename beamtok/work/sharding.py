@@ -1,0 +1,80 @@
+"""Writing a part's rows as shards, or as spills from which shuffled shards are then gathered."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from beamtok.arrays import Int64s
+from beamtok.dataset import spills
+from beamtok.dataset.manifest import DATA, SPILLS, StoredFile
+from beamtok.dataset.writers import Writer
+from beamtok.readers.documents import Reject
+from beamtok.rows.maker import Carry, RowMaker
+from beamtok.tokenizers.ragged import Ragged
+from beamtok.work.gathering import Gathering
+from beamtok.work.job import Advance, Job
+
+_PLACE = "_place"  # A random 63-bit number. Shuffled rows are in its order.
+
+
+class PartSharder:
+    def __init__(self, job: Job, name: str, carry: Carry | None) -> None:
+        self._job, self._name, self._seed = job, name, job.config.output.shuffle
+        self._maker = RowMaker(job.config, job.encoder, self._write, carry)
+        shuffled = self._seed is not None
+        self._writers: dict[str, Writer] = defaultdict(
+            lambda: spills.SpillWriter(_addresses) if shuffled else job.shard_writer()
+        )
+        self._written: Counter[str] = Counter()
+
+    @property
+    def totals(self) -> Counter[str]:
+        return self._maker.totals + self._written
+
+    @property
+    def carry(self) -> Carry | None:
+        return self._maker.carry
+
+    def add(self, documents: pa.RecordBatch) -> list[Reject]:
+        return self._maker.add(documents)
+
+    def close(self) -> list[StoredFile]:
+        self._maker.close()
+        folder = DATA if self._seed is None else SPILLS
+        return [
+            file
+            for split, writer in sorted(self._writers.items())
+            for file in self._job.staging.put_all(writer, split, f"{folder}/{split}/{self._name}")
+        ]
+
+    def _write(self, split: str, rows: pa.RecordBatch) -> None:
+        if "input_ids" in rows.schema.names:
+            self._written["tokens"] += len(Ragged.from_arrow(rows["input_ids"]).values)
+        if self._seed is not None:
+            # Without the part's key, the order stays the same when only beamtok's version changes.
+            stream = f"{self._seed} {self._name.rpartition('-')[0]} {self._written['rows']}"
+            bits = np.random.PCG64(xxhash.xxh3_128_intdigest(stream.encode())).random_raw(len(rows))
+            rows = rows.append_column(_PLACE, pa.array(np.asarray(bits >> 1, np.int64)))
+        self._written["rows"] += len(rows)
+        self._writers[split].write(rows)
+
+
+def gather_shuffled(job: Job, gathering: Gathering, advance: Advance) -> list[StoredFile]:
+    files = []
+    for stem, lot in gathering.lots(job.staging, _addresses, advance):
+        if batches := list(lot):
+            rows, writer = spills.concatenated(batches), job.shard_writer()
+            writer.write(
+                spills.take(
+                    rows.drop_columns(_PLACE), np.argsort(rows[_PLACE].to_numpy(), kind="stable")
+                )
+            )
+            files += job.staging.put_all(writer, gathering.split, stem)
+    return files
+
+
+def _addresses(rows: pa.RecordBatch) -> Int64s:
+    addresses: Int64s = rows[_PLACE].to_numpy() >> (63 - spills.ADDRESS_BITS)
+    return addresses
