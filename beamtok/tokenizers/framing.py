@@ -32,15 +32,13 @@ class Padding:
     def apply(self, columns: Columns) -> Columns:
         used = columns["input_ids"].lengths
         missing = np.maximum((self.length or used.max(initial=0)) - used, 0)
-        order = slice(None, None, 1 if self.side == "right" else -1)
-        lengths, fillers = (
-            np.column_stack([used, missing][order]),
-            _FOR_PADDING | {"input_ids": self.token},
-        )
-        return {
-            name: _assemble((rows, fillers.get(name, 0))[order], lengths)
-            for name, rows in columns.items()
-        }
+        on_right, fillers = self.side == "right", _FOR_PADDING | {"input_ids": self.token}
+        lengths = np.column_stack([used, missing] if on_right else [missing, used])
+
+        def padded(rows: Ragged, filler: int) -> Ragged:
+            return _assemble([rows, filler] if on_right else [filler, rows], lengths)
+
+        return {name: padded(rows, fillers.get(name, 0)) for name, rows in columns.items()}
 
 
 @dataclasses.dataclass(frozen=True)

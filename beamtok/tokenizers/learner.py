@@ -12,7 +12,8 @@ class Learner:
     """Follows the rules of Hugging Face's `BpeTrainer`, with 64-bit counts.
 
     `lengths` has an item for every id that is or will be in use. Those of the starting symbols are
-    filled in, and NEVER_MERGES keeps a symbol out of all pairs. Pairs seen fewer than `floor` times are ignored.
+    filled in, and NEVER_MERGES keeps a symbol out of all pairs.
+    Pairs seen fewer than `floor` times are ignored.
     """
 
     def __init__(
