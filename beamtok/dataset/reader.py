@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 
 from beamtok import storage
 from beamtok.dataset.manifest import DATA, Manifest, StoredFile, read_manifest
+from beamtok.dataset.megatron import read_megatron
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.staging import checksum
-from beamtok.dataset.writers import read_megatron
 from beamtok.errors import InputError, UsageError, suggestion
 from beamtok.tokenizers.framing import Padding, with_attention_mask
 from beamtok.tokenizers.ragged import Ragged

@@ -13,8 +13,9 @@ import beamtok
 from beamtok import storage
 from beamtok.configs.schema import Config, Input, Output
 from beamtok.dataset.manifest import Kind
+from beamtok.dataset.megatron import MegatronWriter
 from beamtok.dataset.staging import Staging, checksum
-from beamtok.dataset.writers import MegatronWriter, ParquetWriter, TextWriter, Writer
+from beamtok.dataset.writers import ParquetWriter, TextWriter, Writer
 from beamtok.errors import BadRows, BeamtokError
 from beamtok.readers.documents import Reading
 from beamtok.rows.encoding import RowEncoder
