@@ -48,13 +48,11 @@ def sum_spills(
     spills: list[StoredFile],
     published: dict[str, str],
     runner: Runner,
-    *,
-    weighted: bool = False,
 ) -> list[StoredFile]:
     # Enough shares to keep several workers busy, none of them too large to sum in memory.
     budget = min(max(sum(file.unpacked_size for file in spills) // 8 + 1, 4 << 20), 128 << 20)
     gatherings = plan_gatherings(staging, spills, published, budget)
-    work = functools.partial(gather_counts, staging, weighted)
+    work = functools.partial(gather_counts, staging)
     return [
         file
         for each in runner.map("Summing", work, gatherings, list[StoredFile], staging.path())

@@ -52,7 +52,7 @@ def run(
             tokenizer_folder.is_kept(folder, goal.by_folder, None, retrain)
         counted = run_job(counting, corpus, options)
         trained = train_from(
-            {} if dry_run else saved_counts.find([counts]), corpus, tokenizer, goal, options
+            [] if dry_run else saved_counts.find([counts]), corpus, tokenizer, goal, options
         )
         tokenized = None
         if trained.kept or not dry_run:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+import msgspec
+
 from beamtok import storage
 from beamtok.configs.loading import differences
 from beamtok.configs.schema import Config
 from beamtok.dataset.manifest import REJECTS
 from beamtok.dataset.publishing import OutputFolder
-from beamtok.errors import UsageError
+from beamtok.errors import InputError, UsageError
 from beamtok.pipelines.rejects import OUR_REJECTS
 from beamtok.pipelines.summary import TokenizerSummary
 from beamtok.tokenizers.formats import folder as formats
@@ -15,44 +17,40 @@ from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.transforms.counting import Training
 from beamtok.work.checking import check_tokenizer
 
-TRAINING, NEW_TOKENS = EXTRA_NAMES = ("training.json", "new_tokens.json")
-_ALL_NAMES = (*formats.NAMES, *EXTRA_NAMES)
+TRAINING, NEW_TOKENS = "training.json", "new_tokens.json"
+NAMES = (*formats.NAMES, TRAINING, NEW_TOKENS)
+_REMEDY = "use another folder, or give --retrain to replace it."
+
+
+class TrainingFacts(msgspec.Struct, frozen=True):
+    extends: str | None = None  # The base's fingerprint.
+    distinct_words: int = 0
+    cut_share: float = 0.0
+    compression: list[tuple[int, float]] = []
 
 
 def is_kept(
     folder: OutputFolder, goals: Mapping[str, Config], base: Tokenizer | None, retrain: bool
 ) -> bool:
     """Tell whether the folder's tokenizers stay. Raise if they may neither stay nor be replaced."""
-    found = []
+    kept = []
     for place, config in goals.items():
-        root = storage.join(folder.path, place).rstrip("/")
-        record = storage.read(storage.join(root, formats.RECORD))
-        if record is None and (foreign := folder.sizes(*(place + name for name in _ALL_NAMES))):
+        root, present = _root(folder, place), folder.sizes(*(place + name for name in NAMES))
+        if present and place + formats.RECORD not in present:
             raise UsageError(
-                f"beamtok did not write {storage.join(folder.path, min(foreign))}, so it will not "
+                f"beamtok did not write {storage.join(folder.path, min(present))}, so it will not "
                 "replace it. Use another folder."
             )
-        if record is not None and not retrain:
-            changed = list(
-                differences(
-                    Tokenizer.load(root).config or Config(), formats.training_settings(config)
-                )
-            )
-            facts = formats.from_json(storage.read(storage.join(root, TRAINING)) or b"{}")
-            changed += ["the base to extend"] * (facts.get("extends") != _fingerprint(base))
-            if changed:
+        if present and not retrain:
+            if changed := _changes(root, config, base):
                 raise UsageError(
                     f"{root} has a tokenizer with other settings ({'; '.join(changed)}). A model "
-                    "may "
-                    "depend on it: use another folder, or give --retrain to replace it."
+                    f"may depend on it: {_REMEDY}"
                 )
-            found.append(root)
-    if 0 < len(found) < len(goals):
-        raise UsageError(
-            f"{found[0]} already has a tokenizer. Use another folder, or give --retrain to replace "
-            "it."
-        )
-    return bool(found)
+            kept.append(root)
+    if 0 < len(kept) < len(goals):
+        raise UsageError(f"{kept[0]} already has a tokenizer: {_REMEDY}")
+    return bool(kept)
 
 
 def publish(
@@ -62,12 +60,13 @@ def publish(
     base: Tokenizer | None,
     sample: Sequence[str],
 ) -> list[TokenizerSummary]:
+    """Check every tokenizer on the sample, and only then put them all in place."""
     arriving, summaries = [], []
     for (place, config), trained in zip(goals.items(), training.trained, strict=True):
         tokenizer = Tokenizer(trained.files)
         summaries.append(
             TokenizerSummary(
-                output=storage.join(folder.path, place).rstrip("/"),
+                output=_root(folder, place),
                 vocab_size=tokenizer.vocab_size,
                 asked_size=config.model.rounded_size,
                 bytes_per_token=trained.compression[-1][1] if trained.compression else None,
@@ -75,20 +74,34 @@ def publish(
                 check=check_tokenizer(tokenizer, sample),
             )
         )
-        facts = {
-            "extends": _fingerprint(base),
-            "distinct_words": training.words,
-            "cut_share": training.cut_share,
-            "compression": trained.compression,
-        }
-        files = {TRAINING: formats.to_json(facts, indent=-1), **trained.files}
-        files |= (
-            {NEW_TOKENS: formats.to_json(trained.old_ids, indent=-1)} if base is not None else {}
+        facts = TrainingFacts(
+            _fingerprint(base), training.words, training.cut_share, trained.compression
         )
+        files = {TRAINING: formats.to_json(facts, indent=-1), **trained.files}
+        if base is not None:
+            files[NEW_TOKENS] = formats.to_json(trained.old_ids, indent=-1)
         arriving += [folder.staging.put(place + name, content) for name, content in files.items()]
-    old = folder.sizes(*(place + name for place in goals for name in _ALL_NAMES))
+    old = folder.sizes(*(place + name for place in goals for name in NAMES))
     folder.publish(arriving, [*old, *filter(OUR_REJECTS.fullmatch, folder.sizes(REJECTS))])
     return summaries
+
+
+def _changes(root: str, config: Config, base: Tokenizer | None) -> list[str]:
+    """Describe how the tokenizer at `root` was trained otherwise."""
+    record, facts = (storage.read(storage.join(root, name)) for name in (formats.RECORD, TRAINING))
+    try:
+        trained_with = formats.read_record(record or b"").config or Config()
+        extends = msgspec.json.decode(facts or b"{}", type=TrainingFacts).extends
+    except ValueError as error:
+        raise InputError(
+            f"The tokenizer in {root} cannot be read ({error}). Put back a good copy, {_REMEDY}"
+        ) from error
+    changed = list(differences(trained_with, formats.training_settings(config)))
+    return changed + ["the base to extend"] * (extends != _fingerprint(base))
+
+
+def _root(folder: OutputFolder, place: str) -> str:
+    return storage.join(folder.path, place).rstrip("/")
 
 
 def _fingerprint(base: Tokenizer | None) -> str | None:

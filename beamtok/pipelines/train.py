@@ -17,6 +17,7 @@ from beamtok.pipelines import saved_counts, tokenizer_folder
 from beamtok.pipelines.corpus_job import run_job
 from beamtok.pipelines.definition import Corpus, JobOptions, define_job
 from beamtok.pipelines.runner import Runner
+from beamtok.pipelines.saved_counts import SavedCounts
 from beamtok.pipelines.summary import TrainingSummary
 from beamtok.readers.sampling import sample_texts
 from beamtok.tokenizers.formats import folder as formats
@@ -24,7 +25,7 @@ from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.training import settings_to_extend, with_size
 from beamtok.tokenizers.vocabulary import check_vocab_size
 from beamtok.transforms.counting import Train, Training
-from beamtok.work.mixing import CountsFile
+from beamtok.transforms.mixing import MixCounts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +51,10 @@ class Goal:
             f"{size}/" if len(sizes) > 1 else "": with_size(self.config, size) for size in sizes
         }
 
+    def is_met_by(self, folder: OutputFolder) -> bool:
+        """Tell whether the folder's tokenizers stay. Raise if they are in the way."""
+        return tokenizer_folder.is_kept(folder, self.by_folder, self.base, self.retrain)
+
 
 def train(
     inputs: str | Sequence[str],
@@ -66,25 +71,27 @@ def train(
     """With several `sizes`, each tokenizer gets a subfolder. `extend` continues another's merges."""
     options = JobOptions.of(runner, max_rejects, dry_run)
     base = extend if extend is None or isinstance(extend, Tokenizer) else Tokenizer.load(extend)
-    counts = saved_counts.find(inputs)
-    goal = Goal(load_config(config, base=underlying_settings(inputs, base)), sizes, base, retrain)
+    settings = load_config(config, base=underlying_settings(inputs, base))
+    goal, counts = Goal(settings, sizes, base, retrain), saved_counts.find(inputs)
+    counted_with = [saved.manifest.settings for saved in counts] or [settings]
+    saved_counts.check_mixable(settings.mixture, counted_with, are_saved=bool(counts))
     if counts:
-        saved_counts.check_alike(counts, goal.config)
+        saved_counts.check_alike(counts, settings)
         return train_from(counts, None, output, goal, options)
-    reserved = [*formats.NAMES, *tokenizer_folder.EXTRA_NAMES, REJECTS]
-    return train_from({}, Corpus.find(inputs, goal.config, output, reserved), output, goal, options)
+    corpus = Corpus.find(inputs, settings, output, [*tokenizer_folder.NAMES, REJECTS])
+    return train_from([], corpus, output, goal, options)
 
 
 def underlying_settings(inputs: str | Sequence[str], base: Tokenizer | None) -> Config | None:
     """Return what stands in for the default preset: the base's settings, or else the counts'."""
     if base is not None:
-        return settings_to_extend(formats.define(base.files))
+        return settings_to_extend(base.engine, base.config)
     counts = saved_counts.find(inputs)
-    return saved_counts.settings_of(counts) if counts else None
+    return counts[0].manifest.counted_for if counts else None
 
 
 def train_from(
-    counts: saved_counts.Folders,
+    counts: Sequence[SavedCounts],
     corpus: Corpus | None,
     output: str,
     goal: Goal,
@@ -94,24 +101,19 @@ def train_from(
     started, output = time.monotonic(), storage.absolute(str(output))
     summary = TrainingSummary(output=output, dry_run=options.dry_run)
     scratch = OutputFolder(output).staging.path("counts")
-    job = corpus and define_job("count", corpus, scratch, goal.config)
+    counting = corpus and define_job("count", corpus, scratch, goal.config)
     if options.dry_run:
-        summary.kept = tokenizer_folder.is_kept(
-            OutputFolder(output), goal.by_folder, goal.base, goal.retrain
-        )
+        summary.kept = goal.is_met_by(OutputFolder(output))
         return summary
     with open_output(output) as folder:
-        summary.kept = tokenizer_folder.is_kept(folder, goal.by_folder, goal.base, goal.retrain)
+        summary.kept = goal.is_met_by(folder)
         if not summary.kept:
-            if job and corpus and not counts:
-                summary.counted = run_job(job, corpus, options, rejects_in=output)
+            if counting and corpus and not counts:
+                summary.counted = run_job(counting, corpus, options, rejects_in=output)
                 counts = saved_counts.find([scratch])
-            files, summary.weights = saved_counts.mixed(
-                counts, goal.config.mixture, folder.staging, options.runner
-            )
-            training = _learn(files, folder, goal, options.runner)
+            training, summary.weights = _learn(counts, folder, goal, options.runner)
             summary.distinct_words, summary.cut_share = training.words, training.cut_share
-            sample = sample_texts(corpus.sources, job.reading) if job and corpus else []
+            sample = sample_texts(corpus.sources, counting.reading) if counting and corpus else []
             summary.tokenizers = tokenizer_folder.publish(
                 folder, goal.by_folder, training, goal.base, sample
             )
@@ -119,7 +121,13 @@ def train_from(
     return summary
 
 
-def _learn(files: list[CountsFile], folder: OutputFolder, goal: Goal, runner: Runner) -> Training:
+def _learn(
+    counts: Sequence[SavedCounts], folder: OutputFolder, goal: Goal, runner: Runner
+) -> tuple[Training, dict[str, float]]:
+    """Also return the weights that the counts were mixed with."""
+    weights = saved_counts.weights_for(counts, goal.config.mixture, runner, folder.staging.path())
+    files = [file for saved in counts for file in saved.files]
+    grouped = any(saved_counts.is_grouped(saved.manifest.settings) for saved in counts)
     result, base_path = folder.staging.path("training"), folder.staging.path("base")
     if goal.base is not None:
         storage.write(base_path, msgspec.msgpack.encode(goal.base.files))
@@ -132,17 +140,16 @@ def _learn(files: list[CountsFile], folder: OutputFolder, goal: Goal, runner: Ru
             )
         _ = (
             pipeline
-            | "Files" >> beam.Create(files)
-            | "Read" >> beam.FlatMap(CountsFile.tables)
+            | "Mix" >> MixCounts(files, weights, grouped)
             | "Train" >> Train(goal.config, goal.sizes, base, watcher_id)
             | "Save" >> beam.Map(_save, result)
         )
 
-    to_learn = max(config.model.rounded_size for config in goal.by_folder.values())
-    runner.run(
-        "Learning", build, to_learn - (0 if goal.base is None else goal.base.vocab_size), "tokens"
-    )
-    return msgspec.msgpack.decode(storage.read(result) or b"", type=Training)
+    largest = max(config.model.rounded_size for config in goal.by_folder.values())
+    known = 0 if goal.base is None else goal.base.vocab_size
+    runner.run("Learning", build, largest - known, "tokens")
+    training = msgspec.msgpack.decode(storage.read(result) or b"", type=Training)
+    return training, saved_counts.by_name(weights, counts)
 
 
 def _load(path: str) -> formats.Files:
@@ -154,13 +161,17 @@ def _save(training: Training, path: str) -> None:
 
 
 def _check_extension(base: Tokenizer, config: Config) -> None:
-    own = settings_to_extend(formats.define(base.files))
     if config.model.rounded_size <= base.vocab_size:
         raise UsageError(
             f"The base has {base.vocab_size:,} tokens. Give --new-tokens, or a larger --vocab-size."
         )
-    if config.model.kind != "bpe" or config.dna or saved_counts.word_differences(own, config):
+    own = settings_to_extend(base.engine, base.config)
+    # Where rows end is up to the job: the base encodes a sentence as it does a document.
+    rows = msgspec.structs.replace(own.prepare, sentences=config.prepare.sentences)
+    changed = saved_counts.word_differences(msgspec.structs.replace(own, prepare=rows), config)
+    changed += ["model.kind"] * (config.model.kind != "bpe") + ["dna"] * bool(config.dna)
+    if changed:
         raise UsageError(
-            "An extension keeps its base's model, normalization and pattern. Leave those settings "
-            "out."
+            "An extension keeps its base's model, normalization and pattern, but these settings "
+            f"change them ({'; '.join(changed)}). Leave them out."
         )

@@ -5,17 +5,21 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from beamtok.configs.schema import Config, Words
+from beamtok.configs.patterns import PATTERNS
+from beamtok.configs.schema import Config, Mixture, Prepare, Words
 from beamtok.errors import InputError, UsageError
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.bpe_engine import BpeEngine
 from beamtok.tokenizers.bpe_training import Learned, Progress, learn_bpe
 from beamtok.tokenizers.counts import WordCounts
+from beamtok.tokenizers.engine import Engine
 from beamtok.tokenizers.formats import folder
 from beamtok.tokenizers.formats.folder import Definition, Files
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.unigram import learn_unigram
+
+_PATTERN_NAMES = {pattern: name for name, pattern in PATTERNS.items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +39,10 @@ def train_files(
     """Yield a tokenizer for each of `sizes`, largest first, or else one of the configured size."""
     if not len(counts.words) and not config.dna:
         raise InputError("There is no text to train on. Check the input and --text-field.")
-    base_model = extendable_model(folder.define(base)) if base else None
+    base_model = None
+    if base:
+        definition = folder.define(base)
+        base, base_model = _with_roles_named(base, definition), extendable_model(definition.engine)
     learned: Learned | None = None
     for size in sorted(set(sizes or [config.model.vocab_size]), reverse=True):
         recorded = with_size(config, size)
@@ -63,23 +70,31 @@ def with_size(config: Config, size: int) -> Config:
     )
 
 
-def extendable_model(base: Definition) -> Bpe:
-    if not isinstance(base.engine, BpeEngine) or base.engine.model.characters:
+def extendable_model(engine: Engine) -> Bpe:
+    if not isinstance(engine, BpeEngine) or engine.model.characters:
         raise UsageError(
             "Only a byte-level BPE tokenizer can be extended. Train a new one instead."
         )
-    return base.engine.model
+    return engine.model
 
 
-def settings_to_extend(base: Definition) -> Config:
-    """Return the settings under which words are counted as `base` splits them."""
-    model, config = extendable_model(base), base.config or Config()
-    patterns = model.splitter.patterns
-    own_words = Words(patterns[0] if len(patterns) == 1 else patterns, model.prefix_space)
-    prepare = msgspec.structs.replace(config.prepare, **dataclasses.asdict(model.normalizer))
-    return msgspec.structs.replace(
-        config, prepare=prepare, words=config.words if base.config else own_words
-    )
+def settings_to_extend(engine: Engine, trained_with: Config | None) -> Config:
+    """Return the settings under which words are counted as a base splits them."""
+    model = extendable_model(engine)
+    if trained_with:  # Its mixture and its target were for other text.
+        limits = msgspec.structs.replace(trained_with.model, stop_at_target=False)
+        return msgspec.structs.replace(trained_with, model=limits, mixture=Mixture())
+    patterns = [_PATTERN_NAMES.get(pattern, pattern) for pattern in model.splitter.patterns]
+    words = Words(patterns[0] if len(patterns) == 1 else tuple(patterns), model.prefix_space)
+    return Config(prepare=Prepare(**dataclasses.asdict(model.normalizer)), words=words)
+
+
+def _with_roles_named(files: Files, definition: Definition) -> Files:
+    """Write down which tokens start, end and pad. GPT-2, for one, leaves that to its class."""
+    names = definition.engine.tokens
+    roles = {f"{role}_token": names[token_id] for role, token_id in definition.roles.items()}
+    settings = roles | folder.from_json(files[folder.SETTINGS])
+    return {**files, folder.SETTINGS: folder.to_json(settings)}
 
 
 def _filled(model: Bpe, multiple: int) -> Bpe:

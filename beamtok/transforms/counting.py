@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
-import numpy as np
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
@@ -19,7 +18,7 @@ from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.training import Trained, train_files
 from beamtok.transforms.batching import AsDocuments, refuse
 from beamtok.transforms.watching import count_metrics, watched
-from beamtok.work.counting import DocumentCounter, sum_counts, word_addresses
+from beamtok.work.counting import DocumentCounter, partitioned, sum_counts
 from beamtok.work.job import settings_for
 
 _FLUSH_BYTES = 256 << 20
@@ -144,6 +143,4 @@ class _CountPerBundle(beam.DoFn):  # type: ignore[misc]
 
     def _flush(self) -> Iterator[tuple[int, pa.RecordBatch]]:
         for table in self._counter.counts.drain():
-            partitions = word_addresses(table) % self._partitions
-            for partition in np.unique(partitions).tolist():
-                yield partition, table.filter(partitions == partition)
+            yield from partitioned(table, self._partitions)

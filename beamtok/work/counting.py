@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +27,6 @@ from beamtok.work.gathering import Gathering
 from beamtok.work.job import Advance, Job
 
 GROUP_COLUMN = "group"
-WEIGHT_BITS = 16  # Weighted counts are summed in fixed point, so that the order does not matter.
 
 
 class GroupCounter:
@@ -68,11 +67,8 @@ class DocumentCounter:
 
     def add(self, documents: pa.RecordBatch) -> list[Reject]:
         if self._config.input.chat:
-            chats = map(json.loads, documents["text"].to_pylist())
-            texts = ["\n".join(message["content"] for message in chat) for chat in chats]
-            documents = documents.set_column(
-                documents.schema.names.index("text"), "text", pa.array(texts, pa.string())
-            )
+            texts = chat_contents(documents["text"])
+            documents = documents.set_column(documents.schema.names.index("text"), "text", texts)
         return with_rows(documents, row_settings(self._config), self._add_rows, self.totals)
 
     def _add_rows(self, rows: Rows) -> None:
@@ -102,6 +98,13 @@ class PartCounter(DocumentCounter):
         return spill_counts(self._staging, self.counts.drain(), self._name)
 
 
+def chat_contents(chats: pa.Array) -> pa.Array:
+    """Turn conversations, as JSON, into what was said in them."""
+    conversations = map(json.loads, chats.to_pylist())
+    texts = ["\n".join(message["content"] for message in each) for each in conversations]
+    return pa.array(texts, pa.string())
+
+
 def by_group(table: pa.RecordBatch, column: str) -> dict[str | None, Int64s | None]:
     """Return each group's row numbers, or None for all rows. A missing group is named ""."""
     if column not in table.schema.names:
@@ -114,6 +117,13 @@ def by_group(table: pa.RecordBatch, column: str) -> dict[str | None, Int64s | No
 
 def word_addresses(table: pa.RecordBatch) -> Int64s:
     return hash_words(Ragged.from_arrow(table["word"])) >> (31 - spills.ADDRESS_BITS)
+
+
+def partitioned(table: pa.RecordBatch, partitions: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Divide counts so that a word always goes to the same partition."""
+    numbers = word_addresses(table) % partitions
+    for number in np.unique(numbers).tolist():
+        yield number, table.filter(numbers == number)
 
 
 def spill_counts(staging: Staging, tables: list[pa.RecordBatch], name: str) -> list[StoredFile]:
@@ -130,17 +140,12 @@ def sum_counts(tables: Iterable[pa.RecordBatch]) -> list[pa.RecordBatch]:
     return counter.drain()
 
 
-def gather_counts(
-    staging: Staging, weighted: bool, gathering: Gathering, advance: Advance
-) -> list[StoredFile]:
+def gather_counts(staging: Staging, gathering: Gathering, advance: Advance) -> list[StoredFile]:
     """Stage the sums of a share as Parquet, commonest words first."""
     files = []
     for stem, lot in gathering.lots(staging, word_addresses, advance):
         writer, tables = ParquetWriter(), sum_counts(lot)
         for table in tables:
-            counts = table["count"].to_numpy()
-            counts = counts + (1 << WEIGHT_BITS - 1) >> WEIGHT_BITS if weighted else counts
-            order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-            writer.write(table.set_column(1, table.field(1), pa.array(counts)).take(order))
+            writer.write(table.take(np.argsort(-table["count"].to_numpy(), kind="stable")))
         files += staging.put_all(writer, TRAIN, stem) if tables else []
     return files

@@ -1,27 +1,33 @@
 """Weighting folders and groups of counts before they are summed."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beamtok.configs.schema import Mixture
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.reader import read_checked
-from beamtok.dataset.staging import Staging, checksum
 from beamtok.errors import UsageError, suggestion
-from beamtok.tokenizers.counts import WordCounts
-from beamtok.work.counting import GROUP_COLUMN, WEIGHT_BITS, by_group, spill_counts
+from beamtok.tokenizers.counts import WordCounter, WordCounts
+from beamtok.work.counting import GROUP_COLUMN, by_group
 from beamtok.work.job import Advance
 
-Weights = Mapping[str, Mapping[str, float]]  # By folder, then by group; "" where it has none.
-_MAX_TOTAL = 1 << (62 - WEIGHT_BITS)
+# Both are by folder, and then by group, which is "" for text that has none.
+Sizes = Mapping[str, Mapping[str, int]]
+Weights = Mapping[str, Mapping[str, float]]
+
+_ONE = 1 << 16  # Weighted counts are summed in fixed point, so that their order does not matter.
+_MAX_BYTES = (1 << 62) // _ONE
+_ROWS_PER_TABLE = 1 << 20
 
 
 class CountsFile(msgspec.Struct, frozen=True, array_like=True):
+    """All of a folder's rows for a word are in the same file."""
+
     folder: str
     file: StoredFile
 
@@ -31,7 +37,7 @@ class CountsFile(msgspec.Struct, frozen=True, array_like=True):
 
     def tables(self) -> Iterator[pa.RecordBatch]:
         content = pa.BufferReader(read_checked(self.folder, self.file))
-        yield from pq.ParquetFile(content).iter_batches(1 << 20, use_threads=False)
+        yield from pq.ParquetFile(content).iter_batches(_ROWS_PER_TABLE, use_threads=False)
 
     def by_group(self) -> Iterator[tuple[str, WordCounts]]:
         for table in self.tables():
@@ -49,59 +55,57 @@ def measure_groups(counts: CountsFile, advance: Advance) -> dict[str, int]:
     return dict(sizes)
 
 
-def choose_weights(
-    sizes: Mapping[str, Mapping[str, int]], names: Mapping[str, Sequence[str]], mixture: Mixture
-) -> Weights:
+def choose_weights(sizes: Sizes, names: Mapping[str, Collection[str]], mixture: Mixture) -> Weights:
     """Multiply the folder's weight, the group's, and the temperature's lift.
 
-    At temperature T, a group's share of the text becomes proportional to its size to the power 1/T.
-    A folder without groups is one group. `names` are what each folder may be called.
+    `names` are what each folder may be called in the mixture.
     """
-    known = {
-        *(name for each in names.values() for name in each),
-        *(group for each in sizes.values() for group in each if group),
-    }
-    if unknown := sorted(mixture.weights.keys() - known):
+    known = {name for folder in sizes for name in (*names[folder], *sizes[folder]) if name}
+    if unknown := min(mixture.weights.keys() - known, default=None):
         raise UsageError(
-            f"There is no folder or group {unknown[0]} to weight. {suggestion(unknown[0], known)}"
+            f"There is no folder or group {unknown} to weight. {suggestion(unknown, known)}"
         )
+    lifts = _lifts(sizes, mixture.temperature)
+
+    def weight(folder: str, group: str) -> float:
+        given = (mixture.weights.get(name, 1.0) for name in sorted({*names[folder], group}))
+        return lifts[group or folder] * math.prod(given)
+
+    weights = {
+        folder: {group: weight(folder, group) for group in sizes[folder]} for folder in sizes
+    }
+    total = sum(
+        weights[folder][group] * size for folder in sizes for group, size in sizes[folder].items()
+    )
+    if total > _MAX_BYTES:
+        raise UsageError(f"The weights make over {_MAX_BYTES:.0e} bytes of text. Scale them down.")
+    if total < 1 and any(sizes.values()):
+        raise UsageError("The weights leave no text to train on. Raise one of them.")
+    return weights
+
+
+def _lifts(sizes: Sizes, temperature: float) -> dict[str, float]:
+    """Make each group's share proportional to its size to the power 1 / `temperature`.
+
+    The largest keeps its size. A folder's text without a group is a group of its own.
+    """
     totals: Counter[str] = Counter()
     for folder, groups in sizes.items():
         totals.update({group or folder: size for group, size in groups.items()})
     largest = max(totals.values(), default=1)
-    weights: dict[str, dict[str, float]] = {}
-    for folder, groups in sizes.items():
-        weights[folder] = {}
-        for group in groups:
-            lift = (largest / totals[group or folder]) ** (1 - 1 / mixture.temperature)
-            given = [
-                mixture.weights[name]
-                for name in sorted({*names[folder], group})
-                if name in mixture.weights
-            ]
-            weights[folder][group] = float(np.prod([lift, *given]))
-    if (
-        sum(
-            weights[folder][group] * size
-            for folder in sizes
-            for group, size in sizes[folder].items()
-        )
-        > _MAX_TOTAL
-    ):
-        raise UsageError(
-            f"The weights make over {_MAX_TOTAL:.0e} bytes of text. Scale them all down."
-        )
-    return weights
+    return {name: (largest / size) ** (1 - 1 / temperature) for name, size in totals.items()}
 
 
-def spill_weighted(
-    staging: Staging, weights: Weights, counts: CountsFile, advance: Advance
-) -> list[StoredFile]:
-    tables = [
-        WordCounts(
-            some.words, some.counts * round(weights[counts.folder][group] * 2**WEIGHT_BITS)
-        ).to_arrow()
-        for group, some in counts.by_group()
-    ]
-    advance(counts.cost)
-    return spill_counts(staging, tables, checksum(f"{counts.folder} {counts.file.path}".encode()))
+def weigh(counts: CountsFile, weights: Weights) -> pa.RecordBatch:
+    """Sum a file's groups, in fixed point. What has no weight weighs 1."""
+    counter, own_weights = WordCounter(), weights.get(counts.folder, {})
+    for group, some in counts.by_group():
+        counter.add(some.words, some.counts * round(own_weights.get(group, 1) * _ONE))
+    return counter.drain().to_arrow()
+
+
+def rounded(table: pa.RecordBatch) -> pa.RecordBatch:
+    """Turn fixed-point sums into whole counts, and leave out the words that get none."""
+    sums = WordCounts.from_arrow(table)
+    whole = WordCounts(sums.words, (sums.counts + _ONE // 2) // _ONE)
+    return whole.take(whole.counts > 0).to_arrow()
