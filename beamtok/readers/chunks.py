@@ -3,6 +3,7 @@
 import io
 import itertools
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +26,11 @@ _SENTENCE_END = re.compile(rb"(?:[.!?]|\xe0\xa5\xa4|\xe3\x80\x82)[\"')]?\r?\n")
 
 def cut_after_paragraph(window: bytes, point: int) -> int | None:
     """A file with no blank line nearby is cut after a sentence, or else after any line."""
-    end = _PARAGRAPH_END.search(window, point - 1) or _SENTENCE_END.search(window, point - 1)
+    if end := _PARAGRAPH_END.search(window, point - 1):
+        return end.end()
+    if len(window) - point < streams.AHEAD:  # The file's end is near, and ends the paragraph.
+        return None
+    end = _SENTENCE_END.search(window, point - 1)
     return end.end() if end else streams.cut_after_line(window, point)
 
 
@@ -50,17 +55,14 @@ def cut_long_records(documents: pa.RecordBatch, source: Source, reading: Reading
     long_rows = np.flatnonzero(texts.lengths > CHUNK_BYTES)
     if not len(long_rows) or reading.config.prepare.sentences:
         return documents
-    starts = np.zeros(len(texts.values), bool)
-    for row in long_rows.tolist():
-        text = io.BytesIO(texts.slice(row, row + 1).values.data)
-        blocks = streams.read_blocks(text, Extent(source), CHUNK_BYTES, chunk_cutter(reading))
-        lengths = [len(block.data) for block, _ in blocks]
-        starts[texts.offsets[row + 1] - np.cumsum(lengths[:0:-1], dtype=int)] = True
-    cuts = np.flatnonzero(starts)
-    groups = offsets_of(
-        1 + np.bincount(np.searchsorted(texts.offsets, cuts) - 1, minlength=len(texts))
-    )
+    cuts = [
+        texts.offsets[row] + cut
+        for row in long_rows.tolist()
+        for cut in _cuts_in(texts.slice(row, row + 1).values.tobytes(), source, reading)
+    ]
     chunks = Ragged(texts.values, np.sort(np.append(texts.offsets, cuts)).astype(np.int32))
+    cut_rows = np.searchsorted(texts.offsets, cuts) - 1
+    groups = offsets_of(1 + np.bincount(cut_rows, minlength=len(texts)))
     continues = np.ones(len(chunks), bool)
     continues[groups[1:] - 1] = False
     others = documents.drop_columns("text").take(owners(groups))
@@ -68,3 +70,11 @@ def cut_long_records(documents: pa.RecordBatch, source: Source, reading: Reading
     return pa.record_batch(
         {**dict(zip(others.schema.names, others.columns, strict=True)), **columns}, documents.schema
     )
+
+
+def _cuts_in(text: bytes, source: Source, reading: Reading) -> Iterator[int]:
+    window = streams.Window(io.BytesIO(text), Extent(source), CHUNK_BYTES, chunk_cutter(reading))
+    cut = 0
+    while (cut := window.cut_from(cut - cut % CHUNK_BYTES + CHUNK_BYTES)) < len(text):
+        yield cut
+        window.forget_before(cut - streams.BEHIND)

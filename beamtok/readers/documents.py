@@ -19,14 +19,11 @@ MAX_RECORD_BYTES = 512 << 20
 CHUNK_BYTES = 8 << 20  # A longer document becomes several rows.
 BLOCK_BYTES = 4 << 20
 
-# Columns for our own use. `_continues` flags a chunk whose document goes on in the next row, and
-# `_paragraph` a paragraph of a text file, which is wrapped as its neighbours are.
-POSITION, CONTINUES, PARAGRAPH, PAIR, GROUP = (
-    "_position",
-    "_continues",
-    "_paragraph",
-    "_pair",
-    "_group",
+# Columns for our own use.
+POSITION, PAIR, GROUP = "_position", "_pair", "_group"
+CONTINUES = "_continues"  # Flags a chunk whose document goes on in the next row.
+PARAGRAPH = (
+    "_paragraph"  # Flags a paragraph of a text file, which is wrapped as its neighbours are.
 )
 _OUR_COLUMNS = {
     "id", "index", "source", "text", "start", "end", "input_ids", "attention_mask", "token_mask",
@@ -94,13 +91,24 @@ class Reading:
             columns | {POSITION: pa.int64(), CONTINUES: pa.bool_(), PARAGRAPH: pa.bool_()}
         )
 
+    def comes_whole(self, source: Source) -> bool:
+        """Tell whether a file is one document."""
+        return source.format == "text" and self.config.input.documents == "file"
+
+    def comes_in_chunks(self, source: Source) -> bool:
+        """Tell whether a file's documents may go on from one part to the next."""
+        return source.format == "fasta" or self.comes_whole(source)
+
     def step(self, source: Source) -> int:
         """Return the spacing of the points near which a file is cut into blocks."""
-        whole = source.format == "text" and self.config.input.documents == "file"
-        return min(CHUNK_BYTES if whole else BLOCK_BYTES, self.config.output.shard_bytes)
+        block_bytes = CHUNK_BYTES if self.comes_whole(source) else BLOCK_BYTES
+        return min(block_bytes, self.config.output.shard_bytes)
 
     def part_bytes(self, source: Source) -> int:
         return self.config.output.shard_bytes // self.step(source) * self.step(source)
+
+    def part_at(self, source: Source, offset: int) -> int:
+        return offset // self.part_bytes(source)
 
     def batch(
         self,
@@ -111,28 +119,25 @@ class Reading:
         rejects: list[Reject],
     ) -> Batch:
         """Fill in what `columns` lack. A record without an id is named by its file and position."""
-        count = len(positions)
-        given = {"index": 0, "source": source.name, CONTINUES: False, PARAGRAPH: False, "id": None}
-        given |= {GROUP: source.input} if self.config.input.group_by_input else {}
-        given |= {POSITION: pa.array(positions), **columns}
-        arrays = {}
-        for field in self.schema:
-            value = given.get(field.name)
-            if isinstance(value, list | np.ndarray):
-                value = pa.array(value, field.type)
-            arrays[field.name] = (
-                value
-                if isinstance(value, pa.Array)
-                else pa.repeat(pa.scalar(value, field.type), count)
-            )
+        usual = {"index": 0, "source": source.name, CONTINUES: False, PARAGRAPH: False}
+        given = {**usual, GROUP: source.input, POSITION: positions, **columns}
+        arrays = {
+            field.name: _as_column(given.get(field.name), field.type, len(positions))
+            for field in self.schema
+        }
         if arrays["id"].null_count and source.name:
-            places = pc.binary_join_element_wise(
-                arrays["source"], arrays[POSITION].cast(pa.string()), ":"
-            )
+            numbers = arrays[POSITION].cast(pa.string())
+            places = pc.binary_join_element_wise(arrays["source"], numbers, ":")
             arrays["id"] = pc.coalesce(arrays["id"], places)
-        return Batch(
-            offset // self.part_bytes(source), pa.record_batch(arrays, self.schema), rejects
-        )
+        return Batch(self.part_at(source, offset), pa.record_batch(arrays, self.schema), rejects)
+
+
+def _as_column(value: Any, kind: pa.DataType, length: int) -> pa.Array:
+    if isinstance(value, pa.Array):
+        return value
+    if isinstance(value, list | np.ndarray):
+        return pa.array(value, kind)
+    return pa.repeat(pa.scalar(value, kind), length)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -33,44 +33,35 @@ def open_parquet(path: str) -> Iterator[pq.ParquetFile]:
 
 
 def read_parquet(extent: Extent, reading: Reading) -> Iterator[Batch]:
-    source, settings = extent.source, reading.config.input
-    paths = [field.path for field in reading.fields]
-    paths += [
-        settings.messages_field,
-        settings.prompt_field,
-        settings.completion_field,
-    ] * settings.chat
+    source = extent.source
     with open_parquet(source.path) as file:
-        names = [
-            name
-            for name in file.schema_arrow.names
-            if name in paths or name in {path.split(".")[0] for path in paths}
-        ]
+        names = _wanted_columns(file.schema_arrow.names, reading)
         rows_before = bytes_before = 0
         for group in range(file.num_row_groups):
-            rows, size = (
-                (metadata := file.metadata.row_group(group)).num_rows,
-                max(1, metadata.total_byte_size),
-            )
-            count = max(1, min(_MOST_ROWS, rows * reading.step(source) // size))
-            offsets = {
-                first: bytes_before + size * first // rows for first in range(0, rows, count)
-            }
-            wanted = {
-                first
-                for first in offsets
-                if extent.wants_part(offsets[first] // reading.part_bytes(source))
-            }
-            first = 0
-            for table in (
-                file.iter_batches(count, [group], names, use_threads=False) if wanted else ()
-            ):
-                if (nominal := first // count * count) in wanted:
-                    yield _batch(table, rows_before + first, source, offsets[nominal], reading)
-                first += len(table)
-                if first >= max(wanted) + count:
-                    break
+            metadata = file.metadata.row_group(group)
+            rows, size = metadata.num_rows, max(1, metadata.total_byte_size)
+            batch_rows = max(1, min(_MOST_ROWS, rows * reading.step(source) // size))
+            offsets = [bytes_before + size * row // rows for row in range(0, rows, batch_rows)]
+            wanted = [extent.wants_part(reading.part_at(source, offset)) for offset in offsets]
+            tables = file.iter_batches(batch_rows, [group], names, use_threads=False)
+            row = 0
+            while row < rows and any(wanted[(number := row // batch_rows) :]):
+                table = next(tables, None)
+                if table is None:
+                    raise pa.ArrowInvalid(f"row group {group} ends early")
+                if wanted[number]:
+                    yield _batch(table, rows_before + row, source, offsets[number], reading)
+                row += len(table)
             rows_before, bytes_before = rows_before + rows, bytes_before + size
+
+
+def _wanted_columns(names: list[str], reading: Reading) -> list[str]:
+    settings = reading.config.input
+    paths = {field.path for field in reading.fields}
+    if settings.chat:
+        paths |= {settings.messages_field, settings.prompt_field, settings.completion_field}
+    paths |= {path.partition(".")[0] for path in paths}
+    return [name for name in names if name in paths]
 
 
 def sample_parquet(source: Source) -> tuple[pa.Schema, list[Any]]:
@@ -91,8 +82,19 @@ def _batch(
 def _as_records(table: pa.RecordBatch) -> list[Any]:
     try:
         records: list[Any] = table.to_pylist()
-    except UnicodeDecodeError:  # As bytes, invalid text rejects only its own record.
-        binary = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
-        columns = [column.view(binary.get(column.type, column.type)) for column in table.columns]
-        records = pa.record_batch(columns, table.schema.names).to_pylist()
+    except UnicodeDecodeError:
+        rows = (table.slice(row, 1) for row in range(len(table)))
+        records = [_as_record(row) for row in rows]
     return records
+
+
+def _as_record(row: pa.RecordBatch) -> dict[str, Any]:
+    """Give a field that holds invalid UTF-8 as bytes, so that only its own record is rejected."""
+    record = {}
+    for name, column in zip(row.schema.names, row.columns, strict=True):
+        try:
+            record[name] = column[0].as_py()
+        except UnicodeDecodeError:
+            is_nested = pa.types.is_nested(column.type)
+            record[name] = b"\xff" if is_nested else column.cast(pa.large_binary())[0].as_py()
+    return record

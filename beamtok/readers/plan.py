@@ -44,12 +44,9 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
         def wanted(part: int) -> bool:
             return part % self.stripes == self.stripe and wants_part(part)
 
-        extents = (
-            Extent(source, self.start, self.end, self.lines_before, wanted)
-            for source in self.sources
-        )
         if len(self.sources) == 1:
-            return coalesced(read(next(extents), reading))
+            extent = Extent(self.sources[0], self.start, self.end, self.lines_before, wanted)
+            return coalesced(read(extent, reading))
         # A small file that unpacks to several parts still goes into its group's one.
         batches = (batch for source in self.sources for batch in read(Extent(source), reading))
         return coalesced(Batch(0, each.documents, each.rejects) for each in batches if wanted(0))
@@ -71,12 +68,9 @@ def has_ranges(source: Source, reading: Reading) -> bool:
 
 def reads_in_order(source: Source, reading: Reading) -> bool:
     """Tell whether a part's rows depend on earlier parts, for their index or their split."""
-    config = reading.config
-    spans_parts = source.format == "fasta" or (
-        source.format == "text" and config.input.documents == "file"
-    )
-    output = config.output
-    return spans_parts and bool(config.prepare.sentences or output.max_length or output.splits)
+    output = reading.config.output
+    needs_its_start = reading.config.prepare.sentences or output.max_length or output.splits
+    return reading.comes_in_chunks(source) and bool(needs_its_start)
 
 
 def plan_tasks(

@@ -2,22 +2,24 @@
 
 import contextlib
 import itertools
+import json
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from beamtok.configs.schema import Config
+from beamtok.configs.schema import Config, Input
 from beamtok.errors import InputError, UsageError, suggestion
 from beamtok.readers import streams
 from beamtok.readers.delimited import delimited_records
 from beamtok.readers.documents import Reading
-from beamtok.readers.json_files import sample_json
+from beamtok.readers.json_files import json_records
 from beamtok.readers.parquet import sample_parquet
 from beamtok.readers.records import Fault, look_up, paths_in
 from beamtok.readers.sources import Source
 
-_FILES_PER_KIND = 8
+_FILES_PER_KIND, _RECORDS_PER_FILE, _FIELDS_SHOWN = 8, 100, 40
 _TYPES = {"string": "string", "int": "int64", "float": "double", "bool": "bool"}
 
 
@@ -32,23 +34,20 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> Reading:
     bare = Reading(config, dict.fromkeys(declared, "string"))
     records: list[Any] = []
     stored_types: dict[str, pa.DataType] = {}
-    kinds = sorted(
-        (source for source in sources if source.size),
-        key=lambda source: (source.input, source.format),
-    )
-    for _, alike in itertools.groupby(kinds, lambda source: (source.input, source.format)):
-        for source in itertools.islice(alike, _FILES_PER_KIND):
+    for alike in _first_of_each_kind(sources):
+        samples = []
+        for source in alike:
             schema, sample = _sample(source, bare)
-            _check_text(source, sample, config)
-            records += sample
+            if len(sample) > 1:  # A file's only record may simply be a bad one.
+                _check_records(source, sample, settings)
+            samples += sample
             stored_types = dict(zip(schema.names, schema.types, strict=True)) | stored_types
-    known = {path for record in records for path in paths_in(record)} | stored_types.keys()
-    named_id = [settings.id_field] * (settings.id_field != "id")
-    for path in filter(None, [*declared, settings.group_by, *named_id]):
-        if path not in known and all(look_up(record, path) is None for record in records):
-            raise InputError(
-                f'The first records have no field "{path}". {_fields_hint(path, known)}'
-            )
+        _check_records(alike[0], samples, settings)
+        records += samples
+    named_id = settings.id_field if settings.id_field != Input().id_field else None
+    for path in filter(None, [*declared, settings.group_by, named_id]):
+        if path not in stored_types and not _has_field(records, path):
+            raise InputError(f'The first records have no field "{path}". {_hint(path, records)}')
     kept = {
         path: _TYPES.get(given)
         or _type_of(stored_types.get(path), [look_up(record, path) for record in records])
@@ -57,56 +56,86 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> Reading:
     return Reading(config, kept, coordinates=any(source.format == "fasta" for source in sources))
 
 
+def _first_of_each_kind(sources: Sequence[Source]) -> list[list[Source]]:
+    kinds = defaultdict(list)
+    for source in sources:
+        if source.size:
+            kinds[source.input, source.format].append(source)
+    return [alike[:_FILES_PER_KIND] for alike in kinds.values()]
+
+
 def _sample(source: Source, reading: Reading) -> tuple[pa.Schema, list[Any]]:
     if source.format == "parquet":
         return sample_parquet(source)
-    encoding, sample = reading.config.input.encoding, []
-    with streams.open_text(source, encoding) as stream:
-        if source.format in ("json", "jsonl"):
-            sample = sample_json(stream, source, encoding)
-        elif source.format in ("csv", "tsv"):
-            sample = [
-                record.value
-                for record in itertools.islice(delimited_records(stream, source, reading), 100)
-            ]
-        else:
-            streams.check_opening(source, stream.read(streams.BEHIND))
-    return pa.schema([]), sample
+    with streams.open_text(source, reading.config.input.encoding) as stream:
+        if source.format in ("text", "fasta"):
+            _check_plain(source, stream.read(streams.AHEAD), reading.config.input)
+            return pa.schema([]), []
+        read = delimited_records if source.format in ("csv", "tsv") else json_records
+        records = itertools.islice(read(stream, source, reading), _RECORDS_PER_FILE)
+        return pa.schema([]), [record.value for record in records]
 
 
-def _check_text(source: Source, sample: list[Any], config: Config) -> None:
-    settings = config.input
-    if source.format in ("text", "fasta") and (settings.chat or settings.pair_field):
+def _check_plain(source: Source, opening: bytes, settings: Input) -> None:
+    streams.check_opening(source, opening[: streams.BEHIND])
+    if settings.chat or settings.pair_field:
         raise InputError(
             f"{source.path} is {source.format}, which has no fields for chats or pairs. Give "
             "--format."
         )
-    objects = [record for record in sample if isinstance(record, dict)]
-    if len(sample) > 1 and not objects:
-        cause = sample[0] if isinstance(sample[0], Fault) else "the record is not a JSON object"
+    first_record = None
+    with contextlib.suppress(ValueError, RecursionError):
+        first_record = json.loads(opening.partition(b"\n")[0])
+    if not settings.format and isinstance(look_up(first_record, settings.text_field), str):
         raise InputError(
-            f"{source.path} has no usable {source.format} record at its start: {cause}. Check "
-            "--format."
+            f"{source.path} looks like JSON Lines, but is not named so. Give --format jsonl, or "
+            "--format text to read it as it stands."
         )
-    wanted = {
-        "--text-field": [settings.text_field],
-        "--pair-field": [settings.pair_field or settings.text_field],
-    }
-    if settings.chat:
-        wanted = {"--messages-field": [settings.messages_field, settings.prompt_field]}
-    known = {path for record in objects for path in paths_in(record)}
-    for option, paths in wanted.items():
-        if objects and not known & {*paths}:
+
+
+def _check_records(source: Source, records: list[Any], settings: Input) -> None:
+    """Raise if none of the records is of any use."""
+    if not any(isinstance(record, dict) for record in records):
+        if len(records) > 1:
+            cause = records[0] if isinstance(records[0], Fault) else "it is not a JSON object"
             raise InputError(
-                f'{source.path} has no field "{paths[0]}". {_fields_hint(paths[0], known)} Give '
-                f"{option}."
+                f"{source.path} has no usable {source.format} record at its start: {cause}. "
+                "Check --format."
             )
+    elif not settings.chat:
+        _check_text(source, records, settings.text_field, "--text-field")
+        if settings.pair_field:
+            _check_text(source, records, settings.pair_field, "--pair-field")
+    elif not any(
+        _has_field(records, each) for each in (settings.messages_field, settings.prompt_field)
+    ):
+        raise _no_field(source, records, settings.messages_field, "--messages-field")
 
 
-def _fields_hint(path: str, known: set[str]) -> str:
+def _check_text(source: Source, records: list[Any], path: str, option: str) -> None:
+    if not _has_field(records, path):
+        raise _no_field(source, records, path, option)
+    kinds = {type(look_up(record, path)) for record in records} - {type(None)}
+    if kinds and not kinds & {str, bytes}:
+        raise InputError(
+            f'{source.path} has no strings in "{path}". {_hint(path, records)} Give {option}.'
+        )
+
+
+def _no_field(source: Source, records: list[Any], path: str, option: str) -> InputError:
+    return InputError(f'{source.path} has no field "{path}". {_hint(path, records)} Give {option}.')
+
+
+def _has_field(records: list[Any], path: str) -> bool:
+    return any(look_up(each, path) is not None or path in paths_in(each) for each in records)
+
+
+def _hint(path: str, records: list[Any]) -> str:
+    known = {each for record in records for each in paths_in(record)}
     if not known:
         return "Only JSON, Parquet, CSV and TSV records have fields."
-    return f"The fields are: {', '.join(sorted(known, key=lambda name: (name.casefold() != path.casefold(), name))[:40])}."
+    likeliest_first = sorted(known, key=lambda name: (name.casefold() != path.casefold(), name))
+    return f"The fields are: {', '.join(likeliest_first[:_FIELDS_SHOWN])}."
 
 
 def _type_of(stored: pa.DataType | None, values: list[Any]) -> str:

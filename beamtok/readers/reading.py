@@ -1,6 +1,5 @@
 """Reading a share of any file."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
@@ -14,6 +13,7 @@ from beamtok.readers.documents import Batch, Extent, Reading
 from beamtok.readers.fasta import read_fasta
 from beamtok.readers.json_files import read_json
 from beamtok.readers.parquet import read_parquet
+from beamtok.readers.sources import Source
 from beamtok.readers.text import read_text
 
 _STREAM_READERS = {
@@ -30,48 +30,48 @@ _WORTH_A_BATCH = 1 << 20  # Bytes.
 def read(extent: Extent, reading: Reading) -> Iterator[Batch]:
     """Yield the batches of the wanted parts, in order."""
     source, settings = extent.source, reading.config.input
-    comes_in_chunks = source.format == "fasta" or (
-        source.format == "text" and settings.documents == "file"
-    )
+    cuts_records = not (reading.comes_in_chunks(source) or settings.chat or settings.pair_field)
+    part = None
     for batch in _read(extent, reading):
-        if not (comes_in_chunks or settings.chat or settings.pair_field):
-            batch = dataclasses.replace(
-                batch, documents=cut_long_records(batch.documents, source, reading)
-            )
+        if part not in (None, batch.part):  # The part before is about to be kept for later runs.
+            _check_unchanged(source)
+        part = batch.part
+        if cuts_records:
+            batch = Batch(part, cut_long_records(batch.documents, source, reading), batch.rejects)
         yield batch
-    now = storage.store_for(source.path).info(source.path)
-    if not now or (now.size, now.stamp) != (source.size, source.stamp):
-        raise InputError(
-            f"{source.path} changed while it was being read. Run again once it is complete."
-        )
+    _check_unchanged(source)
 
 
 def coalesced(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Join small batches of the same part, such as those of tiny files."""
     pending: list[Batch] = []
     size = 0
-
-    def joined() -> Batch:
-        documents = (
-            pending[0].documents
-            if len(pending) == 1
-            else pa.concat_batches([each.documents for each in pending])
-        )
-        return Batch(
-            pending[0].part, documents, [reject for each in pending for reject in each.rejects]
-        )
-
     for batch in batches:
         if pending and batch.part != pending[0].part:
-            yield joined()
+            yield _joined(pending)
             pending, size = [], 0
         pending.append(batch)
         size += batch.documents["text"].nbytes + 64 * len(batch.rejects)
         if size >= _WORTH_A_BATCH:
-            yield joined()
+            yield _joined(pending)
             pending, size = [], 0
     if pending:
-        yield joined()
+        yield _joined(pending)
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    documents = pa.concat_batches([batch.documents for batch in batches])
+    return Batch(batches[0].part, documents, [each for batch in batches for each in batch.rejects])
+
+
+def _check_unchanged(source: Source) -> None:
+    now = storage.store_for(source.path).info(source.path)
+    if not now or (now.size, now.stamp) != (source.size, source.stamp):
+        raise InputError(
+            f"{source.path} changed while it was being read. Run again once it is complete."
+        )
 
 
 def _read(extent: Extent, reading: Reading) -> Iterator[Batch]:

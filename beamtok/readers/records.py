@@ -1,15 +1,15 @@
 """Taking the wanted fields from records: a column at a time if all is well, else one by one."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from beamtok.configs.schema import Input
-from beamtok.readers.documents import Batch, Field, Reading, Reject, is_valid
+from beamtok.readers.documents import Batch, Extent, Field, Reading, Reject, is_valid
 from beamtok.readers.sources import Source
 
 _KINDS = {
@@ -19,6 +19,7 @@ _KINDS = {
     int: "a number",
     float: "a number",
 }
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 
 
 class Fault(Exception):
@@ -36,46 +37,51 @@ def look_up(record: Any, path: str) -> Any:
     if not isinstance(record, dict):
         return None
     outer, _, inner = path.partition(".")
-    return record[path] if path in record else look_up(record.get(outer), inner) if inner else None
+    value = record.get(path)
+    return look_up(record.get(outer), inner) if value is None and inner else value
 
 
 def paths_in(record: Any, prefix: str = "") -> Iterator[str]:
+    """Yield the dotted path of every field that is not itself an object with fields."""
     for key, value in record.items() if isinstance(record, dict) else ():
-        yield from (
-            paths_in(value, f"{prefix}{key}.")
-            if isinstance(value, dict) and value
-            else [f"{prefix}{key}"]
-        )
+        if isinstance(value, dict) and value:
+            yield from paths_in(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}"
 
 
 def whole_columns(table: pa.RecordBatch, reading: Reading) -> dict[str, pa.Array] | None:
     """Return the fields' columns, or None if some record needs a closer look."""
     if reading.config.input.chat:
         return None
+    found = dict(zip(table.schema.names, table.columns, strict=True))
     columns = {}
     for field in reading.fields:
-        column = _column(table, field.path)
+        filled = [each for each in _columns_at(found, field.path) if each.null_count < len(each)]
+        column = filled[0] if filled else pa.nulls(len(table), field.type)
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
-        is_text = column.type in (
-            pa.string(),
-            pa.large_string(),
-            pa.string_view(),
-            pa.binary(),
-            pa.large_binary(),
-        )
-        converts = field.type == pa.string() and (
-            is_text or (pa.types.is_integer(column.type) and not field.required)
-        )
-        if (field.required and column.null_count) or not (
-            converts or column.type in (field.type, pa.null())
-        ):
+        if len(filled) > 1 or not _fits(column, field):
             return None
         try:
             columns[field.column] = column.cast(field.type)
         except pa.ArrowInvalid:
             return None
     return columns if all(map(is_valid, columns.values())) else None
+
+
+def in_batches(records: Iterable[Record], extent: Extent, reading: Reading) -> Iterator[Batch]:
+    """Gather a stream of records into a batch for each step of their content."""
+    source, step, size = extent.source, reading.step(extent.source), 0
+
+    def offset_of(record: Record) -> int:
+        nonlocal size
+        start, size = size, size + len(record.content or b"") + 1
+        return start - start % step
+
+    for offset, batch in itertools.groupby(records, offset_of):
+        if extent.wants_part(reading.part_at(source, offset)):
+            yield one_by_one(batch, source, offset, reading)
 
 
 def one_by_one(records: Iterable[Record], source: Source, offset: int, reading: Reading) -> Batch:
@@ -85,9 +91,8 @@ def one_by_one(records: Iterable[Record], source: Source, offset: int, reading: 
             rows.append(_values(value, reading))
             positions.append(position)
         except Fault as fault:
-            content = (
-                _as_json(value).encode(errors="backslashreplace") if content is None else content
-            )
+            if content is None:
+                content = _as_json(value).encode(errors="backslashreplace")
             rejects.append(Reject.of(source.name, position, str(fault), content))
     columns = {
         field.column: [row[index] for row in rows] for index, field in enumerate(reading.fields)
@@ -95,14 +100,22 @@ def one_by_one(records: Iterable[Record], source: Source, offset: int, reading: 
     return reading.batch(source, offset, np.array(positions, np.int64), columns, rejects)
 
 
-def _column(table: pa.RecordBatch, path: str) -> pa.Array:
-    if path in table.schema.names:
-        return table[path]
-    outer, *inner = path.split(".")
-    try:
-        return pc.struct_field(table[outer], inner)
-    except (KeyError, pa.ArrowException):
-        return pa.nulls(len(table))
+def _columns_at(columns: Mapping[str, pa.Array], path: str) -> Iterator[pa.Array]:
+    """Yield each column that `look_up` would try."""
+    if path in columns:
+        yield columns[path]
+    outer, _, inner = path.partition(".")
+    if inner and outer in columns and pa.types.is_struct((struct := columns[outer]).type):
+        names = [field.name for field in struct.type]
+        yield from _columns_at(dict(zip(names, struct.flatten(), strict=True)), inner)
+
+
+def _fits(column: pa.Array, field: Field) -> bool:
+    if field.required:
+        return column.type in _TEXT_TYPES and not column.null_count
+    if field.type == pa.string():
+        return column.type in _TEXT_TYPES or bool(pa.types.is_integer(column.type))
+    return bool(column.type == field.type)
 
 
 def _values(record: Any, reading: Reading) -> list[Any]:

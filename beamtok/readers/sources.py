@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 import msgspec
 
@@ -34,10 +35,10 @@ _FORMATS: dict[str, InputFormat] = {
 # Hidden files, and what Spark, Hadoop, Python, macOS and Windows leave in folders.
 _CLUTTER = re.compile(
     r"(^|/)(\.|(_SUCCESS|_(common_)?metadata|_(committed|started)_\d+|_temporary|_delta_log"
-    r"|_beamtok|_rejects|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini)(/|$))"
+    r"|_beamtok|_rejects|_manifest\.json|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini)(/|$))"
 )
 _WILDCARD = re.compile(r"[*?\[]")
-_OUR_MARKERS = ("_manifest.json", "beamtok.json", "_beamtok/journal.json")
+_OUR_MARKER = re.compile(r"/(_manifest\.json|beamtok\.json|_beamtok/journal\.json)$")
 
 
 class Source(msgspec.Struct, frozen=True, array_like=True):
@@ -50,28 +51,39 @@ class Source(msgspec.Struct, frozen=True, array_like=True):
     input: str  # The last part of the INPUT that matched it.
 
 
+class _Match(NamedTuple):
+    depth: int  # The number of parts of its path that come after the INPUT's root.
+    info: FileInfo
+    label: str
+
+
 def find_sources(
     inputs: Sequence[str], given_format: InputFormat | None = None, outputs: Sequence[str] = ()
 ) -> list[Source]:
     """Return each file once, sorted by name. Nothing at or under `outputs` is read."""
     reserved = tuple(f"{_real(output)}/" for output in outputs)
-    found: dict[str, tuple[int, FileInfo, str]] = {}
+    found: dict[str, _Match] = {}
     for given in inputs:
-        matches = [(_real(info.path), info, depth) for info, depth in _expand(given)]
-        usable = [match for match in matches if not f"{match[0]}/".startswith(reserved)]
-        if not usable:
-            problem = "holds only this job's own output" if matches else "matches no file"
-            raise InputError(f"{given} {problem}. Check the path; nothing was changed.")
-        label = PurePosixPath(_root_of(storage.absolute(given), given)).name
-        for real, info, depth in usable:
-            found[real] = max(found.get(real, (0, info, "")), (depth, info, label))
-    files = list(found.values())
-    names = _unique_names([info.path for _, info, _ in files], [depth for depth, _, _ in files])
+        for real, match in _expand(given, reserved).items():
+            found[real] = max(found.get(real, match), match)
+    matches = list(found.values())
     sources = [
-        Source(name, *info, *kind_of(info.path, given_format), label)
-        for name, (_, info, label) in zip(names, files, strict=True)
+        Source(
+            _as_unicode(name),
+            storage.portable(info.path),
+            info.size,
+            info.stamp,
+            *kind_of(info.path, given_format),
+            _as_unicode(label),
+        )
+        for name, (_, info, label) in zip(_unique_names(matches), matches, strict=True)
     ]
     return sorted(sources, key=lambda source: source.name)
+
+
+def _as_unicode(name: str) -> str:
+    """A file's name need not be Unicode, but a Parquet string must."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _real(path: str) -> str:
@@ -87,43 +99,61 @@ def _root_of(path: str, given: str) -> str:
     return "/".join(parts[: len(parts) - len([part for part in typed[first:] if part])])
 
 
-def _expand(given: str) -> Iterator[tuple[FileInfo, int]]:
-    """Yield each file, with the number of parts of its path that come after the INPUT's root."""
+def _expand(given: str, reserved: tuple[str, ...]) -> dict[str, _Match]:
+    """Return the files that one INPUT stands for, by their real paths."""
     path = storage.absolute(given)
     store, root = storage.store_for(path), _root_of(path, given)
-    if root == path and (info := store.info(path)):
-        yield info, 1
-        return
-    if root == path and os.path.exists(path) and not os.path.isdir(path):
+    named = store.info(path) if root == path else None
+    if root != path:
+        files = store.glob(root, path[len(root) + 1 :])
+    elif not named and os.path.exists(path) and not os.path.isdir(path):
         raise InputError(f"{given} is a pipe or a device. Save its content to a file first.")
-    files = store.walk(path) if root == path else store.glob(root, path[len(root) + 1 :])
-    # The folders of earlier jobs are no corpus, except for the rows of one that is named itself.
-    ours = tuple(
-        info.path.removesuffix(marker)
-        for info in files
-        for marker in _OUR_MARKERS
-        if info.path.endswith(f"/{marker}")
-    )
+    else:
+        files = [named] if named else store.walk(path)
+    real = {info.path: _real(info.path) for info in files}
+    others = [info for info in files if not f"{real[info.path]}/".startswith(reserved)]
+    usable = others if named else list(_corpus_files(others, root))
+    if not usable:
+        problem = "holds only this job's own output" if files != others else "matches no file"
+        raise InputError(f"{given} {problem}. Check the path; nothing was changed.")
+    label = PurePosixPath(root).name
+    return {
+        real[info.path]: _Match(info.path.count("/", len(root)) or 1, info, label)
+        for info in usable
+    }
+
+
+def _corpus_files(files: list[FileInfo], root: str) -> Iterator[FileInfo]:
+    """Leave out clutter, and the folders of other jobs except for the rows of one named itself."""
+    ours = tuple(filter(None, map(_folder_marked_by, files)))
     for info in files:
         relative = info.path[len(root) + 1 :]
         is_named_dataset = f"{root}/" in ours and relative.startswith("data/")
         if not _CLUTTER.search(relative) and (is_named_dataset or not info.path.startswith(ours)):
-            yield info, relative.count("/") + 1
+            yield info
 
 
-def _unique_names(paths: list[str], depths: list[int]) -> list[str]:
+def _folder_marked_by(info: FileInfo) -> str | None:
+    if not (marker := _OUR_MARKER.search(info.path)):
+        return None
+    if marker[1] == "_manifest.json":  # Other tools use this name too.
+        with storage.store_for(info.path).open(info.path) as file:
+            if b'"beamtok"' not in file.read(256):
+                return None
+    return info.path[: marker.start() + 1]
+
+
+def _unique_names(matches: list[_Match]) -> list[str]:
+    depths = [match.depth for match in matches]
     while True:
         names = [
-            "/".join(path.split("/")[-depth:]) for path, depth in zip(paths, depths, strict=True)
+            "/".join(match.info.path.split("/")[-depth:])
+            for match, depth in zip(matches, depths, strict=True)
         ]
-        sharing = defaultdict(list)
-        for index, name in enumerate(names):
-            sharing[name].append(index)
-        clashing = [index for indices in sharing.values() if len(indices) > 1 for index in indices]
-        if not clashing:  # A name need not be Unicode, but a Parquet string must.
-            return [os.fsencode(name).decode(errors="backslashreplace") for name in names]
-        for index in clashing:
-            depths[index] += 1
+        uses = Counter(names)
+        if len(uses) == len(names):
+            return names
+        depths = [depth + (uses[name] > 1) for name, depth in zip(names, depths, strict=True)]
 
 
 def kind_of(path: str, given_format: InputFormat | None) -> tuple[InputFormat, str | None]:

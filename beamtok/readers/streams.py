@@ -1,7 +1,7 @@
 """Opening a file as a stream of UTF-8, and cutting the stream into blocks.
 
-A block ends at the first suitable place at or after a multiple of the step. That place depends only
-on the bytes around it, so a worker that starts in mid-file finds the same blocks as one that reads
+The multiples of a step divide a stream into cells. Each cell has at most one cut, which depends only
+on the bytes around it. So a worker that starts in mid-file finds the same blocks as one that reads
 it all, and a compressed file gives the same blocks as a plain one.
 """
 
@@ -24,6 +24,14 @@ from beamtok.tokenizers.ragged import allocate
 
 BEHIND, AHEAD = 1 << 10, 1 << 18  # How much a cut finder sees around a point.
 _NEWLINE = ord("\n")
+_SIGNATURES = {
+    (b"\xff\xfe\0\0", b"\0\0\xfe\xff"): "is in UTF-32. Give --encoding utf-32",
+    (b"\xff\xfe", b"\xfe\xff"): "is in UTF-16. Give --encoding utf-16",
+    (b"PAR1\x15",): "is Parquet. Give --format parquet",
+    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY&SY", b"PK\x03\x04"): (
+        "is compressed or an archive. Unpack it, or name it .gz, .zst, .bz2 or .xz"
+    ),
+}
 
 # Given a window and a point in it, returns a place at or after the point, or None to look further.
 FindCut = Callable[[bytes, int], int | None]
@@ -32,6 +40,7 @@ FindCut = Callable[[bytes, int], int | None]
 class Block(NamedTuple):
     offset: int  # The multiple of the step at or before its start.
     data: Bytes
+    lines_before: int
     is_last: bool
 
 
@@ -69,50 +78,35 @@ def is_utf8(encoding: str) -> bool:
 
 def check_opening(source: Source, opening: bytes) -> None:
     """Refuse the files that would otherwise pass for UTF-8 text, or be rejected line by line."""
-    for wrong, cause in (
-        (opening.startswith((b"\xff\xfe", b"\xfe\xff")), "is in UTF-16. Give --encoding utf-16"),
-        (opening.startswith(b"PAR1\x15"), "is Parquet. Give --format parquet"),
-        (
-            opening.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"PK\x03\x04")),
-            "is compressed or an archive. Unpack it, or name it .gz, .zst, .bz2 or .xz",
-        ),
-        (
-            opening.count(0) > max(1, len(opening) // 4),
-            "is full of zero bytes, so it is binary or UTF-16. Remove it, or give --encoding "
-            "utf-16-le",
-        ),
-    ):
-        if wrong:
+    for signatures, cause in _SIGNATURES.items():
+        if opening.startswith(signatures):
             raise InputError(f"{source.path} {cause}.")
+    if opening.count(0) > max(1, len(opening) // 16):
+        raise InputError(
+            f"{source.path} is full of zero bytes, so it is binary or UTF-16. Remove it, or give "
+            "--encoding utf-16-le or utf-16-be."
+        )
 
 
-def read_blocks(
-    stream: Any, extent: Extent, step: int, find_cut: FindCut
-) -> Iterator[tuple[Block, int]]:
-    """Yield the blocks that start in the extent, each with the number of lines before it."""
-    window = _Window(
-        stream, max(0, extent.start - BEHIND), min(step, 8 * extent.source.size), extent.source
-    )
-    point, lines = extent.start, extent.lines_before
-    if point:
-        start = window.cut_after(point, find_cut)
-        lines += count_lines(window.view(point, start))
+def read_blocks(stream: Any, extent: Extent, step: int, find_cut: FindCut) -> Iterator[Block]:
+    """Yield the blocks that start in the extent, without the file's BOM. An empty file has one."""
+    window = Window(stream, extent, step, find_cut)
+    if extent.start:
+        start = window.cut_from(extent.start)
+        lines = extent.lines_before + count_lines(window.view(extent.start, start))
     else:
         opening = window.view(0, BEHIND).tobytes()
         check_opening(extent.source, opening)
-        start = len(codecs.BOM_UTF8) if opening.startswith(codecs.BOM_UTF8) else 0
-    while extent.end is None or point < extent.end:
-        if start < point + step:
-            end = window.cut_after(point + step, find_cut)
-            data, is_last = window.view(start, end), not len(window.view(end, end + 1))
-            if len(data) or not point:
-                yield Block(point, data, is_last), lines
-            if is_last:
-                return
-            lines += count_lines(data)
-            start = end
-            window.forget_before(min(start, point + 2 * step) - BEHIND)
-        point += step
+        start, lines = len(codecs.BOM_UTF8) if opening.startswith(codecs.BOM_UTF8) else 0, 0
+    while extent.end is None or start < extent.end:
+        cell = start - start % step
+        end = window.cut_from(cell + step)
+        data, is_last = window.view(start, end), not len(window.view(end, end + 1))
+        yield Block(cell, data, lines, is_last)
+        if is_last:
+            return
+        start, lines = end, lines + count_lines(data)
+        window.forget_before(start - BEHIND)
 
 
 def count_lines(data: Bytes) -> int:
@@ -128,19 +122,18 @@ def text_lines(stream: Any) -> io.TextIOWrapper:
     return io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
 
 
-class _Window:
+class Window:
     """The part of a stream that is still needed, addressed by offsets in the stream."""
 
-    def __init__(self, stream: Any, start: int, step: int, source: Source) -> None:
-        if start:
-            stream.seek(start)
-        self._stream, self._source, self._room = stream, source, step + 2 * AHEAD
-        self._buffer, self._start, self._end, self._ended = (
-            np.zeros(0, np.uint8),
-            start,
-            start,
-            False,
-        )
+    def __init__(self, stream: Any, extent: Extent, step: int, find_cut: FindCut) -> None:
+        self._stream, self._source = stream, extent.source
+        self._step, self._find_cut = step, find_cut
+        self._room = min(step, 8 * extent.source.size) + 2 * AHEAD
+        self._buffer = np.zeros(0, np.uint8)
+        self._start = self._end = max(0, extent.start - BEHIND)
+        self._ended = False
+        if self._start:
+            stream.seek(self._start)
 
     def view(self, start: int, end: int) -> Bytes:
         while self._end < end and not self._ended:
@@ -154,20 +147,21 @@ class _Window:
 
     def forget_before(self, offset: int) -> None:
         offset = max(offset, self._start)
-        self._buffer, self._start = (
-            self._buffer[offset - self._start : self._end - self._start],
-            offset,
-        )
+        self._buffer = self._buffer[offset - self._start : self._end - self._start]
+        self._start = offset
 
-    def cut_after(self, point: int, find_cut: FindCut) -> int:
-        for near in range(point, point + MAX_RECORD_BYTES, AHEAD):
-            start = max(self._start, near - BEHIND)
-            window = self.view(start, near + AHEAD)
-            if self._end <= near:
-                return self._end
-            if (cut := find_cut(window.tobytes(), near - start)) is not None:
-                return start + cut
+    def cut_from(self, first_cell: int) -> int:
+        """Return the cut of the first cell that has one, or else the end of the stream."""
+        for cell in range(first_cell, first_cell + MAX_RECORD_BYTES, self._step):
+            for point in range(cell, cell + self._step, AHEAD):
+                start = max(self._start, point - BEHIND)
+                around = self.view(start, point + AHEAD)
+                if self._end <= point:
+                    return self._end
+                cut = self._find_cut(around.tobytes(), point - start)
+                if cut is not None and start + cut < cell + self._step:
+                    return start + cut
         raise InputError(
             f"{self._source.path} has a record of over {MAX_RECORD_BYTES >> 20} MiB at byte "
-            f"{point:,} that cannot be cut. Break it into smaller ones."
+            f"{first_cell:,} that cannot be cut. Break it into smaller ones."
         )

@@ -31,7 +31,7 @@ class Finding(msgspec.Struct, frozen=True, array_like=True):
 
 
 def stretches_of(
-    path: str, size: int, step: int, count_lines: bool, known_version: str | None
+    path: str, size: int, step: int, count_lines: bool = False, known_version: str | None = None
 ) -> Iterator[Stretch]:
     for start in range(0, size or 1, step):
         yield Stretch(

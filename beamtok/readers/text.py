@@ -10,43 +10,42 @@ from beamtok.readers import streams
 from beamtok.readers.chunks import chunk_cutter, cut_after_paragraph
 from beamtok.readers.documents import CONTINUES, PARAGRAPH, Batch, Extent, Reading, Reject, is_valid
 from beamtok.readers.lines import find_lines
+from beamtok.readers.sources import Source
 from beamtok.tokenizers.ragged import Ragged
 
 
 def read_text(stream: Any, extent: Extent, reading: Reading) -> Iterator[Batch]:
-    source, unit = extent.source, reading.config.input.documents
-    step = reading.step(source)
+    source = extent.source
     find_cut = {
         "line": streams.cut_after_line,
         "paragraph": cut_after_paragraph,
         "file": chunk_cutter(reading),
-    }
-    for block, lines_before in streams.read_blocks(stream, extent, step, find_cut[unit]):
-        if not extent.wants_part(block.offset // reading.part_bytes(source)):
-            continue
-        columns: dict[str, Any] = {PARAGRAPH: unit == "paragraph"}
-        if unit == "file":
-            texts = Ragged(block.data, np.array([0, len(block.data)], np.int32))
-            numbers = np.array([lines_before + 1])
-            columns |= {
-                "id": source.name,
-                "index": block.offset // step,
-                CONTINUES: not block.is_last,
-            }
-        else:
-            whole, starts, ends, numbers = find_lines(source, block.data, lines_before)
-            if unit == "paragraph":
-                opens = np.diff(numbers, prepend=-1) > 1
-                starts, ends, numbers = starts[opens], ends[np.roll(opens, -1)], numbers[opens]
-            texts = whole.spans(starts, ends)
-        rejects = {} if is_valid(texts.to_strings()) else _invalid(source.name, texts, numbers)
-        if rejects:
-            texts, numbers = (
-                texts.take(np.delete(np.arange(len(texts)), [*rejects])),
-                np.delete(numbers, [*rejects]),
-            )
-        columns["text"] = texts.to_strings()
-        yield reading.batch(source, block.offset, numbers, columns, list(rejects.values()))
+    }[reading.config.input.documents]
+    for block in streams.read_blocks(stream, extent, reading.step(source), find_cut):
+        if extent.wants_part(reading.part_at(source, block.offset)):
+            yield _batch(block, source, reading)
+
+
+def _batch(block: streams.Block, source: Source, reading: Reading) -> Batch:
+    unit = reading.config.input.documents
+    columns: dict[str, Any] = {PARAGRAPH: unit == "paragraph"}
+    if unit == "file":
+        texts = Ragged(block.data, np.array([0, len(block.data)], np.int32))
+        numbers = np.array([block.lines_before + 1])
+        index = block.offset // reading.step(source)
+        columns |= {"id": source.name, "index": index, CONTINUES: not block.is_last}
+    else:
+        whole, starts, ends, numbers = find_lines(source, block.data, block.lines_before)
+        if unit == "paragraph":
+            opens = np.diff(numbers, prepend=-1) > 1
+            starts, ends, numbers = starts[opens], ends[np.roll(opens, -1)], numbers[opens]
+        texts = whole.spans(starts, ends)
+    rejects = {} if is_valid(texts.to_strings()) else _invalid(source.name, texts, numbers)
+    if rejects:
+        kept = np.delete(np.arange(len(texts)), [*rejects])
+        texts, numbers = texts.take(kept), numbers[kept]
+    columns["text"] = texts.to_strings()
+    return reading.batch(source, block.offset, numbers, columns, list(rejects.values()))
 
 
 def _invalid(name: str, texts: Ragged, numbers: Int64s) -> dict[int, Reject]:

@@ -3,9 +3,19 @@
 import re
 
 from beamtok.storage.base import FileInfo, Store
-from beamtok.storage.local import LocalStore
+from beamtok.storage.local import LocalStore, portable
 
-__all__ = ["FileInfo", "Store", "absolute", "is_url", "join", "read", "store_for", "write"]
+__all__ = [
+    "FileInfo",
+    "Store",
+    "absolute",
+    "is_url",
+    "join",
+    "portable",
+    "read",
+    "store_for",
+    "write",
+]
 
 _LOCAL = LocalStore()
 

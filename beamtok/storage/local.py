@@ -1,6 +1,7 @@
 """The local file system."""
 
 import contextlib
+import errno
 import glob
 import os
 import shutil
@@ -12,6 +13,15 @@ from typing import BinaryIO
 
 from beamtok.storage.base import FileInfo, Store
 
+# Python holds a name's undecodable bytes as lone surrogates. Private-use characters stand in for them.
+_TO_PORTABLE = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
+_TO_NATIVE = {stand_in: surrogate for surrogate, stand_in in _TO_PORTABLE.items()}
+
+
+def portable(path: str) -> str:
+    """Return a spelling that is valid Unicode, and that `info` and `open` accept."""
+    return path.translate(_TO_PORTABLE)
+
 
 class LocalStore(Store):
     def absolute(self, path: str) -> str:
@@ -19,7 +29,7 @@ class LocalStore(Store):
 
     def info(self, path: str) -> FileInfo | None:
         try:
-            status = os.stat(path)
+            status = os.stat(path.translate(_TO_NATIVE))
         except (FileNotFoundError, NotADirectoryError):
             return None
         if not stat.S_ISREG(status.st_mode):
@@ -38,21 +48,29 @@ class LocalStore(Store):
                 folders.clear()
                 continue
             visited.add(real)
-            files += [info for name in names if (info := self.info(os.path.join(parent, name)))]
+            files += filter(None, (self._listed(os.path.join(parent, name)) for name in names))
         return files
+
+    def _listed(self, path: str) -> FileInfo | None:
+        """A link to a disk that is not mounted must not pass for a file that was removed."""
+        info = self.info(path)
+        is_hidden = os.path.basename(path).startswith(".")
+        if not info and not is_hidden and os.path.islink(path) and not os.path.exists(path):
+            raise FileNotFoundError(errno.ENOENT, "The link's target is missing", path)
+        return info
 
     def glob(self, root: str, pattern: str) -> list[FileInfo]:
         paths = (
             f"{root}/{match}" for match in glob.glob(pattern, root_dir=root or "/", recursive=True)
         )
-        matches = ([info] if (info := self.info(path)) else self.walk(path) for path in paths)
+        matches = ([info] if (info := self._listed(path)) else self.walk(path) for path in paths)
         return list({info.path: info for files in matches for info in files}.values())
 
     def version(self, path: str) -> None:
         return None
 
     def open(self, path: str) -> BinaryIO:
-        return open(path, "rb")
+        return open(path.translate(_TO_NATIVE), "rb")
 
     def write(self, path: str, content: bytes | memoryview) -> None:
         unfinished = Path(path).with_name(f".{uuid.uuid4().hex}.unfinished")
