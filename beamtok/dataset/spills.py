@@ -6,6 +6,7 @@ again by the next six bits.
 """
 
 import dataclasses
+import functools
 import itertools
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ import pyarrow as pa
 from beamtok import storage
 from beamtok.arrays import Int64s
 from beamtok.dataset.writers import Content, Writer
+from beamtok.storage.overlap import overlapped
 from beamtok.tokenizers.ragged import Ragged
 
 _BITS, _LEVELS = 6, 5
@@ -107,16 +109,16 @@ class Gatherer:
         storage.store_for(folder).delete_folder(folder)
 
     def _read(self, spills: Sequence[str], share: Share) -> Iterator[pa.RecordBatch]:
-        options = pa.ipc.IpcReadOptions(use_threads=False)
-        for path in spills:
-            with storage.store_for(path).open(path) as source:
-                file = pa.ipc.open_file(source, options=options)
-                rows = concatenated(
-                    [file.get_batch(bucket) for bucket in range(share.first, share.last)]
-                )
+        for rows in overlapped(functools.partial(_read_share, share), spills, self.scratch):
             self.advance(0)
             if len(rows):
                 yield rows
+
+
+def _read_share(share: Share, path: str) -> pa.RecordBatch:
+    with storage.store_for(path).open(path) as source:
+        file = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(use_threads=False))
+        return concatenated([file.get_batch(bucket) for bucket in range(share.first, share.last)])
 
 
 def _in_lots(batches: Iterable[pa.RecordBatch], budget: int) -> Iterator[pa.RecordBatch]:

@@ -1,4 +1,4 @@
-"""Files by path or URL. URLs go through Beam's file systems, which are imported only then."""
+"""Files by path or URL. The clients for URLs, and Beam, are imported only when one is opened."""
 
 import re
 
@@ -27,9 +27,9 @@ def is_url(path: str) -> bool:
 def store_for(path: str) -> Store:
     if not is_url(path):
         return _LOCAL
-    from beamtok.storage.remote import RemoteStore
+    from beamtok.storage.remote import store_at
 
-    return RemoteStore()
+    return store_at(path)
 
 
 def absolute(path: str) -> str:
@@ -42,11 +42,7 @@ def join(folder: str, *names: str) -> str:
 
 def read(path: str) -> bytes | None:
     """Return a file's content, or None if there is no such file."""
-    store = store_for(path)
-    if not store.info(path):
-        return None
-    with store.open(path) as file:
-        return file.read()
+    return store_for(path).read(path)
 
 
 def write(path: str, content: bytes | memoryview) -> None:

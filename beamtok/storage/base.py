@@ -34,6 +34,13 @@ class Store(abc.ABC):
     def open(self, path: str) -> BinaryIO:
         """Open a file for reading and seeking."""
 
+    def read(self, path: str) -> bytes | None:
+        """Return a file's content, or None if there is no such file."""
+        if not self.info(path):
+            return None
+        with self.open(path) as file:
+            return file.read()
+
     @abc.abstractmethod
     def write(self, path: str, content: bytes | memoryview) -> None:
         """Create or replace a file, so that readers see all of it or none."""

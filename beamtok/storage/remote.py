@@ -1,102 +1,87 @@
-"""Object stores, and anything else that Beam has a file system for."""
+"""Choosing the store for a URL: S3, Cloud Storage, or any other that Beam has a file system for."""
 
-import contextlib
-import errno
-import fnmatch
-from collections.abc import Iterable, Iterator
-from typing import Any, BinaryIO
+import functools
+import os
+from collections.abc import Iterable
+from typing import Any, NoReturn
 
-from apache_beam.io.filesystem import BeamIOError, CompressionTypes
+from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
-from beamtok.errors import BeamtokError, UsageError
+from beamtok.errors import UsageError
 from beamtok.storage.base import FileInfo, Store
+from beamtok.storage.objects import ObjectStore, as_os_error
 
 _EXTRAS = {"s3": "s3", "gs": "gcs"}
 
 
-class RemoteStore(Store):
+def store_at(url: str) -> Store:
+    return _connect(url.partition("://")[0], FileSystems._pipeline_options, os.getpid())
+
+
+@functools.lru_cache(maxsize=4)
+def _connect(scheme: str, options: Any, process: int) -> Store:
+    """Threads share a client and its connections. A forked `process` must not."""
+    try:
+        if scheme == "s3":
+            from beamtok.storage.s3 import S3Store
+
+            with as_os_error("s3://"):
+                return S3Store(options)
+        if scheme == "gs":
+            from beamtok.storage.gcs import GcsStore
+
+            with as_os_error("gs://"):
+                return GcsStore()
+        return BeamStore(FileSystems.get_filesystem(f"{scheme}://"))
+    except (ImportError, ValueError) as error:
+        extra = _EXTRAS.get(scheme)
+        remedy = f"Install beamtok's extra [{extra}]" if extra else "Use a path, s3:// or gs://"
+        raise UsageError(f"Cannot open {scheme}:// locations. {remedy}.") from error
+
+
+class BeamStore(ObjectStore):
+    """HDFS, Azure's blobs, or a file system that the user has registered with Beam.
+
+    It is only read, since Beam does not promise that readers see all of a new file or none.
+    """
+
+    def __init__(self, system: Any) -> None:
+        self._system = system
+
     def info(self, path: str) -> FileInfo | None:
-        with _as_os_error(path) as files:
-            return _describe(files.metadata(path)) if files.exists(path) else None
+        return next((file for file in self.with_prefix(path) if file.path == path), None)
 
-    def walk(self, folder: str) -> list[FileInfo]:
-        with _as_os_error(folder) as files:
-            listing = files.match([f"{folder}/**"])[0].metadata_list
-        return [_describe(each) for each in listing if not each.path.endswith("/")]
-
-    def glob(self, root: str, pattern: str) -> list[FileInfo]:
-        wanted = pattern.split("/")
+    def with_prefix(self, prefix: str) -> list[FileInfo]:
+        with as_os_error(prefix):
+            listing = self._system.match([f"{prefix}**"])[0].metadata_list
         return [
-            info
-            for info in self.walk(root)
-            if _matches(info.path[len(root) + 1 :].split("/"), wanted)
+            FileInfo(each.path, each.size_in_bytes, str(each.last_updated_in_seconds))
+            for each in listing
         ]
 
-    def version(self, path: str) -> str:
-        with _as_os_error(path) as files:
-            return str(files.checksum(path))
+    def version(self, path: str) -> None:
+        return None
 
-    def open(self, path: str) -> BinaryIO:
-        with _as_os_error(path) as files:
-            file: BinaryIO = files.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
-        return file
+    def read_range(self, file: FileInfo, start: int, end: int) -> bytes:
+        with (
+            as_os_error(file.path),
+            self._system.open(file.path, compression_type=CompressionTypes.UNCOMPRESSED) as stream,
+        ):
+            stream.seek(start)
+            return bytes(stream.read(end - start))
 
     def write(self, path: str, content: bytes | memoryview) -> None:
-        with (
-            _as_os_error(path) as files,
-            files.create(path, compression_type=CompressionTypes.UNCOMPRESSED) as file,
-        ):
-            file.write(content)
+        self._refuse()
 
     def move(self, source: str, target: str) -> None:
-        with _as_os_error(source) as files:
-            files.rename([source], [target])
+        self._refuse()
 
     def delete(self, paths: Iterable[str]) -> None:
-        if listed := list(paths):
-            with _as_os_error(listed[0]) as files:
-                files.delete(listed)
+        self._refuse()
 
-    def delete_folder(self, folder: str) -> None:
-        self.delete(info.path for info in self.walk(folder))
-
-    def flush(self, paths: Iterable[str]) -> None:
-        """An object is durable once it has been written."""
-
-
-@contextlib.contextmanager
-def _as_os_error(path: str) -> Iterator[Any]:
-    scheme = path.partition("://")[0]
-    try:
-        yield FileSystems.get_filesystem(path)
-    except BeamtokError:
-        raise
-    except Exception as error:  # Each store's client has exceptions of its own.
-        if isinstance(error, ImportError) or "Unable to get filesystem" in str(error):
-            remedy = (
-                f"Install beamtok's extra [{_EXTRAS[scheme]}]."
-                if scheme in _EXTRAS
-                else "Use a plain path."
-            )
-            raise UsageError(f"Cannot open {scheme}:// locations. {remedy}") from error
-        causes = (
-            error.exception_details.values()
-            if isinstance(error, BeamIOError) and error.exception_details
-            else [error]
+    def _refuse(self) -> NoReturn:
+        raise UsageError(
+            f"beamtok only reads {self._system.scheme()}:// locations. "
+            "Write to a path, s3:// or gs://."
         )
-        raise OSError(errno.EIO, str(next(iter(causes))), path) from error
-
-
-def _describe(metadata: Any) -> FileInfo:
-    return FileInfo(
-        metadata.path, metadata.size_in_bytes, str(int(metadata.last_updated_in_seconds))
-    )
-
-
-def _matches(parts: list[str], pattern: list[str]) -> bool:
-    if not pattern or not parts:
-        return not pattern
-    if pattern[0] == "**":
-        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
-    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])

@@ -1,0 +1,131 @@
+"""What object stores share: keys that stand in for folders, and files that are read by ranges."""
+
+import abc
+import contextlib
+import errno
+import fnmatch
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO, cast
+
+from beamtok.storage.base import FileInfo, Store
+
+_LEAST_FETCH, _MOST_READ_AHEAD = 64 << 10, 8 << 20
+
+
+class ObjectStore(Store):
+    """A file's stamp is the store's own mark of its content."""
+
+    @abc.abstractmethod
+    def with_prefix(self, prefix: str) -> Iterable[FileInfo]:
+        """List the objects whose URLs start with `prefix`."""
+
+    @abc.abstractmethod
+    def read_range(self, file: FileInfo, start: int, end: int) -> bytes:
+        """Read part of an object. Raise if it has been replaced since it was described."""
+
+    def walk(self, folder: str) -> list[FileInfo]:
+        return self._files(f"{folder}/")
+
+    def glob(self, root: str, pattern: str) -> list[FileInfo]:
+        literal_start, wanted = re.split(r"[*?\[]", pattern)[0], pattern.split("/")
+        return [
+            file
+            for file in self._files(f"{root}/{literal_start}")
+            if _matches(file.path[len(root) + 1 :].split("/"), wanted)
+        ]
+
+    def version(self, path: str) -> str | None:
+        return self._existing(path).stamp
+
+    def open(self, path: str) -> BinaryIO:
+        return cast(BinaryIO, RangeReader(self._existing(path), self.read_range))
+
+    def delete_folder(self, folder: str) -> None:
+        self.delete(file.path for file in self.walk(folder))
+
+    def flush(self, paths: Iterable[str]) -> None:
+        """An object is durable once it has been written."""
+
+    def _files(self, prefix: str) -> list[FileInfo]:
+        # Consoles and some tools mark a folder with an empty object.
+        return [file for file in self.with_prefix(prefix) if not file.path.endswith("/")]
+
+    def _existing(self, path: str) -> FileInfo:
+        if file := self.info(path):
+            return file
+        raise FileNotFoundError(errno.ENOENT, "No such object", path)
+
+
+class RangeReader(io.BufferedIOBase):
+    """Reads little after a seek, and ever more ahead for as long as reads follow one another."""
+
+    def __init__(self, file: FileInfo, read_range: Callable[[FileInfo, int, int], bytes]) -> None:
+        self._file, self._read_range = file, read_range
+        self._position = self._read_in_sequence = 0
+        self._held, self._held_from = b"", 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._file.size}
+        if origins[whence] + offset != self._position:
+            self._position, self._read_in_sequence = origins[whence] + offset, 0
+        return self._position
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = max(0, self._file.size - self._position)
+        size = left if size is None or size < 0 else min(size, left)
+        data = self._take(size)
+        if missing := size - len(data):
+            self._fetch(missing)
+            data += self._take(missing)
+        return data
+
+    def read1(self, size: int = -1) -> bytes:
+        return self.read(size)
+
+    def _take(self, size: int) -> bytes:
+        offset = self._position - self._held_from
+        data = self._held[offset : offset + size] if offset >= 0 else b""
+        self._position += len(data)
+        self._read_in_sequence += len(data)
+        return data
+
+    def _fetch(self, needed: int) -> None:
+        ahead = min(2 * self._read_in_sequence, _MOST_READ_AHEAD)
+        end = min(self._position + max(needed, ahead, _LEAST_FETCH), self._file.size)
+        # Parquet and Arrow files are read backwards from their end.
+        start = max(0, min(self._position, end - _LEAST_FETCH))
+        self._held, self._held_from = self._read_range(self._file, start, end), start
+        if len(self._held) != end - start:
+            raise OSError(errno.EIO, "The store did not send the range asked for", self._file.path)
+
+
+def bucket_and_key(url: str) -> tuple[str, str]:
+    bucket, _, key = url.partition("://")[2].partition("/")
+    return bucket, key
+
+
+@contextlib.contextmanager
+def as_os_error(path: str) -> Iterator[None]:
+    """Each store's client has exceptions of its own."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise OSError(errno.EIO, str(error).rstrip("."), path) from error
+
+
+def _matches(parts: list[str], pattern: list[str]) -> bool:
+    if not pattern or not parts:
+        return not pattern
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
+    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
