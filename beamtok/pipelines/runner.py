@@ -1,35 +1,34 @@
 """Running Beam pipelines, here or on a cluster, with progress, clear errors and a quick stop."""
 
 import contextlib
-import logging
-import re
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import apache_beam as beam
-import msgspec
 from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import DirectOptions
 
 from beamtok import storage
-from beamtok.errors import BeamtokError
-from beamtok.pipelines.options import beam_options, is_local
+from beamtok.errors import BeamtokError, UsageError
+from beamtok.pipelines.cluster import Cluster, explained
+from beamtok.pipelines.options import DATAFLOW, LOCAL, beam_options, runner_of
 from beamtok.tokenizers.batches import available_cores
-from beamtok.transforms.lanes import Costed, RunLanes, deal, results_path, write_plan
-from beamtok.transforms.watching import ERROR_MARK, Watcher
+from beamtok.transforms.lanes import Costed, Plan, RunLanes
+from beamtok.transforms.watching import Watcher, marked_error
 from beamtok.work.job import Advance
 
 # Given a stage's name, its total and its unit, yields a function to report progress to.
 ShowProgress = Callable[[str, int, str], AbstractContextManager[Advance]]
+_Build = Callable[[beam.Pipeline, str], None]
 _Item = TypeVar("_Item", bound=Costed)
 _Result = TypeVar("_Result")
 
 _REMOTE_LANES = 2048
 _POLL_SECONDS = 5.0
 _STOP_SECONDS = 1.0
-_log = logging.getLogger("beamtok")
 
 
 @contextlib.contextmanager
@@ -46,13 +45,19 @@ class Runner:
         workers: int | None = None,
         progress: ShowProgress = _no_progress,
     ) -> None:
-        self.options = beam_options(flags, workers or available_cores(), bool(workers))
-        self.is_local = is_local(self.options)
-        self.lanes = (
-            self.options.get_all_options()["direct_num_workers"] if self.is_local else _REMOTE_LANES
-        )
-        self._progress = progress
+        self.options = beam_options(flags, workers, available_cores())
+        self.is_local = runner_of(self.options) == LOCAL
+        threads: int = self.options.view_as(DirectOptions).direct_num_workers or available_cores()
+        self.lanes = threads if self.is_local else _REMOTE_LANES
+        self._cluster, self._progress = Cluster(self.options), progress
         FileSystems.set_options(self.options)
+
+    def check_reachable(self, paths: Iterable[str]) -> None:
+        """Refuse the paths that workers are sure not to find. Others may be mounted on them."""
+        if runner_of(self.options) == DATAFLOW:
+            for path in paths:
+                if not storage.is_url(path):
+                    raise UsageError(f"Dataflow's workers cannot reach {path}. Use gs:// or s3://.")
 
     def map(
         self,
@@ -65,102 +70,85 @@ class Runner:
         """Apply `work` to each item as a pipeline. `scratch` is a folder that all workers reach."""
         if not items:
             return []
-        folder, dealt = storage.join(scratch, "lanes", uuid.uuid4().hex), deal(items, self.lanes)
-        store, lanes = storage.store_for(folder), write_plan(folder, items, dealt)
-        costs = [sum(items[index].cost for index in indices) for indices in dealt]
-
-        def build(pipeline: beam.Pipeline, watcher_id: str) -> None:
-            work_on = RunLanes(folder, work, type(items[0]), watcher_id)
-            _ = pipeline | "Plan" >> beam.Create(lanes, reshuffle=False) | stage >> work_on
-
-        def done_so_far() -> int:
-            names = (info.path.rpartition("/")[2] for info in store.walk(results_path(folder)))
-            return sum(costs[int(name)] for name in names if name.isdigit())
-
-        results: list[Any] = [None] * len(items)
+        self.check_reachable([scratch])
+        folder = storage.join(scratch, "lanes", uuid.uuid4().hex)
         try:
-            self.run(stage, build, sum(costs), "bytes", done_so_far)
-            for lane, indices in enumerate(dealt):
-                content = storage.read(results_path(folder, lane))
-                if content is None:
-                    raise BeamtokError(
-                        f"The workers' results are not in {scratch}. Use storage that they share "
-                        "with this machine."
-                    )
-                for index, result in zip(
-                    indices, msgspec.msgpack.decode(content, type=list[result_type]), strict=True
-                ):
-                    results[index] = result
+            plan = Plan(folder, items, self.lanes)
+
+            def build(pipeline: beam.Pipeline, watcher_id: str) -> None:
+                lanes = pipeline | "Plan" >> beam.Create(plan.lanes, reshuffle=False)
+                _ = lanes | stage >> RunLanes(folder, work, type(items[0]), watcher_id)
+
+            self.run(stage, build, plan.cost, "bytes", plan.cost_done)
+            return plan.results(result_type)
         finally:
             with contextlib.suppress(OSError):
-                store.delete_folder(folder)
-        return results
+                storage.store_for(folder).delete_folder(folder)
 
     def run(
         self,
         stage: str,
-        build: Callable[[beam.Pipeline, str], None],
+        build: _Build,
         total: int,
         unit: str,
         done_so_far: Callable[[], int] = lambda: 0,
     ) -> None:
         """Build a pipeline, given the id by which its workers report, and wait for it."""
         with self._progress(stage, total, unit) as advance:
-            watcher = Watcher(advance if self.is_local else lambda _: None)
-            pipeline = beam.Pipeline(options=self.options)
-            build(pipeline, watcher.id)
-            started: list[Any] = []
-            thread = threading.Thread(
-                target=self._execute, args=(pipeline, watcher, started), daemon=True
-            )
-            thread.start()
-            try:
-                reported = 0
-                while not watcher.stopped.wait(_POLL_SECONDS):
-                    if not self.is_local:
-                        done = done_so_far()
-                        advance(done - reported)
-                        reported = done
-            except BaseException:
-                watcher.stopped.set()
-                if started and not self.is_local:
-                    started[0].cancel()
-                raise
-            finally:
-                thread.join(_STOP_SECONDS)
-            if watcher.error:
-                raise watcher.error
+            if self.is_local:
+                self._run_here(build, advance)
+            else:
+                self._run_on_cluster(stage, build, advance, done_so_far)
 
-    def _execute(self, pipeline: beam.Pipeline, watcher: Watcher, started: list[Any]) -> None:
-        with watcher.listening():
+    def _run_here(self, build: _Build, advance: Advance) -> None:
+        watcher, pipeline = Watcher(advance), beam.Pipeline(options=self.options)
+        build(pipeline, watcher.id)
+
+        def execute() -> None:
+            with watcher.listening():
+                try:
+                    pipeline.run().wait_until_finish()
+                except Exception as error:
+                    watcher.fail(marked_error(str(error)) or error)
+                watcher.stopped.set()
+
+        # This thread stays free to take Ctrl-C, and the first error of any worker.
+        thread = threading.Thread(target=execute, daemon=True)
+        thread.start()
+        try:
+            while not watcher.stopped.wait(_POLL_SECONDS):
+                pass
+        finally:
+            watcher.stopped.set()
+            thread.join(_STOP_SECONDS)
+        if watcher.error:
+            raise watcher.error
+
+    def _run_on_cluster(
+        self, stage: str, build: _Build, advance: Advance, done_so_far: Callable[[], int]
+    ) -> None:
+        watcher, pipeline = Watcher(advance), self._cluster.new_pipeline(stage)
+        build(pipeline, watcher.id)
+        job = self._cluster.submit(pipeline)
+
+        def wait() -> None:
             try:
-                started.append(result := pipeline.run())
-                if not self.is_local:
-                    _log.info("Started %s.", _describe(result, self.options))
-                if (state := result.wait_until_finish()) != "DONE":
-                    raise BeamtokError(
-                        f"The job ended as {state}. Run it again to go on from there."
-                    )
+                if (state := job.wait_until_finish()) != "DONE":
+                    watcher.fail(BeamtokError(f"The job ended as {state}. Run it again to go on."))
             except Exception as error:
-                watcher.fail(error if self.is_local else _remote_error(error))
+                watcher.fail(explained(error))
             watcher.stopped.set()
 
-
-def _describe(result: Any, options: Any) -> str:
-    settings = options.get_all_options()
-    if hasattr(result, "job_id") and settings.get("project"):
-        link = (
-            f"https://console.cloud.google.com/dataflow/jobs/{settings['region']}/{result.job_id()}"
-        )
-        return f"{link}?project={settings['project']}"
-    return f"the job {getattr(result, '_job_id', settings.get('job_name'))}"
-
-
-def _remote_error(error: Exception) -> BeamtokError:
-    if ours := re.findall(f"RuntimeError: {ERROR_MARK}(.*)", str(error)):
-        return BeamtokError(ours[-1])
-    last_line = (str(error).strip().splitlines() or [type(error).__name__])[-1]
-    return BeamtokError(
-        f"The runner failed: {last_line[:2000]}\nFinished work is kept, so run the same command "
-        "again."
-    )
+        threading.Thread(target=wait, daemon=True).start()
+        try:
+            reported = 0
+            while not watcher.stopped.wait(_POLL_SECONDS):
+                with contextlib.suppress(OSError):  # The job does not depend on this listing.
+                    done = done_so_far()
+                    advance(done - reported)
+                    reported = done
+        except BaseException:
+            self._cluster.cancel(job)
+            raise
+        if watcher.error:
+            raise watcher.error

@@ -138,10 +138,11 @@ def _learn(
             base = beam.pvalue.AsSingleton(
                 pipeline | "BasePath" >> beam.Create([base_path]) | "LoadBase" >> beam.Map(_load)
             )
+        mix = MixCounts(files, weights, grouped, folder.staging.path("mix"), watcher_id)
         _ = (
             pipeline
-            | "Mix" >> MixCounts(files, weights, grouped)
-            | "Train" >> Train(goal.config, goal.sizes, base, watcher_id)
+            | "Mix" >> mix
+            | "Train" >> Train(goal.config, goal.sizes, base, watcher_id, mix.tables)
             | "Save" >> beam.Map(_save, result)
         )
 

@@ -4,7 +4,8 @@ Words are ranked by count, and equal counts by hash. The cut falls between ranks
 however the words are partitioned: each partition reports its bytes by rank, and the sums decide.
 """
 
-from collections import Counter
+import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -15,19 +16,32 @@ from beamtok.tokenizers.lexicon import hash_words
 _HASH_BITS = 8
 
 
-def bytes_by_rank(counts: WordCounts) -> Counter[int]:
-    ranks, rank_of_word = np.unique(_ranks(counts), return_inverse=True)
-    sizes = np.bincount(rank_of_word, counts.words.lengths + 1, len(ranks)).astype(np.int64)
-    return Counter(dict(zip(ranks.tolist(), sizes.tolist(), strict=True)))
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    """The bytes that the words of each rank take, at one byte extra each."""
+
+    ranks: Int64s  # Ascending.
+    sizes: Int64s
 
 
-def lowest_rank_kept(sizes: Counter[int], max_bytes: int) -> int:
-    """Return the lowest rank down to which all words fit, at one byte extra each."""
-    for rank in sorted(sizes, reverse=True):
-        max_bytes -= sizes[rank]
-        if max_bytes < 0:
-            return rank + 1
-    return 0
+def bytes_by_rank(counts: WordCounts) -> Sizes:
+    return _summed(_ranks(counts), counts.words.lengths + 1)
+
+
+def added_up(parts: Iterable[Sizes]) -> Sizes:
+    nothing = np.zeros(0, np.int64)
+    listed = [Sizes(nothing, nothing), *parts]
+    return _summed(
+        np.concatenate([part.ranks for part in listed]),
+        np.concatenate([part.sizes for part in listed]),
+    )
+
+
+def lowest_rank_kept(by_rank: Sizes, max_bytes: int) -> int:
+    """Return the lowest rank down to which all words fit."""
+    from_top = np.cumsum(by_rank.sizes[::-1])[::-1]
+    cut = by_rank.ranks[from_top > max_bytes]
+    return int(cut[-1]) + 1 if len(cut) else 0
 
 
 def keep_from(counts: WordCounts, lowest_rank: int) -> WordCounts:
@@ -36,6 +50,11 @@ def keep_from(counts: WordCounts, lowest_rank: int) -> WordCounts:
 
 def cap_words(counts: WordCounts, max_bytes: int) -> WordCounts:
     return keep_from(counts, lowest_rank_kept(bytes_by_rank(counts), max_bytes))
+
+
+def _summed(ranks: Int64s, sizes: np.ndarray) -> Sizes:
+    distinct, places = np.unique(ranks, return_inverse=True)
+    return Sizes(distinct, np.bincount(places, sizes, len(distinct)).astype(np.int64))
 
 
 def _ranks(counts: WordCounts) -> Int64s:

@@ -1,75 +1,93 @@
 """Taking strings, dicts or Arrow batches from a user's pipeline as batches of documents."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
-import msgspec
 import numpy as np
 import pyarrow as pa
-from apache_beam.transforms.window import GlobalWindows
 
 from beamtok.configs.schema import Config
-from beamtok.errors import InputError
+from beamtok.errors import InputError, UsageError
 from beamtok.readers.documents import POSITION, Reading, Reject
 from beamtok.readers.records import Record, one_by_one, whole_columns
 from beamtok.readers.sources import Source
 from beamtok.tokenizers.ragged import BATCH_BYTES
 
 _NO_FILE = Source("", "", 0, "", "jsonl", None, "")
+_Arrow = pa.RecordBatch | pa.Table
 
 
 def refuse(rejects: list[Reject]) -> None:
-    if rejects:
-        source, position, reason, _ = msgspec.structs.astuple(rejects[0])
-        raise InputError(f"{f'{source}:{position}' if source else 'An element'} is bad: {reason}.")
+    for reject in rejects:
+        place = f"{reject.source}:{reject.position}" if reject.source else "An element"
+        raise InputError(f"{place} is bad: {reject.reason}.")
 
 
-class AsDocuments(beam.DoFn):  # type: ignore[misc]
-    """Pass on what ReadDocuments gives, and convert anything else. For the global window."""
+def require_global_window(elements: beam.PCollection, user: str) -> None:
+    if not elements.windowing.is_default():
+        raise UsageError(
+            f"{user} needs the global window. Apply WindowInto(GlobalWindows()) first."
+        )
+
+
+class AsDocuments(beam.PTransform):  # type: ignore[misc]
+    """Pass on what ReadDocuments gives, and convert anything else."""
 
     def __init__(self, config: Config) -> None:
-        kept = dict.fromkeys(
-            (name.partition(":")[0] for name in config.input.keep_columns), "string"
+        super().__init__()
+        # There is no file to infer a kept column's type from.
+        columns = (column.partition(":") for column in config.input.keep_columns)
+        self._reading = Reading(config, {name: type_ or "string" for name, _, type_ in columns})
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        gather = beam.BatchElements(
+            BATCH_BYTES, BATCH_BYTES, element_size_fn=_size, record_metrics=False
         )
-        self._reading = Reading(config, kept)
+        return elements | "Gather" >> gather | "Convert" >> beam.FlatMap(_convert, self._reading)
 
-    def start_bundle(self) -> None:
-        self._pending: list[Any] = []
-        self._size = 0
 
-    def process(self, element: Any) -> Iterator[pa.RecordBatch]:
-        if isinstance(element, pa.Table):
-            yield from map(self._from_table, element.to_batches())
-        elif isinstance(element, pa.RecordBatch):
-            yield self._from_table(element)
+def _size(element: Any) -> int:
+    if isinstance(element, str):
+        return len(element) + 1
+    if isinstance(element, dict):
+        return sum(len(value) if isinstance(value, str) else 256 for value in element.values()) + 1
+    return BATCH_BYTES
+
+
+def _convert(elements: list[Any], reading: Reading) -> Iterator[pa.RecordBatch]:
+    for kind, alike in itertools.groupby(elements, type):
+        if issubclass(kind, _Arrow):
+            batches = (batch for each in alike for batch in pa.table(each).to_batches())
+            yield from (_from_batch(batch, reading) for batch in batches)
+        elif issubclass(kind, str):
+            yield _from_strings(list(alike), reading)
+        elif issubclass(kind, dict):
+            yield _from_records(list(alike), reading)
         else:
-            self._pending.append(element)
-            self._size += len(element) if isinstance(element, str) else 1024
-            if self._size >= 2 * BATCH_BYTES:
-                yield self._from_pending()
+            raise InputError(
+                f"An element is of type {kind.__name__}. Give strings, dicts or Arrow batches."
+            )
 
-    def finish_bundle(self) -> Iterator[Any]:
-        if self._pending:
-            yield GlobalWindows.windowed_value(self._from_pending())
 
-    def _from_pending(self) -> pa.RecordBatch:
-        pending, field = self._pending, self._reading.config.input.text_field
-        self.start_bundle()
-        if all(isinstance(element, str) for element in pending):
-            return self._from_table(pa.record_batch({field: pending}))
-        return self._from_records(pending)
+def _from_strings(texts: list[str], reading: Reading) -> pa.RecordBatch:
+    try:
+        column = pa.array(texts, pa.string())
+    except UnicodeEncodeError:
+        raise InputError("An element is bad: it holds a lone surrogate.") from None
+    return _from_batch(pa.record_batch({reading.config.input.text_field: column}), reading)
 
-    def _from_table(self, table: pa.RecordBatch) -> pa.RecordBatch:
-        if POSITION in table.schema.names:
-            return table
-        if columns := whole_columns(table, self._reading):
-            return self._reading.batch(
-                _NO_FILE, 0, np.zeros(len(table), np.int64), columns, []
-            ).documents
-        return self._from_records(table.to_pylist())
 
-    def _from_records(self, records: list[Any]) -> pa.RecordBatch:
-        batch = one_by_one((Record(0, record) for record in records), _NO_FILE, 0, self._reading)
-        refuse(batch.rejects)
-        return batch.documents
+def _from_batch(batch: pa.RecordBatch, reading: Reading) -> pa.RecordBatch:
+    if POSITION in batch.schema.names:
+        return batch
+    if columns := whole_columns(batch, reading):
+        return reading.batch(_NO_FILE, 0, np.zeros(len(batch), np.int64), columns, []).documents
+    return _from_records(batch.to_pylist(), reading)
+
+
+def _from_records(records: list[Any], reading: Reading) -> pa.RecordBatch:
+    batch = one_by_one((Record(0, record) for record in records), _NO_FILE, 0, reading)
+    refuse(batch.rejects)
+    return batch.documents

@@ -1,8 +1,7 @@
 """Counting words across workers, and learning a tokenizer from the counts."""
 
 import dataclasses
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -10,51 +9,60 @@ import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
 from beamtok.configs.loading import ConfigSource, load_config
-from beamtok.configs.schema import Config
+from beamtok.configs.schema import Config, Mixture
+from beamtok.errors import UsageError
 from beamtok.tokenizers import word_cap
 from beamtok.tokenizers.counts import SCHEMA, WordCounts, WordFinder
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.training import Trained, train_files
-from beamtok.transforms.batching import AsDocuments, refuse
+from beamtok.tokenizers.vocabulary import check_vocab_size
+from beamtok.transforms.batching import AsDocuments, refuse, require_global_window
 from beamtok.transforms.watching import count_metrics, watched
 from beamtok.work.counting import DocumentCounter, partitioned, sum_counts
 from beamtok.work.job import settings_for
 
 _FLUSH_BYTES = 256 << 20
+_Tables = Callable[[Any], Iterable[pa.RecordBatch]]
 
 
 class CountWords(beam.PTransform):  # type: ignore[misc]
     """Turn strings, dicts or batches of documents into batches of `word` and `count`.
 
-    A word is in only one batch, or in one for each group. Only packed counts are shuffled.
+    A word is in only one batch, or in one for each group. Only packed counts are shuffled, and
+    each of the `partitions` is summed in one worker's memory.
     """
 
-    def __init__(self, config: ConfigSource = None, partitions: int = 16) -> None:
-        self._config, self._partitions = settings_for("count", load_config(config)), partitions
+    def __init__(self, config: ConfigSource = None, partitions: int = 16, **settings: Any) -> None:
+        super().__init__()
+        if partitions < 1:
+            raise UsageError(f"partitions must be at least 1, not {partitions}.")
+        self._config = settings_for("count", load_config(config, **settings))
+        self._partitions = partitions
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
+        require_global_window(documents, "CountWords")
         return (
             documents
-            | "Batch" >> beam.ParDo(AsDocuments(self._config))
+            | "Batch" >> AsDocuments(self._config)
             | "Count" >> beam.ParDo(_CountPerBundle(self._config, self._partitions))
             | "ByHash" >> beam.GroupByKey()
-            | "Sum" >> beam.FlatMapTuple(lambda _, tables: sum_counts(tables))
+            | "Sum" >> beam.FlatMapTuple(_sum_partition)
         )
 
 
 class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
     """Turn the ungrouped batches of CountWords into a collection of one Tokenizer."""
 
-    def __init__(self, config: ConfigSource = None) -> None:
-        self._config = load_config(config)
+    def __init__(self, config: ConfigSource = None, **settings: Any) -> None:
+        super().__init__()
+        self._config = config = load_config(config, **settings)
+        check_vocab_size(config)
+        if config.input.group_by or config.input.group_by_input or config.mixture != Mixture():
+            raise UsageError("A transform does not weight groups. Use `beamtok train` for that.")
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
-        tokenizer = (
-            counts
-            | Train(self._config)
-            | beam.Map(lambda result: Tokenizer(result.trained[0].files))
-        )
+        tokenizer = counts | Train(self._config) | "Load" >> beam.Map(_first_tokenizer)
         tokenizer.beamtok_config = self._config  # So that Tokenize can prepare text the same way.
         return tokenizer
 
@@ -67,7 +75,11 @@ class Training:
 
 
 class Train(beam.PTransform):  # type: ignore[misc]
-    """Cut rare words where they lie, bring the rest to one worker, and give one Training."""
+    """Cut rare words where they lie, bring the rest to one worker, and give one Training.
+
+    `tables` gives an element's counts. It is called twice, so that if the elements are files, the
+    runner never holds all the counts.
+    """
 
     def __init__(
         self,
@@ -75,54 +87,76 @@ class Train(beam.PTransform):  # type: ignore[misc]
         sizes: Sequence[int] = (),
         base: Any = None,
         watcher_id: str | None = None,
+        tables: _Tables = lambda table: [table],
     ) -> None:
-        self._config, self._sizes, self._base, self._watcher_id = config, sizes, base, watcher_id
+        super().__init__()
+        self._config, self._sizes, self._base = config, sizes, base
+        self._watcher_id, self._tables = watcher_id, tables
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
+        reading = (self._tables, self._watcher_id)
         lowest_rank = (
             counts
-            | "Measure"
-            >> beam.Map(lambda table: word_cap.bytes_by_rank(WordCounts.from_arrow(table)))
-            | "AddUp" >> beam.CombineGlobally(lambda sizes: sum(sizes, Counter()))
+            | "Measure" >> beam.FlatMap(_measure, *reading)
+            | "AddUp" >> beam.CombineGlobally(word_cap.added_up)
             | "ChooseCut" >> beam.Map(word_cap.lowest_rank_kept, self._config.model.max_word_bytes)
         )
-        kept = counts | "Cut" >> beam.Map(_cut, beam.pvalue.AsSingleton(lowest_rank))
+        kept = counts | "Cut" >> beam.FlatMap(_cut, *reading, beam.pvalue.AsSingleton(lowest_rank))
+        goal = (self._config, self._sizes, self._base)
         return (
             counts.pipeline
             | "Once" >> beam.Impulse()
-            | "Learn"
-            >> beam.Map(
-                _learn,
-                beam.pvalue.AsList(kept),
-                self._config,
-                self._sizes,
-                self._base,
-                self._watcher_id,
-            )
+            | "Learn" >> beam.Map(_learn, beam.pvalue.AsIter(kept), *goal, self._watcher_id)
         )
 
 
-def _cut(table: pa.RecordBatch, lowest_rank: int) -> tuple[pa.RecordBatch, int]:
-    counts = WordCounts.from_arrow(table)
-    return word_cap.keep_from(counts, lowest_rank).to_arrow(), counts.text_bytes
+def _sum_partition(_: int, tables: Iterable[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    return sum_counts(tables)
+
+
+def _first_tokenizer(training: Training) -> Tokenizer:
+    return Tokenizer(training.trained[0].files)
+
+
+def _read(element: Any, tables: _Tables, watcher_id: str | None) -> Iterator[WordCounts]:
+    with watched(watcher_id) as advance:
+        for table in tables(element):
+            advance(0)
+            yield WordCounts.from_arrow(table)
+
+
+def _measure(element: Any, tables: _Tables, watcher_id: str | None) -> Iterator[word_cap.Sizes]:
+    return map(word_cap.bytes_by_rank, _read(element, tables, watcher_id))
+
+
+def _cut(
+    element: Any, tables: _Tables, watcher_id: str | None, lowest_rank: int
+) -> Iterator[tuple[pa.RecordBatch, int]]:
+    """Yield the words that are kept, and the bytes of text before the cut."""
+    for counts in _read(element, tables, watcher_id):
+        yield word_cap.keep_from(counts, lowest_rank).to_arrow(), counts.text_bytes
 
 
 def _learn(
     _: bytes,
-    kept: list[tuple[pa.RecordBatch, int]],
+    kept: Iterable[tuple[pa.RecordBatch, int]],
     config: Config,
     sizes: Sequence[int],
     base: Files | None,
     watcher_id: str | None,
 ) -> Training:
     with watched(watcher_id) as advance:
-        nothing = pa.RecordBatch.from_pylist([], SCHEMA)
-        counts = WordCounts.from_arrow(pa.concat_batches([nothing, *(table for table, _ in kept)]))
+        counts, all_bytes = _joined(kept)
+        if all_bytes and not len(counts.words):
+            raise UsageError("--max-word-bytes leaves no word to train on. Raise it.")
         trained = list(train_files(counts, config, sizes, base, advance))
-    all_bytes = sum(size for _, size in kept)
-    return Training(
-        trained, len(counts.words), 1 - counts.text_bytes / all_bytes if all_bytes else 0.0
-    )
+    cut_share = 1 - counts.text_bytes / all_bytes if all_bytes else 0.0
+    return Training(trained, len(counts.words), cut_share)
+
+
+def _joined(kept: Iterable[tuple[pa.RecordBatch, int]]) -> tuple[WordCounts, int]:
+    tables, text_bytes = zip((pa.RecordBatch.from_pylist([], SCHEMA), 0), *kept, strict=True)
+    return WordCounts.from_arrow(pa.concat_batches(tables)), sum(text_bytes)
 
 
 class _CountPerBundle(beam.DoFn):  # type: ignore[misc]

@@ -1,6 +1,5 @@
 """Running a function over a plan of any size. The plan and the results travel as files."""
 
-import dataclasses
 import heapq
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -9,8 +8,13 @@ import apache_beam as beam
 import msgspec
 
 from beamtok import storage
+from beamtok.errors import BeamtokError
+from beamtok.storage.overlap import overlapped
 from beamtok.transforms.watching import count_metrics, watched
 from beamtok.work.job import Advance
+
+_PLAN, _RESULTS = "plan", "results"
+_Work = Callable[[Any, Advance], Any]
 
 
 class Costed(Protocol):
@@ -26,59 +30,89 @@ class Lane(NamedTuple):
     end: int
 
 
-def deal(items: Sequence[Costed], lanes: int) -> list[list[int]]:
+def deal(costs: Sequence[int], lanes: int) -> list[list[int]]:
     """Give the costliest item to the least loaded lane, and so on: no runner steals work."""
-    dealt: list[list[int]] = [[] for _ in range(min(lanes, len(items)))]
-    loads, costs = [(0, lane) for lane in range(len(dealt))], [item.cost + 1 for item in items]
-    for index in sorted(range(len(items)), key=costs.__getitem__, reverse=True):
+    dealt: list[list[int]] = [[] for _ in range(min(lanes, len(costs)))]
+    loads = [(0, lane) for lane in range(len(dealt))]
+    for index in sorted(range(len(costs)), key=costs.__getitem__, reverse=True):
         load, lane = loads[0]
         dealt[lane].append(index)
-        heapq.heapreplace(loads, (load + costs[index], lane))
+        heapq.heapreplace(loads, (load + costs[index] + 1, lane))  # No item is free.
     return dealt
 
 
-def write_plan(folder: str, items: Sequence[Costed], dealt: list[list[int]]) -> list[Lane]:
-    plan, lanes, encoder = bytearray(), [], msgspec.msgpack.Encoder()
-    for number, indices in enumerate(dealt):
-        start = len(plan)
-        encoder.encode_into([items[index] for index in indices], plan, -1)
-        lanes.append(Lane(number, start, len(plan)))
-    storage.write(storage.join(folder, "plan"), memoryview(plan))
-    return lanes
+class Plan:
+    """The launcher's side: writes the items to `folder`, and finds their results there."""
+
+    def __init__(self, folder: str, items: Sequence[Costed], lanes: int) -> None:
+        costs = [item.cost for item in items]
+        self._folder, self._dealt = folder, deal(costs, lanes)
+        self._costs = [sum(costs[index] for index in indices) for indices in self._dealt]
+        self.cost = sum(costs)
+        self.lanes: list[Lane] = []
+        content, encoder = bytearray(), msgspec.msgpack.Encoder()
+        for number, indices in enumerate(self._dealt):
+            start = len(content)
+            encoder.encode_into([items[index] for index in indices], content, -1)
+            self.lanes.append(Lane(number, start, len(content)))
+        storage.write(storage.join(folder, _PLAN), memoryview(content))
+
+    def cost_done(self) -> int:
+        files = storage.store_for(self._folder).walk(storage.join(self._folder, _RESULTS))
+        names = (file.path.rpartition("/")[2] for file in files)
+        return sum(self._costs[int(name)] for name in names if name.isdigit())
+
+    def results(self, result_type: Any) -> list[Any]:
+        """Return them in the order of the items."""
+        results: list[Any] = [None] * sum(map(len, self._dealt))
+        paths = [_results_path(self._folder, lane) for lane in self.lanes]
+        contents = overlapped(storage.read, paths, self._folder)
+        for indices, content in zip(self._dealt, contents, strict=True):
+            if content is None:
+                raise _not_shared(self._folder)
+            of_lane = msgspec.msgpack.decode(content, type=list[result_type])
+            for index, result in zip(indices, of_lane, strict=True):
+                results[index] = result
+        return results
 
 
-def results_path(folder: str, lane: int | None = None) -> str:
-    return storage.join(folder, "results", *([] if lane is None else [str(lane)]))
-
-
-@dataclasses.dataclass
 class RunLanes(beam.PTransform):  # type: ignore[misc]
-    """Apply `work` to every item of each lane, and write each lane's results."""
+    """The workers' side: applies `work` to every item of each lane, and writes the lane's results."""
 
-    folder: str
-    work: Callable[[Any, Advance], Any]
-    item_type: type
-    watcher_id: str
+    def __init__(self, folder: str, work: _Work, item_type: type, watcher_id: str) -> None:
+        super().__init__()
+        self._arguments = (folder, work, item_type, watcher_id)
 
     def expand(self, lanes: beam.PCollection) -> beam.PCollection:
-        return (
-            lanes
-            | "Spread" >> beam.Reshuffle()
-            | "Work" >> beam.Map(_run_lane, self.folder, self.work, self.item_type, self.watcher_id)
-        )
+        spread = lanes | "Spread" >> beam.Reshuffle()
+        return spread | "Work" >> beam.Map(_run_lane, *self._arguments)
 
 
-def _run_lane(
-    lane: Lane, folder: str, work: Callable[[Any, Advance], Any], item_type: Any, watcher_id: str
-) -> int:
+def _run_lane(lane: Lane, folder: str, work: _Work, item_type: Any, watcher_id: str) -> int:
     with watched(watcher_id) as advance:
-        with storage.store_for(folder).open(storage.join(folder, "plan")) as plan:
-            plan.seek(lane.start)
-            items = msgspec.msgpack.decode(plan.read(lane.end - lane.start), type=list[item_type])
         results = []
-        for item in items:
-            results.append(work(item, advance))
-            for part in getattr(results[-1], "parts", ()):
+        for item in _items(folder, lane, item_type):
+            results.append(result := work(item, advance))
+            for part in getattr(result, "parts", ()):
                 count_metrics(part.totals)
-        storage.write(results_path(folder, lane.number), msgspec.msgpack.encode(results))
+        storage.write(_results_path(folder, lane), msgspec.msgpack.encode(results))
     return lane.number
+
+
+def _items(folder: str, lane: Lane, item_type: Any) -> list[Any]:
+    try:
+        with storage.store_for(folder).open(storage.join(folder, _PLAN)) as plan:
+            plan.seek(lane.start)
+            return msgspec.msgpack.decode(plan.read(lane.end - lane.start), type=list[item_type])
+    except FileNotFoundError:
+        raise _not_shared(folder) from None
+
+
+def _results_path(folder: str, lane: Lane) -> str:
+    return storage.join(folder, _RESULTS, str(lane.number))
+
+
+def _not_shared(folder: str) -> BeamtokError:
+    return BeamtokError(
+        f"The workers and this machine do not see the same {folder}. Write to storage that they share."
+    )

@@ -26,9 +26,7 @@ class Prepare(beam.PTransform):  # type: ignore[misc]
         self._config = settings_for("prepare", load_config(config))
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        return (
-            documents | beam.ParDo(AsDocuments(self._config)) | beam.ParDo(_MakeRows(self._config))
-        )
+        return documents | AsDocuments(self._config) | beam.ParDo(_MakeRows(self._config))
 
 
 class Tokenize(beam.PTransform):  # type: ignore[misc]
@@ -64,11 +62,7 @@ class Tokenize(beam.PTransform):  # type: ignore[misc]
             if isinstance(tokenizer, beam.PCollection)
             else tokenizer
         )
-        return (
-            documents
-            | beam.ParDo(AsDocuments(self._config))
-            | beam.ParDo(_MakeRows(self._config), given)
-        )
+        return documents | AsDocuments(self._config) | beam.ParDo(_MakeRows(self._config), given)
 
 
 class _MakeRows(beam.DoFn):  # type: ignore[misc]

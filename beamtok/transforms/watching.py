@@ -5,15 +5,17 @@ In another process there is no watcher, and reporting to it does nothing.
 """
 
 import contextlib
+import re
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 
 from apache_beam.metrics import Metrics
 
-from beamtok.errors import BeamtokError
+from beamtok.errors import BeamtokError, InputError, UsageError
 
-ERROR_MARK = "beamtok failed: "  # By this a remote worker's message is found in the runner's.
+# By this a remote worker's message is found in the runner's. In hex, nothing on the way alters it.
+_MARKED = re.compile(r"\[beamtok-error (\w+) ([0-9a-f]+)\]")
 
 _watchers: dict[str, "Watcher"] = {}
 
@@ -57,8 +59,24 @@ def watched(watcher_id: str | None) -> Iterator[Callable[[int], None]]:
         if watcher:
             watcher.fail(error)
         elif watcher_id and isinstance(error, BeamtokError | OSError):
-            raise RuntimeError(f"{ERROR_MARK}{error}\n") from error
+            message = _message(error).encode(errors="backslashreplace").hex()
+            raise RuntimeError(f"[beamtok-error {type(error).__name__} {message}]") from error
         raise
+
+
+def marked_error(report: str) -> BeamtokError | None:
+    """Return the error that a worker in another process met, if a runner's report holds one."""
+    if not (match := _MARKED.search(report)):
+        return None
+    kind = {"UsageError": UsageError, "InputError": InputError}.get(match[1], BeamtokError)
+    return kind(bytes.fromhex(match[2]).decode())
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"On a worker, {place}{error.strerror or error}. Mend that and run again."
+    return str(error)
 
 
 def count_metrics(totals: Mapping[str, int]) -> None:

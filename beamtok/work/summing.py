@@ -1,0 +1,46 @@
+"""Summing the weighted counts of several folders through files, so that nothing holds them all."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from beamtok import storage
+from beamtok.dataset import spills
+from beamtok.tokenizers.counts import SCHEMA
+from beamtok.work.counting import sum_counts, word_addresses
+from beamtok.work.mixing import CountsFile, Weights, rounded, weigh
+
+_BUDGET = 128 << 20
+
+
+def spill_weighted(counts: CountsFile, weights: Weights, scratch: str) -> tuple[str, int]:
+    """Return the spill's path and its unpacked size."""
+    writer = spills.SpillWriter(word_addresses, compression="lz4")
+    writer.write(weigh(counts, weights))
+    [spill] = writer.close()
+    return _kept_in(scratch, spill.data), spill.unpacked_size
+
+
+def divide(spilled: Sequence[tuple[str, int]]) -> list[tuple[list[str], spills.Share]]:
+    paths = sorted(path for path, _ in spilled)
+    shares = spills.shares_of(sum(size for _, size in spilled), _BUDGET)
+    return [(paths, share) for share in shares]
+
+
+def sum_share(paths: list[str], share: spills.Share, scratch: str) -> Iterator[str]:
+    """Yield the paths of tables in which each of the share's words occurs once."""
+    gatherer = spills.Gatherer(word_addresses, _BUDGET, scratch, lambda _: None)
+    for lot in gatherer.gather(paths, share):
+        for table in sum_counts(lot):
+            yield _kept_in(scratch, memoryview(rounded(table).serialize()))
+
+
+def read_sums(path: str) -> list[pa.RecordBatch]:
+    return [pa.ipc.read_record_batch(pa.py_buffer(storage.read(path)), SCHEMA)]
+
+
+def _kept_in(scratch: str, content: bytes | memoryview) -> str:
+    path = storage.join(scratch, uuid.uuid4().hex)
+    storage.write(path, content)
+    return path
