@@ -52,7 +52,7 @@ class MixCounts(beam.PTransform):  # type: ignore[misc]
             | "Collect" >> beam.combiners.ToList()
             | "Divide" >> beam.FlatMap(summing.divide)
             | "SpreadShares" >> beam.Reshuffle()
-            | "Sum" >> beam.FlatMapTuple(summing.sum_share, self._scratch)
+            | "Sum" >> beam.FlatMap(summing.sum_share, self._scratch)
             | "SpreadSums" >> beam.Reshuffle()
         )
 

@@ -28,10 +28,10 @@ def divide(spilled: Sequence[tuple[str, int]]) -> list[tuple[list[str], spills.S
     return [(paths, share) for share in shares]
 
 
-def sum_share(paths: list[str], share: spills.Share, scratch: str) -> Iterator[str]:
+def sum_share(work: tuple[list[str], spills.Share], scratch: str) -> Iterator[str]:
     """Yield the paths of tables in which each of the share's words occurs once."""
     gatherer = spills.Gatherer(word_addresses, _BUDGET, scratch, lambda _: None)
-    for lot in gatherer.gather(paths, share):
+    for lot in gatherer.gather(*work):
         for table in sum_counts(lot):
             yield _kept_in(scratch, memoryview(rounded(table).serialize()))
 
