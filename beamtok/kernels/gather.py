@@ -34,18 +34,25 @@ def copy_spans(
 
 
 @kernel
-def measure_joined(
-    entry_offsets: ReadInt32s, keys: ReadInt32s, rows: ReadInt32s, margin: int, out_offsets: Int32s
-) -> int:
-    """Find the offsets of rows that each join the entries of their keys, plus `margin` items."""
-    total = 0
-    out_offsets[0] = 0
+def copy_framed(
+    source: ReadBytes, rows: ReadInt32s, width: int, head: ReadBytes, tail: ReadBytes, out: Bytes
+) -> None:
+    """Write each row between `head` and `tail`."""
+    position = 0
     for row in range(len(rows) - 1):
-        total += margin
-        for index in range(rows[row], rows[row + 1]):
-            key = keys[at(index)]
-            total += entry_offsets[at(key + 1)] - entry_offsets[at(key)]
-        out_offsets[row + 1] = total
+        length = (rows[row + 1] - rows[row]) * width
+        copy_bytes(head, 0, len(head), out, position)
+        copy_bytes(source, rows[row] * width, length, out, position + len(head))
+        copy_bytes(tail, 0, len(tail), out, position + len(head) + length)
+        position += len(head) + length + len(tail)
+
+
+@kernel
+def measure_joined(entry_offsets: ReadInt32s, keys: ReadInt32s) -> int:
+    """Count the items in the entries of all the keys."""
+    total = 0
+    for index in range(len(keys)):
+        total += entry_offsets[at(keys[index] + 1)] - entry_offsets[at(keys[index])]
     return total
 
 
@@ -53,24 +60,21 @@ def measure_joined(
 def copy_joined(
     entries: ReadBytes,
     entry_offsets: ReadInt32s,
-    width: int,
+    shift: int,
     keys: ReadInt32s,
     rows: ReadInt32s,
-    head: ReadBytes,
-    tail: ReadBytes,
     out: Bytes,
-) -> int:
-    """Write each row as `head`, the entries of its keys, `tail`. Return the number of items."""
+    ends: Int32s,
+) -> None:
+    """Write the entries of each row's keys. Items are `1 << shift` bytes; `entries` end in SPILL."""
     position = 0
     for row in range(len(rows) - 1):
-        copy_bytes(head, 0, len(head), out, position)
-        position += len(head)
         for index in range(rows[row], rows[row + 1]):
             key = keys[at(index)]
-            start = entry_offsets[at(key)] * width
-            length = entry_offsets[at(key + 1)] * width - start
-            copy_bytes(entries, start, length, out, position)
+            start = entry_offsets[at(key)] << shift
+            length = (entry_offsets[at(key + 1)] << shift) - start
+            copy_32(entries, start, out, position)
+            if length > 32:
+                copy_bytes(entries, start, length, out, position)
             position += length
-        copy_bytes(tail, 0, len(tail), out, position)
-        position += len(tail)
-    return position // width
+        ends[row] = position >> shift

@@ -10,7 +10,7 @@ smaller of nodes 2n and 2n + 1. A merge mends three leaves, so even a huge word 
 from typing import NamedTuple
 
 from beamtok.arrays import Int32s, Int64s, ReadInt32s
-from beamtok.kernels.intrinsics import at, mix
+from beamtok.kernels.intrinsics import at, mix, prefetch
 from beamtok.kernels.jit import kernel, step
 
 _BITS = 21
@@ -52,6 +52,8 @@ def merge_words(
     written = 0
     for word in range(len(offsets) - 1):
         current = symbols[offsets[word] : offsets[word + 1]]
+        for ahead in range(offsets[word + 1], min(offsets[word + 1] + len(current), len(symbols) - 1)):
+            prefetch(table.slots, _home(table.slots, symbols[at(ahead)] << _BITS | symbols[at(ahead + 1)]))
         _merge_word(table, current, fewest, work)
         position = 0
         while position < len(current):
@@ -89,12 +91,18 @@ def _pair_at(table: MergeTable, symbols: Int32s, left: int, right: int) -> int:
     if right >= len(symbols):
         return _NO_PAIR
     entry = table.slots[at(_slot_of(table.slots, symbols[at(left)] << _BITS | symbols[at(right)]))]
+    prefetch(table.results, entry & _RANK)
     return (entry & _RANK) - 1 << 32 | left if entry else _NO_PAIR
 
 
 @step
+def _home(slots: Int64s, pair: int) -> int:
+    return mix(pair, _MULTIPLIER) >> 20 & len(slots) - 1
+
+
+@step
 def _slot_of(slots: Int64s, pair: int) -> int:
-    slot = mix(pair, _MULTIPLIER) >> 20 & len(slots) - 1
+    slot = _home(slots, pair)
     # One test for both ways to stop, so that whether the pair exists causes no misprediction.
     while min(at(slots[at(slot)]), at(slots[at(slot)] >> _BITS ^ pair)):
         slot = (slot + 1) & len(slots) - 1

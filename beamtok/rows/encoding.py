@@ -12,7 +12,7 @@ from beamtok.readers.documents import PAIR
 from beamtok.rows.preparing import row_settings
 from beamtok.rows.table import Rows
 from beamtok.rows.windows import into_windows
-from beamtok.tokenizers.batches import map_batches
+from beamtok.tokenizers.batches import for_each_batch
 from beamtok.tokenizers.dna import DnaEngine
 from beamtok.tokenizers.engine import Encoded
 from beamtok.tokenizers.framing import Columns, Template, truncated
@@ -98,10 +98,10 @@ class RowEncoder:
             return {"input_ids": encoded.ids, "loss_mask": loss_mask}
         # A library is slow enough for one block to be worth spreading over the cores.
         threads = 1 if engine.name == "beamtok" else None
-        parts = map_batches(
+        parts = for_each_batch(
             lambda batch: engine.encode(batch, self._output.allow_special), texts, threads
         )
-        encoded = Encoded.concatenate(parts)
+        encoded = Encoded.concatenate(parts, len(texts.values))
         losses += encoded.losses
         return encoded.columns_with(token_mask=isinstance(engine, DnaEngine))
 

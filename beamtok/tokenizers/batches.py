@@ -26,7 +26,13 @@ def available_cores() -> int:
 def map_batches(
     function: Callable[[Ragged], _Result], texts: Ragged, threads: int | None = 1
 ) -> list[_Result]:
-    """Apply a function to runs of rows. With `threads` None, use all cores."""
+    return list(for_each_batch(function, texts, threads))
+
+
+def for_each_batch(
+    function: Callable[[Ragged], _Result], texts: Ragged, threads: int | None = 1
+) -> Iterator[_Result]:
+    """Apply a function to runs of rows, in order. With `threads` None, use all cores."""
 
     def apply(first_row: int, batch: Ragged) -> _Result:
         with BadRows.among(range(first_row, len(texts))):
@@ -36,9 +42,10 @@ def map_batches(
     first_rows = itertools.accumulate(map(len, batches), initial=0)
     threads = min(threads or available_cores(), len(batches))
     if threads == 1:
-        return list(map(apply, first_rows, batches))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(apply, first_rows, batches))
+        yield from map(apply, first_rows, batches)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(apply, first_rows, batches)
 
 
 def utf8(text: str) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from beamtok.kernels.gather import SPILL
 from beamtok.tokenizers import byte_names
 from beamtok.tokenizers.bpe import ABSENT, Bpe
 from beamtok.tokenizers.engine import Encoded, Engine
@@ -90,7 +91,7 @@ class BpeEngine(Engine):
         return super().encode_one(text, allow_special) if ids is None else ids
 
     def decode(self, ids: Ragged) -> Ragged:
-        texts = self.model.tokens.join(ids)
+        texts = self._spellings.join(ids)
         if self.model.characters:
             texts = self.model.characters.spelling.unmark(texts)
         if self.model.prefix_space and len(texts.values):
@@ -102,6 +103,11 @@ class BpeEngine(Engine):
     def _may_hold_added_token(self, text: bytes) -> bool:
         rewritten = self._normalized_tokens.tokens and self.normalizer != Normalizer()
         return bool(rewritten) or any(opening in text for opening in self._openings)
+
+    @functools.cached_property
+    def _spellings(self) -> Ragged:
+        """The tokens with the spare bytes that `join` would otherwise add on every call."""
+        return Ragged(np.pad(self.model.tokens.values, (0, SPILL)), self.model.tokens.offsets)
 
     @functools.cached_property
     def _openings(self) -> set[bytes]:

@@ -3,12 +3,12 @@
 import abc
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.ragged import Ragged, RaggedBuilder
 
 TEXT_MASK, PADDING_MASK = -1, -2  # In `token_mask`, where DNA has its count of real bases.
 
@@ -29,15 +29,17 @@ class Encoded:
         return {"input_ids": self.ids, "token_mask": mask}
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Encoded"]) -> "Encoded":
-        if len(parts) == 1:
-            return parts[0]
-        masks = [part.token_mask for part in parts if part.token_mask is not None]
-        return cls(
-            Ragged.concatenate([part.ids for part in parts]),
-            Ragged.concatenate(masks) if masks else None,
-            sum((part.losses for part in parts), Counter()),
-        )
+    def concatenate(cls, parts: Iterable["Encoded"], text_bytes: int) -> "Encoded":
+        """Join the encodings of `text_bytes` of text, each as soon as it is there."""
+        ids, masks, losses = RaggedBuilder(text_bytes), RaggedBuilder(text_bytes), Counter[str]()
+        has_masks = False
+        for part in parts:
+            ids.add(part.ids)
+            losses += part.losses
+            if part.token_mask is not None:
+                masks.add(part.token_mask)
+                has_masks = True
+        return cls(ids.build(), masks.build() if has_masks else None, losses)
 
 
 class Engine(abc.ABC):

@@ -18,7 +18,7 @@ class Lexicon:
             spellings=np.zeros(SPILL, np.uint8),
             offsets=np.zeros(capacity + 1, np.int32),
             size=np.zeros(1, np.int64),
-            keys=np.empty(3 * lexicon.BLOCK, np.int64),
+            keys=np.empty(lexicon.KEY_ITEMS, np.int64),
         )
         if words is not None:
             self.add(words)

@@ -14,12 +14,16 @@ from beamtok.errors import InputError
 from beamtok.kernels import gather
 
 BATCH_BYTES = 1 << 19  # Of text: small enough for the CPU's cache, large enough to hide Python.
+_LARGEST_POOLED = 1 << 25
 _MAX_ITEMS = 2**31 - 1
 
 
 def allocate(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """Like `np.empty`, but from Arrow's pool, which reuses pages instead of faulting in new ones."""
-    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+    size = int(count) * np.dtype(dtype).itemsize
+    if size > _LARGEST_POOLED:  # NumPy asks for huge pages, and frees them at once.
+        return np.empty(count, dtype)
+    return np.frombuffer(pa.allocate_buffer(size), dtype)
 
 
 def offsets_of(lengths: NDArray[Any]) -> Int32s:
@@ -76,10 +80,12 @@ class Ragged:
         return cls(values, np.arange(len(values) + 1, dtype=np.int32))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Ragged"]) -> Self:
+    def concatenate(cls, parts: Sequence["Ragged"]) -> "Ragged":
         """Put the rows of several parts one after another."""
-        offsets = offsets_of(np.concatenate([part.lengths for part in parts]))
-        return cls(np.concatenate([part.values for part in parts]), offsets)
+        builder = RaggedBuilder(sum(len(part.values) for part in parts))
+        for part in parts:
+            builder.add(part)
+        return builder.build()
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -137,33 +143,28 @@ class Ragged:
         """Select rows by number or by a boolean mask."""
         return self.spans(self.offsets[:-1][rows], self.offsets[1:][rows])
 
-    def join(self, keys: "Ragged", head: Sequence[int] = (), tail: Sequence[int] = ()) -> "Ragged":
-        """Replace each key by the row that it numbers, and put `head` and `tail` around each row.
+    def join(self, keys: "Ragged", most: int | None = None) -> "Ragged":
+        """Replace each key by the row that it numbers. Words become ids so, and ids become text.
 
-        Words become ids this way, and ids become text.
+        Knowing the `most` values that this can give saves a pass.
         """
-        before, after = (np.array([*end], self.values.dtype) for end in (head, tail))
-        offsets = np.empty(len(keys) + 1, np.int32)
-        margin = len(head) + len(tail)
-        total = gather.measure_joined(self.offsets, keys.values, keys.offsets, margin, offsets)
-        out = self._room_for(total)
+        out = self._room_for(most or gather.measure_joined(self.offsets, keys.values))
+        entries = with_room(self.values, self.offsets[-1] + gather.SPILL).view(np.uint8)
+        offsets, shift = np.zeros_like(keys.offsets), self.values.itemsize.bit_length() - 1
         gather.copy_joined(
-            self.values.view(np.uint8),
-            self.offsets,
-            self.values.itemsize,
-            keys.values,
-            keys.offsets,
-            before.view(np.uint8),
-            after.view(np.uint8),
-            out.view(np.uint8),
+            entries, self.offsets, shift, keys.values, keys.offsets, out.view(np.uint8), offsets[1:]
         )
-        return Ragged(out[:total], offsets)
+        return Ragged(out[: offsets[-1]], offsets)
 
     def framed(self, head: Sequence[int], tail: Sequence[int]) -> "Ragged":
         """Put `head` before and `tail` after every row."""
         if not head and not tail:
             return self
-        return self.join(Ragged.singles(np.arange(len(self), dtype=np.int32)), head, tail)
+        before, after = (np.array([*end], self.values.dtype).view(np.uint8) for end in (head, tail))
+        offsets = offsets_of(self.lengths + (len(head) + len(tail)))
+        out, source = self._room_for(offsets[-1]), self.values.view(np.uint8)
+        gather.copy_framed(source, self.offsets, self.values.itemsize, before, after, out.view(np.uint8))
+        return Ragged(out[: offsets[-1]], offsets)
 
     def replaced(self, starts: Int32s, ends: Int32s, replacements: "Ragged") -> "Ragged":
         """Replace ascending stretches of values, none empty or across rows, each by a row."""
@@ -179,6 +180,27 @@ class Ragged:
     def _room_for(self, count: int) -> NDArray[Any]:
         check_size(count)
         return allocate(int(count) + gather.SPILL, self.values.dtype)
+
+
+class RaggedBuilder:
+    """Collects rows as they come, so that each part can be freed while it is still in cache."""
+
+    def __init__(self, expected: int) -> None:
+        self._expected, self._size = min(expected, _MAX_ITEMS), 0
+        self._values: NDArray[Any] = np.zeros(0)
+        self._offsets = [np.zeros(1, np.int32)]
+
+    def add(self, part: Ragged) -> None:
+        start, self._size = self._size, self._size + len(part.values)
+        check_size(self._size)
+        if len(self._offsets) == 1:  # Pages that are never written take no memory.
+            self._values = allocate(self._expected, part.values.dtype)
+        self._values = with_room(self._values, self._size)
+        self._values[start : self._size] = part.values
+        self._offsets.append(part.offsets[1:] + np.int32(start))
+
+    def build(self) -> Ragged:
+        return Ragged(self._values[: self._size], np.concatenate(self._offsets))
 
 
 def interleaved(chosen: Flags, first: Ragged, second: Ragged) -> Ragged:

@@ -15,7 +15,7 @@ from beamtok.configs.loading import load_config
 from beamtok.configs.schema import Config, Dna, Model
 from beamtok.errors import InputError, UsageError
 from beamtok.tokenizers import batches
-from beamtok.tokenizers.batches import IdRows, Texts, map_batches
+from beamtok.tokenizers.batches import IdRows, Texts, for_each_batch
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
 from beamtok.tokenizers.dna import DnaEngine
@@ -162,8 +162,7 @@ class Tokenizer:
         threads: int | None = None,
     ) -> pa.Array:
         """Return an Arrow array of lists of int32. All cores are used unless `threads` is given."""
-        head, tail = (self._head, self._tail) if add_special_tokens else ([], [])
-        return self._encode(texts, allow_special, threads).ids.framed(head, tail).to_lists()
+        return self._encode(texts, allow_special, threads, add_special_tokens).ids.to_lists()
 
     def tokenize(
         self, text: str, *, add_special_tokens: bool = False, allow_special: bool = False
@@ -269,11 +268,13 @@ class Tokenizer:
             ends.append(own if wanted is None else (own or [self.roles[role]]) if wanted else [])
         return template.with_ends(*ends)
 
-    def _encode(self, texts: Texts, allow_special: bool, threads: int | None) -> Encoded:
+    def _encode(
+        self, texts: Texts, allow_special: bool, threads: int | None, framed: bool = False
+    ) -> Encoded:
         def encode(batch: Ragged) -> Encoded:
-            return self.engine.encode(batch, allow_special)
+            encoded = self.engine.encode(batch, allow_special)
+            return Encoded(encoded.ids.framed(self._head, self._tail)) if framed else encoded
 
         chunks = batches.as_chunks(texts)
-        return Encoded.concatenate(
-            [part for each in chunks for part in map_batches(encode, each, threads)]
-        )
+        parts = (part for chunk in chunks for part in for_each_batch(encode, chunk, threads))
+        return Encoded.concatenate(parts, sum(len(chunk.values) for chunk in chunks))

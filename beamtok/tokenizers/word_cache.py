@@ -30,7 +30,9 @@ class WordCache:
         known = len(self._lexicon)
         numbers = self._lexicon.add(words)
         self._remember(known, self._model.encode_words(self._lexicon.words(known)))
-        return Ragged(self._ids, self._offsets).join(Ragged(numbers, rows))
+        # A byte gives one id at most, unless markers are added.
+        most = None if self._model.characters else len(words.values)
+        return Ragged(self._ids, self._offsets).join(Ragged(numbers, rows), most)
 
     def encode_short(self, text: bytes) -> list[int] | None:
         """Encode a whole text in one compiled call, if it is short and needs nothing unusual."""
