@@ -27,7 +27,9 @@ _SHORT = 11
 _LONG = 0x7F << 24
 _TAIL = 0xFFFFFFFF
 # By length, which of the next 8 and 3 bytes are the word's own.
-_HEAD_MASKS = np.array([(1 << 8 * min(size, 8)) - 1 for size in range(13)], np.uint64).view(np.int64)
+_HEAD_MASKS = np.array([(1 << 8 * min(size, 8)) - 1 for size in range(13)], np.uint64).view(
+    np.int64
+)
 _TAIL_MASKS = np.array([(1 << 8 * max(size - 8, 0)) - 1 & 0xFFFFFF for size in range(13)], np.int64)
 # Each has bytes that UTF-8 never holds, so no text cancels it and zeroes a product.
 _SALT, _OTHER_SALT = 0x2DFF8D72C1A7F9E5, 0x5BC0E995F6D1FA37
@@ -94,7 +96,12 @@ def _number_the_rest(
         head, tail = _key(text, offsets[at(word)], offsets[at(word + 1)] - offsets[at(word)])
         _note_key(table, index, head, tail)
     for key in range(0, 4 * count, 4):
-        head, tail, slot, word = keys[at(key)], keys[at(key + 1)], keys[at(key + 2)], keys[at(key + 3)]
+        head, tail, slot, word = (
+            keys[at(key)],
+            keys[at(key + 1)],
+            keys[at(key + 2)],
+            keys[at(key + 3)],
+        )
         while True:
             found = slots[at(slot + 1)]
             number = found >> 32

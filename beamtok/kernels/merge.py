@@ -52,8 +52,13 @@ def merge_words(
     written = 0
     for word in range(len(offsets) - 1):
         current = symbols[offsets[word] : offsets[word + 1]]
-        for ahead in range(offsets[word + 1], min(offsets[word + 1] + len(current), len(symbols) - 1)):
-            prefetch(table.slots, _home(table.slots, symbols[at(ahead)] << _BITS | symbols[at(ahead + 1)]))
+        for ahead in range(
+            offsets[word + 1], min(offsets[word + 1] + len(current), len(symbols) - 1)
+        ):
+            prefetch(
+                table.slots,
+                _home(table.slots, symbols[at(ahead)] << _BITS | symbols[at(ahead + 1)]),
+            )
         _merge_word(table, current, fewest, work)
         position = 0
         while position < len(current):

@@ -163,7 +163,9 @@ class Ragged:
         before, after = (np.array([*end], self.values.dtype).view(np.uint8) for end in (head, tail))
         offsets = offsets_of(self.lengths + (len(head) + len(tail)))
         out, source = self._room_for(offsets[-1]), self.values.view(np.uint8)
-        gather.copy_framed(source, self.offsets, self.values.itemsize, before, after, out.view(np.uint8))
+        gather.copy_framed(
+            source, self.offsets, self.values.itemsize, before, after, out.view(np.uint8)
+        )
         return Ragged(out[: offsets[-1]], offsets)
 
     def replaced(self, starts: Int32s, ends: Int32s, replacements: "Ragged") -> "Ragged":

@@ -1,0 +1,56 @@
+"""Install the peers, run them beside beamtok, check that outputs agree, and print the ratios."""
+
+import argparse
+import dataclasses
+import json
+import sys
+from pathlib import Path
+
+from benchmarks import chart, features, in_memory, whole_jobs
+from benchmarks.inputs import Inputs
+from benchmarks.measuring import Stopwatch
+from benchmarks.results import Row, as_markdown
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (
+        *(whole_jobs.train, whole_jobs.tokenize, whole_jobs.bound, whole_jobs.datatrove),
+        *(whole_jobs.prepare, whole_jobs.run, whole_jobs.workers, whole_jobs.startup),
+        *(in_memory.encode, in_memory.prepared, in_memory.decode, in_memory.presets),
+        *(in_memory.libraries, features.options, features.commands),
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "corpora",
+        type=Path,
+        help="holds english, code, hindi and multilingual .jsonl, and genome.fasta",
+    )
+    parser.add_argument("qwen_ranks", type=Path, help="Qwen's .tiktoken file")
+    parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--gigabytes", type=float, default=1.6, help="of the large mix, at least")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--slow-runs", type=int, default=3, help="for peers that take minutes")
+    parser.add_argument("--work", type=Path, default=Path(__file__).parent / ".work")
+    arguments = parser.parse_args()
+    work = arguments.work.absolute()
+    inputs = Inputs(
+        arguments.corpora.absolute(), arguments.qwen_ranks.absolute(), work, arguments.gigabytes
+    )
+    stopwatch = Stopwatch(work, arguments.runs, arguments.slow_runs)
+    (work / "results").mkdir(parents=True, exist_ok=True)
+    for name in arguments.only:
+        print(f"Measuring {name}", file=sys.stderr)
+        rows = list(map(dataclasses.asdict, SUITES[name](inputs, stopwatch)))
+        (work / "results" / f"{name}.json").write_text(json.dumps(rows))
+    saved = [path for name in SUITES if (path := work / "results" / f"{name}.json").exists()]
+    rows = [Row(**row) for path in saved for row in json.loads(path.read_text())]
+    print(as_markdown(rows))
+    if arguments.only == list(SUITES) or len(saved) == len(SUITES):
+        (work / "speed.svg").write_bytes(chart.draw(rows))
+
+
+main()

@@ -1,0 +1,26 @@
+"""Writing ids and a mask, with the fastest settings that we know of, as beamtok does."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+_ROW_GROUP_TOKENS = 1 << 20
+
+
+def write_shard(path, ids, offsets):
+    def column(values):
+        item = pa.field("element", pa.from_numpy_dtype(values.dtype), nullable=False)
+        return pa.ListArray.from_arrays(offsets, values, pa.list_(item))
+
+    columns = {"input_ids": column(ids), "attention_mask": column(np.ones(len(ids), np.int8))}
+    schema = pa.schema([pa.field(name, each.type, False) for name, each in columns.items()])
+    pq.write_table(
+        pa.table(columns, schema),
+        path,
+        row_group_size=1 + len(offsets) * _ROW_GROUP_TOKENS // max(1, len(ids)),
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=False,
+        write_statistics=False,
+        column_encoding={"input_ids.list.element": "BYTE_STREAM_SPLIT"},
+    )
