@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from importlib.abc import MetaPathFinder
 from typing import NoReturn
 
 import click
@@ -31,9 +32,18 @@ def cli() -> None:
     """
 
 
+class _WithoutPandas(MetaPathFinder):
+    """pyarrow imports pandas wherever it is installed, which costs 0.3 s that we have no use for."""
+
+    def find_spec(self, fullname: str, *_: object) -> None:  # type: ignore[override]
+        if fullname == "pandas":
+            raise ModuleNotFoundError(name=fullname)
+
+
 def main() -> NoReturn:
     gc.disable()  # Importing Beam and Numba makes a million objects, none of them garbage.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # We use no BLAS; its idle threads spin.
+    sys.meta_path.insert(0, _WithoutPandas())
     status = invoke(sys.argv[1:])
     sys.stdout.flush()
     if status == INTERRUPTED:

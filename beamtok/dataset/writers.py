@@ -63,6 +63,7 @@ class ParquetWriter(Writer):
             use_dictionary=["source", "group"],
             column_encoding=encodings or None,
             write_statistics=False,
+            data_page_version="2.0",
         )
 
 

@@ -37,7 +37,7 @@ def test_join_replaces_keys_by_their_rows_between_head_and_tail(dtype):
             rng.choices(range(len(entries)), k=rng.choice(LENGTHS)) for _ in range(rng.randrange(6))
         ]
         head, tail = (rng.choices(range(128), k=rng.choice([0, 0, 1, 2, 40])) for _ in range(2))
-        joined = ragged(entries, dtype).join(ragged(keys, np.int32), head, tail)
+        joined = ragged(entries, dtype).join(ragged(keys, np.int32)).framed(head, tail)
         bodies = [[value for key in row for value in entries[key]] for row in keys]
         assert lists(joined) == [head + body + tail for body in bodies]
 
