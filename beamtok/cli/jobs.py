@@ -38,7 +38,8 @@ def _starter(given: dict[str, Any]) -> Callable[..., None]:
 @click.command()
 @options.group(options.job, options.records, options.words, options.groups, options.training)
 @options.group(options.dna, options.dataset, options.rows)
-def run(config: str | None, sizes: list[int], retrain: bool, **given: Any) -> None:
+@click.option("--report/--no-report", default=True, help="Write DIR/report.html. Default: yes.")
+def run(config: str | None, sizes: list[int], retrain: bool, report: bool, **given: Any) -> None:
     """Count words, train a tokenizer and write shards."""
     start = _starter(given)
     from beamtok import pipelines
@@ -49,6 +50,7 @@ def run(config: str | None, sizes: list[int], retrain: bool, **given: Any) -> No
         pipelines.run,
         load_config(config, vocab_size=max(sizes, default=None), **given),
         retrain=retrain,
+        report=report,
     )
 
 

@@ -80,16 +80,7 @@ config = click.option(
     "--config", metavar="NAME|FILE", help=f"A TOML file, or a preset: {', '.join(preset_names())}."
 )
 retrain = click.option("--retrain", is_flag=True, help="Replace the tokenizer that the folder has.")
-job = group(
-    click.argument("inputs", nargs=-1, required=True, metavar="INPUT..."),
-    click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write."),
-    config,
-    workers,
-    click.option(
-        "--max-rejects", default="0", metavar="N|P%", help="Publish despite this many bad records."
-    ),
-    click.option("--dry-run", is_flag=True, help="Only say what would be done, and why."),
-    as_json,
+reading = group(
     click.option(
         "--format", type=choice(schema.InputFormat), help="Of the input. Default: by suffix."
     ),
@@ -109,6 +100,18 @@ job = group(
     click.option(
         "--whitespace", type=choice(schema.Whitespace), help="Which runs become one space."
     ),
+)
+job = group(
+    click.argument("inputs", nargs=-1, required=True, metavar="INPUT..."),
+    click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write."),
+    config,
+    workers,
+    click.option(
+        "--max-rejects", default="0", metavar="N|P%", help="Publish despite this many bad records."
+    ),
+    click.option("--dry-run", is_flag=True, help="Only say what would be done, and why."),
+    as_json,
+    reading,
     click.option("--shard-mb", type=float, help="MB of input for each shard. Default: 32."),
 )
 records = group(

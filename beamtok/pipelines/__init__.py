@@ -2,6 +2,7 @@
 
 from beamtok.pipelines.count import count
 from beamtok.pipelines.prepare import prepare
+from beamtok.pipelines.report import report
 from beamtok.pipelines.run import run
 from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.tokenize import tokenize
@@ -12,6 +13,7 @@ __all__ = [
     "Runner",
     "count",
     "prepare",
+    "report",
     "run",
     "tokenize",
     "train",

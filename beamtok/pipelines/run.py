@@ -1,22 +1,24 @@
-"""The main job: count, train and tokenize, each into a folder of its own."""
+"""The main job: count, train and tokenize, each into a folder of its own, and then report."""
 
 import contextlib
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.dataset.publishing import OutputFolder, open_output
-from beamtok.pipelines import saved_counts, tokenizer_folder
+from beamtok.pipelines import saved_counts
 from beamtok.pipelines.corpus_job import run_job
 from beamtok.pipelines.definition import Corpus, JobOptions, define_job
+from beamtok.pipelines.report import REPORT_NAMES, refuse_foreign, update_for_run
 from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.summary import RunSummary
 from beamtok.pipelines.train import Goal, train_from
 from beamtok.rows.encoding import matched
 from beamtok.tokenizers.tokenizer import Tokenizer
 
-_COUNTS, _TOKENIZER, _SHARDS = _RESERVED = ("counts", "tokenizer", "shards")
+_FOLDERS = ("counts", "tokenizer", "shards")
 
 
 def run(
@@ -25,43 +27,43 @@ def run(
     config: ConfigSource = None,
     *,
     retrain: bool = False,
+    report: bool = True,
     runner: Runner | None = None,
     max_rejects: int | str = 0,
     dry_run: bool = False,
 ) -> RunSummary:
     """A tokenizer that the folder already has is kept and used, unless `retrain` is set."""
     started, output = time.monotonic(), storage.absolute(str(output))
-    options, goal = (
-        JobOptions.of(runner, max_rejects, dry_run),
-        Goal(load_config(config), retrain=retrain),
-    )
-    counts, tokenizer, shards = (
-        storage.join(output, name) for name in (_COUNTS, _TOKENIZER, _SHARDS)
-    )
-    corpus = Corpus.find(inputs, goal.config, output, _RESERVED)
-    counting = define_job("count", corpus, counts, goal.config)
-    # An untrained tokenizer shows now, rather than after training, whether the rows can be made.
-    untrained, _ = matched(Tokenizer.untrained(goal.config), goal.config)
-    define_job("tokenize", corpus, shards, goal.config, untrained)
-    with contextlib.nullcontext() if dry_run else open_output(output):
-        with (
-            contextlib.nullcontext(OutputFolder(tokenizer))
-            if dry_run
-            else open_output(tokenizer) as folder
-        ):
-            tokenizer_folder.is_kept(folder, goal.by_folder, None, retrain)
+    options, settings = JobOptions.of(runner, max_rejects, dry_run), load_config(config)
+    goal = Goal(settings, retrain=retrain)
+    counts_path, tokenizer_path, shards_path = (storage.join(output, name) for name in _FOLDERS)
+
+    # All that can be refused is refused now, rather than after hours of counting.
+    saved_counts.check_mixable(settings.mixture, [settings], are_saved=False)
+    if report:
+        report_paths = [storage.join(output, name) for name in REPORT_NAMES]
+        refuse_foreign(report_paths, "Move it away, or give --no-report.")
+    corpus = Corpus.find(inputs, settings, output, [*_FOLDERS, *REPORT_NAMES])
+    counting = define_job("count", corpus, counts_path, settings)
+    untrained, _ = matched(Tokenizer.untrained(settings), settings)
+    define_job("tokenize", corpus, shards_path, settings, untrained)
+
+    with _opened(output, dry_run):
+        with _opened(tokenizer_path, dry_run) as folder:
+            goal.is_met_by(folder)
         counted = run_job(counting, corpus, options)
-        trained = train_from(
-            [] if dry_run else saved_counts.find([counts]), corpus, tokenizer, goal, options
-        )
-        tokenized = None
+        counts = [] if dry_run else saved_counts.find([counts_path])
+        trained = train_from(counts, corpus, tokenizer_path, goal, options)
+        summary = RunSummary(output=output, count=counted, train=trained, tokenize=None)
         if trained.kept or not dry_run:
-            job = define_job("tokenize", corpus, shards, goal.config, Tokenizer.load(tokenizer))
-            tokenized = run_job(job, corpus, options)
-    return RunSummary(
-        output=output,
-        count=counted,
-        train=trained,
-        tokenize=tokenized,
-        seconds=time.monotonic() - started,
-    )
+            tokenizer = Tokenizer.load(tokenizer_path)
+            tokenizing = define_job("tokenize", corpus, shards_path, settings, tokenizer)
+            summary.tokenize = run_job(tokenizing, corpus, options)
+        if not dry_run:
+            summary.report = update_for_run(output, tokenizer, corpus.sources, wanted=report)
+    summary.seconds = time.monotonic() - started
+    return summary
+
+
+def _opened(path: str, dry_run: bool) -> AbstractContextManager[OutputFolder]:
+    return contextlib.nullcontext(OutputFolder(path)) if dry_run else open_output(path)

@@ -1,5 +1,6 @@
 """Finding the files that INPUT arguments stand for, and naming them."""
 
+import itertools
 import os
 import re
 from collections import Counter
@@ -38,6 +39,7 @@ _CLUTTER = re.compile(
     r"|_beamtok|_rejects|_manifest\.json|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini)(/|$))"
 )
 _WILDCARD = re.compile(r"[*?\[]")
+REPORT_MARK = re.compile(rb'(?s).{0,80}"generator"(: | content=)"beamtok ')  # Opens its two files.
 _OUR_MARKER = re.compile(r"/(_manifest\.json|beamtok\.json|_beamtok/journal\.json)$")
 
 
@@ -126,11 +128,18 @@ def _expand(given: str, reserved: tuple[str, ...]) -> dict[str, _Match]:
 def _corpus_files(files: list[FileInfo], root: str) -> Iterator[FileInfo]:
     """Leave out clutter, and the folders of other jobs except for the rows of one named itself."""
     ours = tuple(filter(None, map(_folder_marked_by, files)))
-    for info in files:
+    for info in itertools.filterfalse(_is_our_report, files):
         relative = info.path[len(root) + 1 :]
         is_named_dataset = f"{root}/" in ours and relative.startswith("data/")
         if not _CLUTTER.search(relative) and (is_named_dataset or not info.path.startswith(ours)):
             yield info
+
+
+def _is_our_report(info: FileInfo) -> bool:
+    if not info.path.endswith(("/report.html", "/report.json")):
+        return False
+    with storage.store_for(info.path).open(info.path) as file:
+        return bool(REPORT_MARK.match(file.read(256)))
 
 
 def _folder_marked_by(info: FileInfo) -> str | None:

@@ -1,0 +1,120 @@
+"""The job that writes a report on tokenizers: a page, and its figures as JSON."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+import beamtok
+from beamtok import storage
+from beamtok.configs.loading import ConfigSource
+from beamtok.dataset.manifest import MANIFEST
+from beamtok.dataset.reader import open_dataset
+from beamtok.dataset.staging import checksum
+from beamtok.errors import UsageError
+from beamtok.pipelines import report_subject
+from beamtok.readers.sources import REPORT_MARK, Source
+from beamtok.report.figures import Report
+from beamtok.report.measuring import Subject, measure
+from beamtok.report.sampling import draw_sample
+from beamtok.tokenizers.formats.folder import to_json
+from beamtok.tokenizers.tokenizer import Tokenizer
+
+REPORT_NAMES = ("report.html", "report.json")
+MOST_TOKENIZERS = 8  # As many as the page has colours.
+
+_GENERATOR = f"beamtok {beamtok.__version__}"
+_REACH_IN_SAMPLES = 128
+# What `run` can afford: its sample, and the least bytes of corpus that pay for each row of counts
+# and for each byte that is decompressed on the way to a sample.
+_RUN_SAMPLE_BYTES, _RUN_FREE_ROWS, _BYTES_PER_ROW, _BYTES_PER_REACH = 2 << 20, 200_000, 250, 8
+
+Tokenizers = Sequence[str] | Mapping[str, Tokenizer]
+
+
+class ReportSummary(msgspec.Struct, kw_only=True):
+    job: str = "report"
+    page: str
+    json: str
+    figures: Report
+    seconds: float
+
+
+def report(
+    inputs: str | Sequence[str],
+    output: str = REPORT_NAMES[0],
+    tokenizers: Tokenizers = (),
+    config: ConfigSource = None,
+    *,
+    sample_mb: float = 8,
+    **settings: Any,
+) -> ReportSummary:
+    """Study `tokenizers` on a corpus, prepared as for the first of them.
+
+    The output of `run` or `tokenize` stands for its corpus and its tokenizer. `output` is an `.html`
+    file or a folder. `settings`, such as `group_by="lang"`, override `config`.
+    """
+    started, paths = time.monotonic(), _paths(storage.absolute(os.fspath(output)))
+    refuse_foreign(paths, "Give -o another name.")
+    given = list(map(str, inputs)) if isinstance(inputs, list | tuple) else [str(inputs)]
+    if not isinstance(tokenizers, Mapping):
+        tokenizers = {str(name): Tokenizer.load(name) for name in tokenizers}
+    subject = report_subject.find(given, tokenizers, config, settings)
+    if len(subject.tokenizers) > MOST_TOKENIZERS:
+        raise UsageError(f"A report compares at most {MOST_TOKENIZERS} tokenizers. Give fewer.")
+    size = int(sample_mb * 2**20)
+    figures = _write(paths, subject, size, size * _REACH_IN_SAMPLES, _GENERATOR)
+    return ReportSummary(
+        page=paths[0], json=paths[1], figures=figures, seconds=time.monotonic() - started
+    )
+
+
+def update_for_run(
+    output: str, tokenizer: Tokenizer, sources: Sequence[Source], wanted: bool
+) -> str | None:
+    """Return the path of an up-to-date report. One that is neither that nor wanted is deleted."""
+    paths = _paths(output)
+    manifests = (storage.read(storage.join(output, job, MANIFEST)) for job in ("counts", "shards"))
+    generator = f"{_GENERATOR}, run {checksum(b''.join(filter(None, manifests)))}"
+    contents = {path: storage.read(path) or b"" for path in paths}
+    if all(generator.encode() in content for content in contents.values()):
+        return paths[0]
+    if not wanted:
+        storage.store_for(output).delete(path for path in paths if _is_ours(contents[path]))
+        return None
+    manifest = open_dataset(output)[1]
+    text_bytes = manifest.totals["bytes"]
+    most_rows = _RUN_FREE_ROWS + text_bytes // _BYTES_PER_ROW
+    subject = report_subject.of_dataset(output, manifest, tokenizer, sources, most_rows)
+    _write(paths, subject, _RUN_SAMPLE_BYTES, text_bytes // _BYTES_PER_REACH, generator)
+    return paths[0]
+
+
+def refuse_foreign(paths: Sequence[str], remedy: str) -> None:
+    for path in paths:
+        if (content := storage.read(path)) is not None and not _is_ours(content):
+            raise UsageError(f"beamtok did not write {path}, so it will not replace it. {remedy}")
+
+
+def _is_ours(content: bytes) -> bool:
+    return bool(REPORT_MARK.match(content))
+
+
+def _paths(output: str) -> list[str]:
+    stem, suffix = os.path.splitext(output)
+    if suffix.lower() in (".html", ".htm"):
+        return [output, f"{stem}.json"]
+    if storage.store_for(output).info(output):
+        raise UsageError(f"{output} is a file. Give -o a folder, or a name that ends in .html.")
+    return [storage.join(output, name) for name in REPORT_NAMES]
+
+
+def _write(paths: list[str], subject: Subject, size: int, reach: int, generator: str) -> Report:
+    from beamtok.report.page import render  # Other jobs should not wait for Jinja and pygal.
+
+    figures = measure(subject, draw_sample(subject.sources, subject.config, size, reach), generator)
+    for path, content in zip(paths, (render(figures), to_json(figures)), strict=True):
+        storage.write(path, content)
+    return figures

@@ -1,0 +1,1 @@
+"""A report on tokenizers: a sample of the corpus, the figures, and the page that shows them."""

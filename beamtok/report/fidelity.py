@@ -1,0 +1,82 @@
+"""What becomes of text that is encoded and decoded, and what normalization does to it."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow.compute as pc
+
+from beamtok.report.figures import Difference, Fidelity, Normalization
+from beamtok.tokenizers.batches import as_strings
+from beamtok.tokenizers.dna import DnaEngine
+from beamtok.tokenizers.engine import Encoded
+from beamtok.tokenizers.normalizer import Normalizer
+from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.work.checking import came_back, text_engine
+
+_EXAMPLES = 4
+_CONTEXT = 24  # Characters shown on each side of a difference.
+
+
+def round_trips(tokenizer: Tokenizer, texts: Ragged, encoded: Encoded) -> Fidelity:
+    engine = tokenizer.engine
+    if isinstance(engine, DnaEngine):
+        decoded = engine.decode(encoded.ids, encoded.token_mask)
+    else:
+        decoded = engine.decode(encoded.ids)
+    changed = _changed_rows(texts, decoded)
+    normalized = text_engine(tokenizer).normalizer.apply(texts.take(changed))
+    pairs = zip(as_strings(normalized), as_strings(decoded.take(changed)), strict=True)
+    different = [(wanted, got) for wanted, got in pairs if not came_back(wanted, got)]
+    shown = different[:: len(different) // _EXAMPLES + 1]
+    return Fidelity(
+        identical=len(texts) - len(changed),
+        normalized=len(changed) - len(different),
+        different=len(different),
+        differences=[_first_difference(*pair) for pair in shown],
+        losses=dict(+encoded.losses),
+    )
+
+
+def normalization(normalizer: Normalizer, texts: Ragged) -> Normalization:
+    unicode_only = Normalizer(normalizer.unicode)
+    composed = unicode_only.apply(texts)
+    collapsed = Normalizer(whitespace=normalizer.whitespace).apply(composed)
+    changed = _changed_rows(texts, composed)
+    words = Ragged.from_arrow(pc.ascii_split_whitespace(texts.take(changed).to_strings()).flatten())
+    new_words = unicode_only.apply(words)
+    rewritten = _changed_rows(words, new_words)
+    before, after = (as_strings(each.take(rewritten)) for each in (words, new_words))
+    changes = Counter(map(_changed_characters, before, after))
+    return Normalization(
+        unicode=normalizer.unicode,
+        whitespace=normalizer.whitespace,
+        rows_changed_by_unicode=len(changed),
+        rows_changed_by_whitespace=len(_changed_rows(composed, collapsed)),
+        bytes_removed=len(texts.values) - len(collapsed.values),
+        commonest=[Difference(*pair, count) for pair, count in changes.most_common(_EXAMPLES)],
+    )
+
+
+def _changed_rows(before: Ragged, after: Ragged) -> np.ndarray:
+    return np.flatnonzero(pc.not_equal(before.to_binary(), after.to_binary()).to_numpy(False))
+
+
+def _shared_start(one: str, other: str) -> int:
+    unlike = (
+        place for place, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]
+    )
+    return next(unlike, min(len(one), len(other)))
+
+
+def _first_difference(before: str, after: str) -> Difference:
+    place = _shared_start(before, after)
+    around = slice(max(0, place - _CONTEXT), place + _CONTEXT)
+    return Difference(before[around], after[around])
+
+
+def _changed_characters(before: str, after: str) -> tuple[str, str]:
+    head = _shared_start(before, after)
+    before, after = before[head:], after[head:]
+    tail = _shared_start(before[::-1], after[::-1])
+    return before[: len(before) - tail][:_CONTEXT], after[: len(after) - tail][:_CONTEXT]

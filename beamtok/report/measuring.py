@@ -1,0 +1,139 @@
+"""From a sample and some tokenizers to all the figures of a report."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from beamtok.configs.schema import Config
+from beamtok.errors import BadRows
+from beamtok.readers.sources import Source
+from beamtok.report import figures
+from beamtok.report.census import Census, take_census
+from beamtok.report.compression import Pieces, by_vocab_size, compression, row_lengths
+from beamtok.report.fidelity import normalization, round_trips
+from beamtok.report.findings import findings
+from beamtok.report.passages import passages
+from beamtok.report.sampling import Sample
+from beamtok.report.usage import usage
+from beamtok.rows.preparing import row_settings
+from beamtok.tokenizers.batches import map_batches
+from beamtok.tokenizers.bpe import Bpe
+from beamtok.tokenizers.bpe_engine import BpeEngine
+from beamtok.tokenizers.engine import Encoded
+from beamtok.tokenizers.library_engines import HuggingFaceEngine
+from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.work.checking import first_tokens, text_engine
+from beamtok.work.mixing import CountsFile
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """What a report is about."""
+
+    tokenizers: Mapping[str, Tokenizer]  # By the name to show.
+    sources: Sequence[Source]
+    config: Config
+    shards: figures.Shards | None = None
+    counts: Sequence[CountsFile] = ()  # Of the words that the only tokenizer finds in the corpus.
+
+
+def measure(subject: Subject, sample: Sample, generator: str) -> figures.Report:
+    tokenizers = subject.tokenizers
+    sample, encodings = _encode(sample, list(tokenizers.values()))
+    models = list(filter(None, map(_model, tokenizers.values())))
+    census = None
+    if subject.counts and models and not sample.is_whole:
+        census = take_census(models[0], subject.counts)
+    settings = subject.config.input
+    groups_agree = settings.group_by or settings.group_by_input or not sample.grouped_by
+    by_group = census if groups_agree else None
+    basis = figures.Bases(
+        bytes_per_token="exact" if sample.is_whole or by_group else "sample",
+        usage="exact" if sample.is_whole or census else "sample",
+        others="exact" if sample.is_whole else "sample",
+    )
+    evidence = _Evidence(sample, census, by_group, [len(model.merges) for model in models])
+    measured = [
+        evidence.figures_of(name, tokenizer, encoded)
+        for (name, tokenizer), encoded in zip(tokenizers.items(), encodings, strict=True)
+    ]
+    sizes = by_group.bytes if by_group else sample.totals(sample.texts.lengths)
+    return figures.Report(
+        generator=generator,
+        corpus=_corpus(subject, sample),
+        shards=subject.shards,
+        basis=basis,
+        groups={group: size / (sizes.total() or 1) for group, size in sizes.most_common()},
+        tokenizers=measured,
+        passages=passages(sample, [tokenizer.engine for tokenizer in tokenizers.values()]),
+        findings=[finding for each in measured for finding in findings(each, basis)],
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Evidence:
+    sample: Sample
+    census: Census | None
+    census_by_group: Census | None  # The same, if it has the sample's groups.
+    merge_counts: list[int]
+
+    def figures_of(
+        self, name: str, tokenizer: Tokenizer, encoded: Encoded
+    ) -> figures.TokenizerFigures:
+        sample, ids, engine, model = self.sample, encoded.ids, tokenizer.engine, _model(tokenizer)
+        pieces = model and Pieces.of(model, sample)
+        overall, by_group = compression(sample, ids, pieces, self.census_by_group)
+        curve = by_vocab_size(model, sample, pieces, self.merge_counts) if model and pieces else []
+        in_sample = np.bincount(ids.values, minlength=engine.size)
+        firsts, period_share = first_tokens(engine, ids)
+        front = text_engine(tokenizer)
+        knows_normalizer = not isinstance(front, HuggingFaceEngine)
+        return figures.TokenizerFigures(
+            name=name,
+            fingerprint=tokenizer.fingerprint,
+            engine=engine.name,
+            vocab_size=tokenizer.vocab_size,
+            overall=overall,
+            by_group=by_group,
+            by_vocab_size=curve,
+            row_lengths=row_lengths(sample, ids, len(tokenizer.single.tokens)),
+            usage=usage(engine, self.census.occurrences if self.census else in_sample),
+            first_tokens=firsts,
+            period_first_share=period_share,
+            round_trips=round_trips(tokenizer, sample.texts, encoded),
+            normalization=normalization(front.normalizer, sample.texts)
+            if knows_normalizer
+            else None,
+        )
+
+
+def _encode(sample: Sample, tokenizers: Sequence[Tokenizer]) -> tuple[Sample, list[Encoded]]:
+    """Leave out the rows that any tokenizer refuses, so that all are judged on the same text."""
+
+    def encode(tokenizer: Tokenizer) -> Encoded:
+        engine = tokenizer.engine
+        parts = map_batches(lambda texts: engine.encode(texts, False), sample.texts, threads=None)
+        return Encoded.concatenate(parts, len(sample.texts.values))
+
+    while True:
+        try:
+            return sample, list(map(encode, tokenizers))
+        except BadRows as error:
+            sample = sample.without(list(error.reasons))
+
+
+def _model(tokenizer: Tokenizer) -> Bpe | None:
+    return tokenizer.engine.model if isinstance(tokenizer.engine, BpeEngine) else None
+
+
+def _corpus(subject: Subject, sample: Sample) -> figures.Corpus:
+    return figures.Corpus(
+        files=len(subject.sources),
+        stored_bytes=sum(source.size for source in subject.sources),
+        row="sentence" if row_settings(subject.config).sentences else "document",
+        grouped_by=sample.grouped_by,
+        sample_bytes=len(sample.texts.values),
+        sample_rows=len(sample.texts),
+        sample_misses_ends=sample.misses_ends,
+    )
