@@ -1,12 +1,13 @@
 """The entry point: sorts Beam's options from ours, and turns errors into messages and statuses."""
 
+import argparse
 import errno
 import gc
 import json
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.abc import MetaPathFinder
 from typing import NoReturn
 
@@ -59,36 +60,29 @@ def invoke(arguments: Sequence[str]) -> int:
         ours, beam_flags = _separate(list(arguments))
         return cli.main(ours, "beamtok", standalone_mode=False, obj=beam_flags) or 0
     except (KeyboardInterrupt, click.Abort):
-        return _fail(
-            arguments, "Interrupted. Run the same command again to go on from here.", INTERRUPTED
-        )
-    except click.ClickException as error:
+        message, status = "Interrupted. Run the same command again to go on from here.", INTERRUPTED
+    except click.exceptions.NoArgsIsHelpError as error:
         error.show()
-        return error.exit_code
+        return WRONG_USAGE
+    except click.ClickException as error:
+        message, status = error.format_message(), error.exit_code
     except BeamtokError as error:
-        return _fail(
-            arguments, str(error), WRONG_USAGE if isinstance(error, UsageError) else FAILED
-        )
+        message, status = str(error), WRONG_USAGE if isinstance(error, UsageError) else FAILED
     except MemoryError:
-        return _fail(
-            arguments, "Out of memory. Lower --workers, --shard-mb or --max-word-bytes.", FAILED
-        )
+        message, status = "Out of memory. Lower --workers, --shard-mb or --max-word-bytes.", FAILED
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = "Free some space" if full else "Mend that"
-        place = f"{error.filename}: " if error.filename else ""
-        return _fail(
-            arguments,
-            f"{place}{error.strerror or error}. {remedy} and run again; finished work is kept.",
-            FAILED,
-        )
-
-
-def _fail(arguments: Sequence[str], message: str, status: int) -> int:
+        message, status = _explain(error), FAILED
     click.echo(f"Error: {printable(message, lines=True)}", err=True)
     if "--json" in arguments:
         click.echo(json.dumps({"error": message, "status": status}))
     return status
+
+
+def _explain(error: OSError) -> str:
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    remedy = "Free some space" if is_full else "Mend that"
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}. {remedy} and run again; finished work is kept."
 
 
 def _route_logs() -> None:
@@ -103,31 +97,33 @@ def _route_logs() -> None:
 def _separate(arguments: list[str]) -> tuple[list[str], list[str]]:
     """Take out the options that are Beam's, each with its value."""
     command = cli.commands.get(arguments[0]) if arguments else None
-    options = {
-        name: each
-        for each in (command.params if command else ())
-        for name in (*each.opts, *each.secondary_opts)
+    takes_value = {
+        name: not option.is_flag
+        for option in (command.params if command else ())
+        if isinstance(option, click.Option)
+        for name in (*option.opts, *option.secondary_opts)
     }
-    if "--workers" not in options:
+    if "--workers" not in takes_value:  # The command runs no pipeline.
         return arguments, []
     ours: list[str] = []
     beams: list[str] = []
     while arguments and arguments[0] != "--":
-        word = arguments.pop(0)
-        name, has_value, _ = word.partition("=")
-        if name in options or name == "--help" or not name.startswith("--"):
-            side, takes_value = (
-                ours,
-                name in options and not getattr(options[name], "is_flag", True),
-            )
+        name, has_value, _ = arguments[0].partition("=")
+        if name in takes_value or name == "--help" or not name.startswith("--"):
+            side, needs_value = ours, takes_value.get(name, False)
         else:
-            from beamtok.pipelines.options import known_options
-
-            if name not in known_options():
-                known = [*options, *known_options()]
-                raise UsageError(
-                    f"There is no option {name}. {suggestion(name, known, otherwise='See --help.')}"
-                )
-            side, takes_value = beams, known_options()[name].nargs != 0
-        side += [word, arguments.pop(0)] if takes_value and not has_value and arguments else [word]
+            side, needs_value = beams, _beam_option(name, takes_value).nargs != 0
+        words = 2 if needs_value and not has_value else 1
+        side += arguments[:words]
+        del arguments[:words]
     return ours + arguments, beams
+
+
+def _beam_option(name: str, ours: Iterable[str]) -> argparse.Action:
+    from beamtok.pipelines.options import known_options
+
+    beams = known_options()
+    if name not in beams:
+        advice = suggestion(name, [*ours, *beams], otherwise="See --help.")
+        raise UsageError(f"There is no option {name}. {advice}")
+    return beams[name]

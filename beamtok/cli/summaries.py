@@ -10,11 +10,15 @@ import msgspec
 from beamtok.cli.terminal import amount, printable
 
 if TYPE_CHECKING:
-    from beamtok.pipelines.summary import DatasetSummary, RunSummary, TrainingSummary
+    from beamtok.pipelines.summary import (
+        DatasetSummary,
+        RunSummary,
+        TokenizerSummary,
+        TrainingSummary,
+    )
     from beamtok.pipelines.verify import Verification
 
 _Lines = Iterator[tuple[str, str]]
-_CHANGES_SHOWN = 5
 
 
 def show(summary: Any, as_json: bool) -> None:
@@ -53,29 +57,32 @@ def _dataset(summary: "DatasetSummary") -> _Lines:
 def _input(summary: "DatasetSummary") -> _Lines:
     for kind, files in summary.read_as.items():
         yield "Read", f"{_count(files, 'file')} as {kind}"
+    yield from _changes(summary)
+    if not summary.dry_run:
+        fates = (
+            f"{summary.written:,} written, {summary.empty:,} empty, {summary.rejected:,} rejected"
+        )
+        yield "Documents", f"{summary.documents:,} ({fates}), {amount(summary.bytes, 'bytes')}"
+
+
+def _changes(summary: "DatasetSummary") -> _Lines:
     changes = defaultdict(list)
     for change in summary.changes:
         changes[change.what].append(change.detail)
     is_first_run = list(changes) == ["new"] and len(changes["new"]) == sum(summary.read_as.values())
-    for what, details in changes.items() if summary.dry_run or not is_first_run else ():
-        more = (
-            f" and {len(details) - _CHANGES_SHOWN:,} more" if len(details) > _CHANGES_SHOWN else ""
-        )
-        yield what.capitalize(), ", ".join(details[:_CHANGES_SHOWN]) + more
-    if not summary.dry_run:
-        account = (
-            f"{summary.written:,} written, {summary.empty:,} empty, {summary.rejected:,} rejected"
-        )
-        yield "Documents", f"{summary.documents:,} ({account}), {amount(summary.bytes, 'bytes')}"
+    if summary.dry_run or not is_first_run:
+        yield from ((what.capitalize(), _first_few(each)) for what, each in changes.items())
+
+
+def _first_few(details: list[str], shown: int = 5) -> str:
+    more = f" and {len(details) - shown:,} more" if len(details) > shown else ""
+    return ", ".join(details[:shown]) + more
 
 
 def _output(summary: "DatasetSummary") -> _Lines:
     if summary.dry_run:
-        yield (
-            "Dry run",
-            f"would do {summary.tasks_to_do:,} of {_count(summary.tasks, 'task')} in "
-            f"{summary.output}",
-        )
+        share = f"{summary.tasks_to_do:,} of {_count(summary.tasks, 'task')}"
+        yield "Dry run", f"would do {share} in {summary.output}"
         return
     if summary.job == "count":
         yield "Words", f"{summary.words:,}, in {_count(summary.rows, 'row')} of counts"
@@ -84,19 +91,13 @@ def _output(summary: "DatasetSummary") -> _Lines:
         yield "Rows", f"{summary.rows:,}" + (f" ({splits})" if len(summary.splits) > 1 else "")
     if summary.bytes_per_token:
         padding = f", and {summary.padding_tokens:,} of padding" if summary.padding_tokens else ""
-        yield (
-            "Tokens",
-            f"{summary.tokens:,}{padding}; {summary.bytes_per_token:.2f} bytes per token; engine "
-            f"{summary.engine}",
-        )
+        ratio = f"{summary.bytes_per_token:.2f} bytes per token"
+        yield "Tokens", f"{summary.tokens:,}{padding}; {ratio}; engine {summary.engine}"
     for name, count in summary.losses.items():
         yield "Note", f"{count:,} {name.replace('oov_bases', 'bases in <oov>').replace('_', ' ')}"
     if summary.parts_reused:
-        yield (
-            "Reused",
-            f"{summary.parts_reused:,} of "
-            f"{_count(summary.parts_reused + summary.parts_made, 'part')}",
-        )
+        parts = _count(summary.parts_reused + summary.parts_made, "part")
+        yield "Reused", f"{summary.parts_reused:,} of {parts}"
     state = "" if summary.published else ", unchanged"
     yield "Output", f"{summary.output} ({_count(summary.shards, 'shard')}{state})"
 
@@ -109,51 +110,41 @@ def _training(summary: "TrainingSummary") -> _Lines:
     elif summary.dry_run:
         yield "Dry run", f"would train {summary.output}"
     if summary.weights:
-        yield (
-            "Weights",
-            ", ".join(
-                f"{name} {weight:.3g}" for name, weight in sorted(summary.weights.items())[:20]
-            ),
-        )
+        weights = [f"{name} {weight:.3g}" for name, weight in sorted(summary.weights.items())]
+        yield "Weights", _first_few(weights, shown=20)
     if summary.tokenizers:
-        cut = (
-            f"; {summary.cut_share:.2%} of the text was in words too rare to fit"
-            if summary.cut_share
-            else ""
-        )
-        yield "Learned", f"from {_count(summary.distinct_words, 'distinct word')}{cut}"
+        words = _count(summary.distinct_words, "distinct word")
+        cut = f"; {summary.cut_share:.2%} of the text was in words too rare to fit"
+        yield "Learned", f"from {words}{cut if summary.cut_share else ''}"
     for each in summary.tokenizers:
-        fewer = f" of the {each.asked_size:,} allowed" if each.vocab_size < each.asked_size else ""
-        yield "Tokenizer", f"{each.output} ({each.vocab_size:,} tokens{fewer})"
-        if each.bytes_per_token:
-            target = each.target_compression
-            verdict = (
-                f"; target {target} {'met' if each.bytes_per_token >= target else 'missed'}"
-                if target
-                else ""
-            )
-            yield "", f"{each.bytes_per_token:.2f} bytes per token on its training words{verdict}"
-        yield "", f"{_count(each.check.round_trips, 'round trip')} passed"
-        if each.check.sampled_rows:
-            firsts = ", ".join(f"{piece!r} {share:.0%}" for piece, share in each.check.first_tokens)
-            yield (
-                "",
-                f"sampled rows start with {firsts}; with '.' {each.check.period_first_share:.1%}",
-            )
+        yield from _tokenizer(each)
+
+
+def _tokenizer(summary: "TokenizerSummary") -> _Lines:
+    fewer = (
+        f" of the {summary.asked_size:,} allowed" if summary.vocab_size < summary.asked_size else ""
+    )
+    yield "Tokenizer", f"{summary.output} ({summary.vocab_size:,} tokens{fewer})"
+    if ratio := summary.bytes_per_token:
+        target = summary.target_compression
+        verdict = f"; target {target} {'met' if ratio >= target else 'missed'}" if target else ""
+        yield "", f"{ratio:.2f} bytes per token on its training words{verdict}"
+    check = summary.check
+    yield "", f"{_count(check.round_trips, 'round trip')} passed"
+    if check.sampled_rows:
+        firsts = ", ".join(f"{piece!r} {share:.0%}" for piece, share in check.first_tokens)
+        yield "", f"sampled rows start with {firsts}; with '.' {check.period_first_share:.1%}"
 
 
 def _verification(summary: "Verification") -> _Lines:
     yield from (("Problem", problem) for problem in summary.problems)
-    if summary.ok:
-        yield (
-            "Whole",
-            f"{summary.output}: {_count(summary.shards, 'shard')}, {_count(summary.rows, 'row')}, "
-            f"{_count(summary.tokens, 'token')}",
-        )
-        sample = f"{_count(summary.reencoded_rows, 'row')} made again from the inputs, and found"
-        yield (
-            "Sample",
-            sample
-            if summary.reencoded_rows
-            else "no rows were made again: that needs the inputs, unchanged",
-        )
+    if not summary.ok:
+        return
+    sizes = [_count(summary.shards, "shard"), _count(summary.rows, "row")]
+    sizes += [_count(summary.tokens, "token")] if summary.tokens else []
+    yield "Whole", f"{summary.output}: {', '.join(sizes)}"
+    if summary.reencoded_rows:
+        rows = _count(summary.reencoded_rows, "row")
+        yield "Sample", f"{rows} made again from the inputs, and found"
+    else:
+        yield "Sample", "none: it is for `tokenize` and `prepare`, and needs their inputs unchanged"

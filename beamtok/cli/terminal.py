@@ -20,7 +20,7 @@ def printable(text: str, *, lines: bool = False) -> str:
 
 
 def amount(count: float, unit: str) -> str:
-    if unit != "bytes":
+    if unit != "bytes" or count < 1000:
         return f"{count:,.0f} {unit}"
     scale = next((power for power in (4, 3, 2) if count >= 1000**power), 1)
     return f"{count / 1000**scale:,.1f} {' kMGT'[scale]}B"

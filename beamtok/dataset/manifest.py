@@ -19,7 +19,6 @@ RESERVED = (MANIFEST, CARD, DATA, REJECTS, SPILLS, TOKENIZER_COPY)
 # The totals that every job has. Any others count text that the ids do not hold.
 COUNTED = ("documents", "written", "empty", "rejected", "bytes", "words", "rows", "tokens")
 
-
 Kind = Literal["prepare", "count", "tokenize"]
 
 
@@ -96,6 +95,11 @@ def read_manifest(folder: str) -> Manifest | None:
 
 def is_inside(relative_path: str) -> bool:
     return not {"", ".."} & set(relative_path.replace("\\", "/").split("/"))
+
+
+def is_hidden(path: str) -> bool:
+    """Tell whether every reader of a dataset passes over this file, as over `.DS_Store`."""
+    return path.rpartition("/")[2].startswith(".") and not path.endswith(".parquet")
 
 
 class _Versioned(msgspec.Struct):

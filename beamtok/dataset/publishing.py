@@ -15,8 +15,6 @@ from beamtok.dataset.manifest import StoredFile, is_inside
 from beamtok.dataset.staging import Staging
 from beamtok.errors import InputError, UsageError
 
-_JOURNAL = "journal.json"
-
 
 class _Journal(msgspec.Struct):
     arriving: list[StoredFile]  # The last comes after the deletions.
@@ -27,19 +25,17 @@ class OutputFolder:
     def __init__(self, path: str, check_lock: Callable[[], None] = lambda: None) -> None:
         self.path, self.staging, self.store = path, Staging(path), storage.store_for(path)
         self._check_lock = check_lock
+        self._journal = self.staging.path("journal.json")
 
     @property
     def is_half_published(self) -> bool:
-        return bool(self.store.info(self.staging.path(_JOURNAL)))
+        return bool(self.store.info(self._journal))
 
     def sizes(self, *names: str) -> dict[str, int]:
         """List the published files that have these names, or lie in folders that do."""
-        paths = [storage.join(self.path, name) for name in names]
-        files = [
-            info
-            for path in paths
-            for info in (*filter(None, [self.store.info(path)]), *self.store.walk(path))
-        ]
+        files = []
+        for path in (storage.join(self.path, name) for name in names):
+            files += [info] if (info := self.store.info(path)) else self.store.walk(path)
         return {info.path[len(self.path) + 1 :]: info.size for info in files}
 
     def publish(self, arriving: Sequence[StoredFile], leaving: Iterable[str]) -> None:
@@ -47,28 +43,44 @@ class OutputFolder:
         self.store.flush(map(self.staging.path_of, arriving))
         self._check_lock()
         journal = _Journal(list(arriving), sorted(set(leaving) - {file.path for file in arriving}))
-        draft = self.staging.path(f"{_JOURNAL}.draft")
+        draft = f"{self._journal}.draft"
         self.store.write(draft, msgspec.json.encode(journal))
         self.store.flush([draft])
-        self.store.move(draft, self.staging.path(_JOURNAL))
+        self.store.move(draft, self._journal)
+        self.store.flush([self._journal])
         self.complete_publishing()
 
     def complete_publishing(self) -> None:
-        if (content := storage.read(self.staging.path(_JOURNAL))) is None:
+        if (journal := self._read_journal()) is None:
             return
-        journal = msgspec.json.decode(content, type=_Journal)
-        if not all(map(is_inside, [*journal.leaving, *(file.path for file in journal.arriving)])):
-            raise InputError(
-                f"{self.staging.path(_JOURNAL)} is not beamtok's. Use a new output folder."
-            )
         staged = {info.path for info in self.store.walk(self.staging.path("files"))}
-        for file in journal.arriving:
-            if file is journal.arriving[-1]:
-                self.store.delete(storage.join(self.path, path) for path in journal.leaving)
-            if self.staging.path_of(file) in staged:
-                self.store.move(self.staging.path_of(file), storage.join(self.path, file.path))
-        self.store.delete([self.staging.path(_JOURNAL)])
+
+        def bring_in(files: list[StoredFile]) -> None:
+            moves = {
+                self.staging.path_of(file): storage.join(self.path, file.path)
+                for file in files
+                if self.staging.path_of(file) in staged
+            }
+            for source, target in moves.items():
+                self.store.move(source, target)
+            self.store.flush(moves.values())
+
+        bring_in(journal.arriving[:-1])
+        self.store.delete(storage.join(self.path, path) for path in journal.leaving)
+        bring_in(journal.arriving[-1:])
+        self.store.delete([self._journal])
         self.clear_staging()
+
+    def _read_journal(self) -> _Journal | None:
+        if (content := storage.read(self._journal)) is None:
+            return None
+        with contextlib.suppress(msgspec.DecodeError):
+            journal = msgspec.json.decode(content, type=_Journal)
+            if all(map(is_inside, [*journal.leaving, *(file.path for file in journal.arriving)])):
+                return journal
+        raise InputError(
+            f"{self._journal} is damaged or is not beamtok's. Use a new output folder."
+        )
 
     def clear_staging(self) -> None:
         self.store.delete_folder(self.staging.path())

@@ -2,19 +2,22 @@
 
 import contextlib
 import functools
+import itertools
 import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from beamtok.configs.schema import Config
-from beamtok.dataset.manifest import Manifest, Part, read_manifest
+from beamtok.dataset.manifest import Manifest, Part, StoredFile, read_manifest
 from beamtok.dataset.publishing import OutputFolder, open_output
 from beamtok.errors import InputError, UsageError
+from beamtok.pipelines.changes import explain_changes
 from beamtok.pipelines.definition import Corpus, JobOptions
 from beamtok.pipelines.gathering import final_shards
-from beamtok.pipelines.inventory import Inventory, explain_changes, keyed_tasks, take_inventory
+from beamtok.pipelines.inventory import Inventory, keyed_tasks, take_inventory
 from beamtok.pipelines.publishing import publish_dataset, refuse_foreign_files
+from beamtok.pipelines.rejects import show_rejects
 from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.summary import DatasetSummary
 from beamtok.readers.plan import Task, shared_out
@@ -26,20 +29,14 @@ from beamtok.work.parts import Outcome, run_task
 def run_job(
     job: Job, corpus: Corpus, options: JobOptions, rejects_in: str | None = None
 ) -> DatasetSummary:
-    started = time.monotonic()
+    """`rejects_in` is where too many rejects are shown, if not in the job's own folder."""
+    started, runner = time.monotonic(), options.runner
     with _opened(job, options) as (folder, scratch):
-        old = read_manifest(folder.path)
-        if old and old.kind != job.kind:
-            raise UsageError(
-                f"{folder.path} holds the output of `beamtok {old.kind}`. Use another folder."
-            )
-        inventory = take_inventory(
-            job, corpus.sources, folder, old, options.runner, scratch, corpus.surveyed
-        )
-        corpus.surveyed = inventory.inputs
+        old = _last_manifest(folder, job)
+        inventory = take_inventory(job, corpus, folder, old, runner, scratch)
         refuse_foreign_files(folder, old, inventory)
         tasks = keyed_tasks(job, corpus.sources, inventory.inputs)
-        done, is_current = _still_good(job, tasks, old, inventory)
+        done, old_shards = _still_good(job, tasks, old, inventory)
         to_do = [task for task in tasks if task.key not in done]
         summary = DatasetSummary(
             job=job.kind,
@@ -52,16 +49,13 @@ def run_job(
             parts_reused=sum(map(len, done.values())),
         )
         if not options.dry_run:
-            done |= _work(job, to_do, options.runner, summary)
-            parts = {task.key: done[task.key] for task in tasks}
-            all_parts = [part for each in parts.values() for part in each]
-            options.limit.enforce(all_parts, job.staging, rejects_in or folder.path)
-            shards = (
-                old.shards
-                if old and is_current
-                else final_shards(job, all_parts, inventory, options.runner)
-            )
-            manifest = publish_dataset(job, folder, parts, shards, inventory, old)
+            done |= _work(job, to_do, runner, summary)
+            by_task = {task.key: done[task.key] for task in tasks}
+            parts = list(itertools.chain.from_iterable(by_task.values()))
+            if not options.limit.allows(parts):
+                raise show_rejects(parts, job.staging, rejects_in or folder.path, inventory.intact)
+            shards = old_shards or final_shards(job, parts, inventory, runner)
+            manifest = publish_dataset(job, folder, by_task, shards, inventory, old)
             summary.published = manifest != old or bool(summary.changes)
             summary.add_totals(manifest)
     summary.seconds = time.monotonic() - started
@@ -76,8 +70,7 @@ def _opened(job: Job, options: JobOptions) -> Iterator[tuple[OutputFolder, str]]
             folder = OutputFolder(job.staging.folder)
             if folder.is_half_published:
                 raise InputError(
-                    f"{folder.path} is half published. A run without --dry-run will first complete "
-                    "that."
+                    f"{folder.path} is half published. A run without --dry-run completes that."
                 )
             yield folder, scratch
     else:
@@ -85,24 +78,35 @@ def _opened(job: Job, options: JobOptions) -> Iterator[tuple[OutputFolder, str]]
             yield folder, folder.staging.path()
 
 
+def _last_manifest(folder: OutputFolder, job: Job) -> Manifest | None:
+    old = read_manifest(folder.path)
+    if old and old.kind != job.kind:
+        raise UsageError(
+            f"{folder.path} holds the output of `beamtok {old.kind}`. Use another folder."
+        )
+    return old
+
+
 def _still_good(
     job: Job, tasks: list[Task], old: Manifest | None, inventory: Inventory
-) -> tuple[dict[str, list[Part]], bool]:
-    """Return the published parts that can stay, and whether the old shards are all still right."""
+) -> tuple[dict[str, list[Part]], list[StoredFile] | None]:
+    """Return the published parts that can stay, by task, and the old shards if all of them can."""
     if not old:
-        return {}, False
+        return {}, None
+
+    def are_intact(files: list[StoredFile]) -> bool:
+        return all(file.path in inventory.intact for file in files)
+
     keys = [task.key for task in tasks]
     done = {
         key: old.tasks[key]
         for key in keys
-        if key in old.tasks
-        and all(file.path in inventory.intact for part in old.tasks[key] for file in part.files)
+        if key in old.tasks and all(are_intact(part.files) for part in old.tasks[key])
     }
-    is_current = keys == list(old.tasks) == list(done) and all(
-        file.path in inventory.intact for file in old.shards
-    )
+    if keys == list(old.tasks) == list(done) and are_intact(old.shards):
+        return done, old.shards
     # The spills of a shuffle are not kept, as they would double the dataset's size.
-    return done if is_current or job.config.output.shuffle is None else {}, is_current
+    return done if job.config.output.shuffle is None else {}, None
 
 
 def _work(

@@ -7,8 +7,7 @@ from beamtok import storage
 from beamtok.configs.schema import Config
 from beamtok.dataset import manifest as names
 from beamtok.dataset.manifest import InputFile, Kind
-from beamtok.dataset.publishing import OutputFolder
-from beamtok.dataset.staging import WORK_FOLDER
+from beamtok.dataset.staging import WORK_FOLDER, Staging
 from beamtok.pipelines.rejects import RejectLimit
 from beamtok.pipelines.runner import Runner
 from beamtok.readers.preflight import inspect_sources
@@ -33,9 +32,9 @@ class Corpus:
         output: str,
         reserved: Sequence[str] = names.RESERVED,
     ) -> "Corpus":
-        outputs = [
-            storage.join(storage.absolute(str(output)), name) for name in (*reserved, WORK_FOLDER)
-        ]
+        """Nothing is read from the `reserved` names in the output folder."""
+        folder = storage.absolute(str(output))
+        outputs = [storage.join(folder, name) for name in (*reserved, WORK_FOLDER)]
         given = list(map(str, inputs)) if isinstance(inputs, list | tuple) else [str(inputs)]
         return cls(find_sources(given, config.input.format, outputs))
 
@@ -60,16 +59,16 @@ def define_job(
     counted_for = training_settings(config) if kind == "count" else None
     config = settings_for(kind, config)
     reading = inspect_sources(corpus.sources, config)
-    folder = OutputFolder(storage.absolute(str(output)))
+    staging = Staging(storage.absolute(str(output)))
     fingerprint = None if tokenizer is None else share(tokenizer)
     job = Job(
         kind,
-        folder.staging,
+        staging,
         config,
         dict(reading.kept_types),
         reading.coordinates,
         fingerprint,
         counted_for,
     )
-    _ = job.encoder
+    _ = job.encoder  # Making it checks the settings against the tokenizer.
     return job

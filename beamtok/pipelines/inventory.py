@@ -2,20 +2,19 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
 from beamtok import storage
-from beamtok.configs.loading import differences
 from beamtok.dataset.manifest import RESERVED, InputFile, Manifest
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.staging import checksum
+from beamtok.pipelines.definition import Corpus
 from beamtok.pipelines.runner import Runner
-from beamtok.pipelines.summary import Change
 from beamtok.readers.plan import Task, has_ranges, plan_tasks
 from beamtok.readers.sources import Source
-from beamtok.readers.survey import Finding, stretches_of, survey
+from beamtok.readers.survey import Finding, Stretch, stretches_of, survey
 from beamtok.work.job import Job
 
 
@@ -28,61 +27,45 @@ class Inventory:
 
 def take_inventory(
     job: Job,
-    sources: Sequence[Source],
+    corpus: Corpus,
     folder: OutputFolder,
     old: Manifest | None,
     runner: Runner,
     scratch: str,
-    surveyed: Sequence[InputFile] | None = None,
 ) -> Inventory:
-    """Read every input, unless its store vouches for it or it was `surveyed` a moment ago."""
+    """Read every input, unless its store vouches for it or the job before this one just did."""
+    known = {each.location: each for each in old.inputs} if old and same_ranges(job, old) else {}
+    unread = [] if corpus.surveyed else corpus.sources
+    of_inputs = [_stretches(job, source, known.get(source.path)) for source in unread]
+
     sizes = folder.sizes(*RESERVED)
     published = [file for file in (old.files if old else ()) if sizes.get(file.path) == file.size]
     rechecked = [] if storage.is_url(folder.path) else published  # An object store checks its own.
-    same_steps = (
-        old
-        and old.settings.output.shard_mb == job.config.output.shard_mb
-        and old.settings.input == job.config.input
-    )
-    known = {each.location: each for each in old.inputs} if old and same_steps else {}
-    plans = [
-        list(
-            stretches_of(
-                source.path,
-                source.size,
-                job.reading.part_bytes(source),
-                not source.compression,
-                getattr(known.get(source.path), "version", None),
-            )
-        )
-        for source in ([] if surveyed else sources)
+    of_outputs = [Stretch(storage.join(folder.path, file.path), 0, file.size) for file in rechecked]
+
+    stretches = [*itertools.chain.from_iterable(of_inputs), *of_outputs]
+    findings = iter(runner.map("Checking", survey, stretches, Finding, scratch))
+    corpus.surveyed = corpus.surveyed or [
+        _describe(source, list(itertools.islice(findings, len(own))), known.get(source.path))
+        for source, own in zip(unread, of_inputs, strict=True)
     ]
-    plans += [
-        list(
-            stretches_of(
-                storage.join(folder.path, file.path), file.size, file.size + 1, False, None
-            )
-        )
-        for file in rechecked
-    ]
-    findings = iter(runner.map("Checking", survey, list(itertools.chain(*plans)), Finding, scratch))
-    inputs = list(
-        surveyed
-        or (
-            _describe(source, list(itertools.islice(findings, len(plan))), known.get(source.path))
-            for source, plan in zip(sources, plans, strict=False)
-        )
-    )
-    damaged = {
-        file.path
-        for file, finding in zip(rechecked, findings, strict=True)
-        if finding.digest != file.checksum
-    }
-    return Inventory(
-        inputs,
-        set(sizes),
-        {file.path: file.checksum for file in published if file.path not in damaged},
-    )
+    intact = {file.path: file.checksum for file in published}
+    for file, finding in zip(rechecked, findings, strict=True):
+        if finding.digest != file.checksum:
+            del intact[file.path]
+    return Inventory(corpus.surveyed, set(sizes), intact)
+
+
+def same_ranges(job: Job, old: Manifest) -> bool:
+    """Tell whether the old digests cover the same ranges of each file as new ones would."""
+    before, now = old.settings, job.config
+    return before.output.shard_mb == now.output.shard_mb and before.input == now.input
+
+
+def _stretches(job: Job, source: Source, known: InputFile | None) -> list[Stretch]:
+    has_lines = source.format in ("text", "json", "jsonl") and not source.compression
+    step, version = job.reading.part_bytes(source), known.version if known else None
+    return list(stretches_of(source.path, source.size, step, has_lines, version))
 
 
 def _describe(source: Source, findings: list[Finding], known: InputFile | None) -> InputFile:
@@ -90,67 +73,23 @@ def _describe(source: Source, findings: list[Finding], known: InputFile | None) 
     lines = [finding.lines for finding in findings] if len(findings) > 1 else []
     if known and not any(digests):
         digests, lines = known.digests, known.lines
-    return InputFile(
-        source.name, source.path, source.input, source.size, digests, lines, findings[0].version
-    )
+    version = findings[0].version
+    return InputFile(source.name, source.path, source.input, source.size, digests, lines, version)
 
 
 def keyed_tasks(job: Job, sources: Sequence[Source], inputs: Sequence[InputFile]) -> list[Task]:
     """Plan the tasks, and name each by all that decides its output."""
-    by_input = job.config.input.group_by_input
-    identities = {
-        source.name: checksum(
-            msgspec.msgpack.encode(
-                [
-                    source.name,
-                    source.format,
-                    source.compression,
-                    by_input and source.input,
-                    each.digests,
-                ]
-            )
-        )
-        for source, each in zip(sources, inputs, strict=True)
-    }
-    lines = {
-        source.name: each.lines
-        for source, each in zip(sources, inputs, strict=True)
-        if has_ranges(source, job.reading)
-    }
-    return [
-        msgspec.structs.replace(
-            task,
-            key=checksum(
-                f"{job.key} {task.start} {[identities[source.name] for source in task.sources]}".encode()
-            ),
-        )
-        for task in plan_tasks(sources, job.reading, lines)
-    ]
+    identities, lines = {}, {}
+    for source, surveyed in zip(sources, inputs, strict=True):
+        group = source.input if job.config.input.group_by_input else None
+        facts = [source.name, source.format, source.compression, group, surveyed.digests]
+        identities[source.name] = checksum(msgspec.msgpack.encode(facts))
+        if has_ranges(source, job.reading):
+            lines[source.name] = surveyed.lines
 
+    def key_of(task: Task) -> str:
+        contents = [identities[source.name] for source in task.sources]
+        return checksum(msgspec.msgpack.encode([job.key, task.start, contents]))
 
-def explain_changes(job: Job, inventory: Inventory, old: Manifest | None) -> Iterator[Change]:
-    before = {each.source: each for each in old.inputs} if old else {}
-    changed_settings = list(differences(old.settings, job.config)) if old else []
-    yield from (Change("settings", difference) for difference in changed_settings)
-    if old and old.tokenizer != job.tokenizer_fingerprint:
-        yield Change("tokenizer", f"{old.tokenizer} -> {job.tokenizer_fingerprint}")
-    if old and old.beamtok != job.version:
-        yield Change("version", f"{old.beamtok} -> {job.version}")
-    for each in inventory.inputs:
-        earlier = before.pop(each.source, None)
-        # Digests over other ranges cannot be compared.
-        comparable = earlier and (
-            len(earlier.digests) == len(each.digests) == 1 or not changed_settings
-        )
-        if (
-            not earlier
-            or earlier.size != each.size
-            or (comparable and earlier.digests != each.digests)
-        ):
-            yield Change("edited" if earlier else "new", each.source)
-    yield from (Change("removed", name) for name in before)
-    yield from (
-        Change("damaged", file.path)
-        for file in (old.files if old else ())
-        if file.path not in inventory.intact
-    )
+    tasks = plan_tasks(sources, job.reading, lines)
+    return [msgspec.structs.replace(task, key=key_of(task)) for task in tasks]

@@ -1,5 +1,6 @@
 """Writing a job's manifest and card, and putting its files in place of the old ones."""
 
+import itertools
 from collections import Counter
 
 import msgspec
@@ -7,12 +8,7 @@ import msgspec
 from beamtok import storage
 from beamtok.dataset import manifest as names
 from beamtok.dataset.card import dataset_card
-from beamtok.dataset.manifest import (
-    COUNTED,
-    Manifest,
-    Part,
-    StoredFile,
-)
+from beamtok.dataset.manifest import COUNTED, Manifest, Part, StoredFile
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.staging import checksum
 from beamtok.errors import InputError
@@ -22,16 +18,14 @@ from beamtok.work.job import Job
 
 
 def refuse_foreign_files(folder: OutputFolder, old: Manifest | None, inventory: Inventory) -> None:
-    ours = {names.MANIFEST, *(file.path for file in (old.files if old else ()))}
-    if names.CARD not in inventory.intact:
+    ours = _our_files(old, inventory) | {names.MANIFEST}
+    if names.CARD not in inventory.intact:  # Someone has written in it.
         ours.discard(names.CARD)
-    for path in sorted(inventory.present - ours):
-        if not OUR_REJECTS.fullmatch(path) and not path.rpartition("/")[2].startswith("."):
-            raise InputError(
-                f"{storage.join(folder.path, path)} is not as beamtok wrote it, and would be "
-                "overwritten "
-                "or read as part of the dataset. Move it away, or use another output folder."
-            )
+    if foreign := [path for path in inventory.present - ours if not names.is_hidden(path)]:
+        raise InputError(
+            f"{storage.join(folder.path, min(foreign))} is not as beamtok wrote it, and would be "
+            "overwritten or read as part of the dataset. Move it away, or use another folder."
+        )
 
 
 def publish_dataset(
@@ -42,34 +36,21 @@ def publish_dataset(
     inventory: Inventory,
     old: Manifest | None,
 ) -> Manifest:
+    if not shards:
+        raise InputError(
+            f"The input has no text, so nothing was published in {folder.path}. Check the input."
+        )
+    tasks = {key: [_as_published(part, job) for part in parts] for key, parts in tasks.items()}
     totals = Counter(dict.fromkeys(COUNTED, 0))
-    kept = (names.REJECTS, names.SPILLS if job.kind == "count" else names.DATA)
-    tasks = {
-        key: [
-            msgspec.structs.replace(
-                part, files=[file for file in part.files if file.path.startswith(kept)]
-            )
-            for part in parts
-        ]
-        for key, parts in tasks.items()
-    }
     others = []
-    for part in (part for parts in tasks.values() for part in parts):
+    for part in itertools.chain.from_iterable(tasks.values()):
         totals.update(part.totals)
         others += [file for file in part.files if not file.path.startswith(names.DATA)]
-    if not shards and old and old.shards:
-        raise InputError(
-            f"The input now has no text, so {folder.path} was left as it is. Check the input."
-        )
-    copy = {} if job.tokenizer is None else job.tokenizer.files
-    extras = {f"{names.TOKENIZER_COPY}/{name}": content for name, content in sorted(copy.items())}
-    for path, content in (extras | {names.CARD: dataset_card(job.kind, shards, totals)}).items():
-        file = StoredFile(path, len(content), checksum(content))
-        others.append(
-            file
-            if inventory.intact.get(path) == file.checksum
-            else folder.staging.put(path, content)
-        )
+    for path, content in _descriptions(job, shards, totals).items():
+        if inventory.intact.get(path) == (digest := checksum(content)):
+            others.append(StoredFile(path, len(content), digest))
+        else:
+            others.append(folder.staging.put(path, content))
     manifest = Manifest(
         kind=job.kind,
         beamtok=job.version,
@@ -85,12 +66,29 @@ def publish_dataset(
         tasks=tasks,
     )
     arriving = [file for file in manifest.files if inventory.intact.get(file.path) != file.checksum]
-    ours = {file.path for file in (old.files if old else ())} | set(
-        filter(OUR_REJECTS.fullmatch, inventory.present)
-    )
-    leaving = (ours & inventory.present) - {file.path for file in manifest.files}
+    leaving = _our_files(old, inventory) - {file.path for file in manifest.files}
     if arriving or leaving or manifest != old:
         content = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
         folder.publish([*arriving, folder.staging.put(names.MANIFEST, content)], leaving)
     folder.clear_staging()
     return manifest
+
+
+def _our_files(old: Manifest | None, inventory: Inventory) -> set[str]:
+    """Return the files in the folder that were published, or that a failed run showed as rejects."""
+    listed = {file.path for file in old.files} if old else set()
+    return {path for path in inventory.present if path in listed or OUR_REJECTS.fullmatch(path)}
+
+
+def _as_published(part: Part, job: Job) -> Part:
+    """Counts keep their spills, from which a later run sums again. A shuffle's are dropped."""
+    kept = (names.REJECTS, names.SPILLS if job.kind == "count" else names.DATA)
+    files = [file for file in part.files if file.path.startswith(kept)]
+    return msgspec.structs.replace(part, files=files)
+
+
+def _descriptions(job: Job, shards: list[StoredFile], totals: Counter[str]) -> dict[str, bytes]:
+    """Return the tokenizer's copy and the card, by path."""
+    tokenizer = {} if job.tokenizer is None else job.tokenizer.files
+    copy = {f"{names.TOKENIZER_COPY}/{name}": tokenizer[name] for name in sorted(tokenizer)}
+    return copy | {names.CARD: dataset_card(job.kind, shards, totals)}

@@ -1,12 +1,13 @@
 """How many bad records a job may have and still publish."""
 
 import dataclasses
-import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from fractions import Fraction
 
 from beamtok import storage
 from beamtok.dataset.manifest import REJECTS, Part
+from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.staging import Staging
 from beamtok.errors import InputError, UsageError
 from beamtok.work.parts import REJECTS_SHOWN
@@ -23,7 +24,7 @@ class TooManyRejects(InputError):
 @dataclasses.dataclass(frozen=True)
 class RejectLimit:
     count: int = 0
-    share: float = 0.0
+    share: Fraction = Fraction(0)
 
     @classmethod
     def parse(cls, limit: int | str) -> "RejectLimit":
@@ -33,26 +34,33 @@ class RejectLimit:
             raise UsageError(
                 f"--max-rejects takes a number or a percentage such as 0.1%, not {limit}."
             )
-        return cls(int(match[1] or 0), float(match[2] or 0) / 100)
+        return cls(int(match[1] or 0), Fraction(match[2] or 0) / 100)
 
-    def enforce(self, parts: Sequence[Part], staging: Staging, shown_in: str) -> None:
-        """If there are too many, put their files where the user can read them, and raise."""
-        rejected, documents = (
-            sum(part.totals.get(name, 0) for part in parts) for name in ("rejected", "documents")
-        )
-        if rejected <= max(self.count, self.share * documents + 1e-9):
-            return
-        for file in (
-            file for part in parts for file in part.files if OUR_REJECTS.fullmatch(file.path)
-        ):
-            if content := storage.read(staging.path_of(file)):
-                storage.write(storage.join(shown_in, file.path), content)
-        first = itertools.islice(
-            (reject for part in parts for reject in part.first_rejects), REJECTS_SHOWN
-        )
-        raise TooManyRejects(
-            f"{rejected:,} of {documents:,} records are bad, so nothing was published:\n"
-            + "".join(f"  {reject.source}:{reject.position}: {reject.reason}\n" for reject in first)
-            + f"All of them are in {storage.join(shown_in, REJECTS)}. Mend them, or run again with "
-            f"--max-rejects {rejected} to publish the rest without redoing the work."
-        )
+    def allows(self, parts: Sequence[Part]) -> bool:
+        return _total(parts, "rejected") <= max(self.count, self.share * _total(parts, "documents"))
+
+
+def show_rejects(
+    parts: Sequence[Part], staging: Staging, folder: str, published: Collection[str]
+) -> TooManyRejects:
+    """Put the rejects in a folder in place of an earlier attempt's, and return the error to raise."""
+    store = storage.store_for(folder)
+    files = [file for part in parts for file in part.files if OUR_REJECTS.fullmatch(file.path)]
+    shown = filter(OUR_REJECTS.fullmatch, OutputFolder(folder).sizes(REJECTS))
+    store.delete(storage.join(folder, path) for path in shown if path not in published)
+    for file in files:
+        if content := storage.read(staging.path_of(file)):
+            store.write(storage.join(folder, file.path), content)
+
+    rejected, documents = _total(parts, "rejected"), _total(parts, "documents")
+    firsts = [reject for part in parts for reject in part.first_rejects][:REJECTS_SHOWN]
+    listing = "".join(f"  {each.source}:{each.position}: {each.reason}\n" for each in firsts)
+    return TooManyRejects(
+        f"{rejected:,} of {documents:,} records are bad, so nothing was published:\n{listing}"
+        f"All of them are in {storage.join(folder, REJECTS)}. Mend them, or run again with "
+        f"--max-rejects {rejected} to publish the rest without redoing the work."
+    )
+
+
+def _total(parts: Sequence[Part], name: str) -> int:
+    return sum(part.totals.get(name, 0) for part in parts)

@@ -9,7 +9,9 @@ from beamtok.work.checking import Check
 
 
 class Change(msgspec.Struct, frozen=True):
-    what: str  # "new", "edited", "removed", "settings", "tokenizer", "version" or "damaged".
+    what: (
+        str  # "new", "edited", "removed", "damaged", "settings", "columns", "tokenizer", "version".
+    )
     detail: str
 
 

@@ -1,5 +1,6 @@
 """The lines of a block."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from beamtok.arrays import Bytes, Int64s
 from beamtok.errors import InputError
 from beamtok.readers.sources import Source
 from beamtok.tokenizers.ragged import Ragged
+
+_LONE_CR = re.compile(rb"\r[^\r\n]")
 
 
 class Lines(NamedTuple):
@@ -25,7 +28,7 @@ class Lines(NamedTuple):
 
 def find_lines(source: Source, data: Bytes, lines_before: int) -> Lines:
     breaks = np.flatnonzero(data == ord("\n"))
-    if not lines_before and len(breaks) <= 1 and (data[:-2] == ord("\r")).any():
+    if not lines_before and len(breaks) <= 1 and _LONE_CR.search(data.data):
         raise InputError(f"{source.path} ends its lines with CR alone. Save it with LF or CRLF.")
     block = Ragged(data, np.array([0, len(data)], np.int32))
     starts, ends = np.append(0, breaks + 1), np.append(breaks, len(data))

@@ -31,6 +31,10 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
     key: str = ""  # A hash of all that decides its output.
 
     @property
+    def is_stream(self) -> bool:
+        return len(self.sources) == 1 and self.end is None
+
+    @property
     def size(self) -> int:
         return self.end - self.start if self.end else sum(source.size for source in self.sources)
 
@@ -103,7 +107,7 @@ def shared_out(tasks: Sequence[Task], reading: Reading, workers: int) -> Iterato
     fair_share = sum(task.cost for task in tasks) / workers
     for task in tasks:
         source, stripes = task.sources[0], 1
-        if len(task.sources) == 1 and not task.end and not reads_in_order(source, reading):
+        if task.is_stream and not reads_in_order(source, reading):
             most = 16 if source.format == "parquet" else 4  # Each of them pays for decoding.
             if task.cost > fair_share / 2:
                 stripes = max(1, min(workers, most, task.cost // reading.part_bytes(source)))

@@ -102,6 +102,12 @@ class LocalStore(Store):
             shutil.rmtree(folder)
 
     def flush(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            with open(path, "rb+") as file:
-                os.fsync(file.fileno())
+        files = list(paths)
+        # A file's name is kept in its folder, which only POSIX lets us open.
+        folders = {os.path.dirname(path) for path in files} if os.name == "posix" else set()
+        for path in (*files, *folders):
+            descriptor = os.open(path, os.O_RDONLY if path in folders else os.O_RDWR)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Callable
 
 import msgspec
-import numpy as np
 
 import beamtok
 from beamtok import storage
@@ -113,6 +112,8 @@ class Job:
     def _can_cut(self, before: str, after: str) -> bool:
         if self.encoder:
             return self.encoder.can_cut(before, after)
+        if self.config.dna:  # Only the whole text shows whether a region is open.
+            return False
         try:
             whole, apart = (
                 self.word_finder.words(Ragged.from_texts(texts))
@@ -120,11 +121,7 @@ class Job:
             )
         except BadRows:
             return False
-        return (
-            not self.config.dna
-            and np.array_equal(whole.values, apart.values)
-            and np.array_equal(whole.offsets, apart.offsets)
-        )
+        return whole.to_binary().equals(apart.to_binary())
 
 
 def share(tokenizer: Tokenizer) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from beamtok.dataset.manifest import REJECTS, Part, StoredFile
 from beamtok.dataset.staging import checksum
 from beamtok.readers.documents import Batch, Reject
-from beamtok.readers.plan import Task
+from beamtok.readers.plan import Task, reads_in_order
 from beamtok.rows.maker import Carry
 from beamtok.work.counting import PartCounter
 from beamtok.work.job import Advance, Job
@@ -25,6 +25,7 @@ class Outcome(msgspec.Struct, array_like=True):
 
 
 def run_task(job: Job, task: Task, advance: Advance) -> Outcome:
+    """Make the task's parts, except for those that an earlier attempt has staged."""
     job.check_version()
     parts: dict[int, Part] = {}
 
@@ -36,26 +37,21 @@ def run_task(job: Job, task: Task, advance: Advance) -> Outcome:
         return not part
 
     made, progress = 0, _Progress(task.cost, advance)
-    only_part = (
-        task.start // job.reading.part_bytes(task.sources[0])
-        if task.end or len(task.sources) > 1
-        else None
-    )
-    if only_part is None or is_unfinished(only_part):
-        for number, batches in itertools.groupby(
-            task.batches(job.reading, is_unfinished), lambda batch: batch.part
-        ):
-            earlier = parts.get(max((each for each in parts if each < number), default=-1))
-            parts[number] = make_part(
-                job, task, number, map(progress.count, batches), earlier.carry if earlier else None
-            )
+    first_source = task.sources[0]
+    carries = reads_in_order(first_source, job.reading) and len(task.sources) == 1
+    if task.is_stream or is_unfinished(job.reading.part_at(first_source, task.start)):
+        batches = map(progress.count, task.batches(job.reading, is_unfinished))
+        for number, of_part in itertools.groupby(batches, lambda batch: batch.part):
+            earlier = [each for each in parts if each < number] if carries else []
+            carry = parts[max(earlier)].carry if earlier else None
+            parts[number] = _make_part(job, task, number, of_part, carry)
             job.staging.save_part(task.key, parts[number])
             made += 1
     advance(progress.left)
     return Outcome([parts[number] for number in sorted(parts)], len(parts) - made)
 
 
-def make_part(
+def _make_part(
     job: Job, task: Task, number: int, batches: Iterable[Batch], carry: Carry | None
 ) -> Part:
     # The name keeps a file's shards together and in order, and changes with their content.
@@ -67,9 +63,8 @@ def make_part(
     files: list[StoredFile] = maker.close()
     rejects.sort(key=lambda reject: (reject.source, reject.position))
     if rejects:
-        files.append(
-            job.staging.put(f"{REJECTS}/{name}.jsonl", msgspec.json.Encoder().encode_lines(rejects))
-        )
+        content = msgspec.json.Encoder().encode_lines(rejects)
+        files.append(job.staging.put(f"{REJECTS}/{name}.jsonl", content))
     totals = maker.totals + Counter(rejected=len(rejects))
     totals["documents"] = totals["written"] + totals["empty"] + totals["rejected"]
     shown = [msgspec.structs.replace(reject, bytes_base64="") for reject in rejects[:REJECTS_SHOWN]]

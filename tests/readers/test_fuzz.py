@@ -36,7 +36,7 @@ def random_text(rng):
         b"bad \xff",
         b"cut \xe0\xa4",
         b" padded ",
-        b"\x00",
+        b"a stray \x00 in a line",
         b"x" * (STEP - 2),
     ]
     count = rng.choice([0, 1, 5, 150])
