@@ -36,7 +36,7 @@ def cli() -> None:
 class _WithoutPandas(MetaPathFinder):
     """pyarrow imports pandas wherever it is installed, which costs 0.3 s that we have no use for."""
 
-    def find_spec(self, fullname: str, *_: object) -> None:  # type: ignore[override]
+    def find_spec(self, fullname: str, *_: object) -> None:
         if fullname == "pandas":
             raise ModuleNotFoundError(name=fullname)
 

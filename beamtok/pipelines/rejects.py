@@ -37,7 +37,7 @@ class RejectLimit:
         return cls(int(match[1] or 0), Fraction(match[2] or 0) / 100)
 
     def allows(self, parts: Sequence[Part]) -> bool:
-        return _total(parts, "rejected") <= max(self.count, self.share * _total(parts, "documents"))
+        return _total(parts, "rejected") <= self.count + self.share * _total(parts, "documents")
 
 
 def show_rejects(

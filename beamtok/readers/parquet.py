@@ -80,21 +80,24 @@ def _batch(
 
 
 def _as_records(table: pa.RecordBatch) -> list[Any]:
+    columns = dict(zip(table.schema.names, map(_as_values, table.columns), strict=True))
+    return [{name: values[row] for name, values in columns.items()} for row in range(len(table))]
+
+
+def _as_values(column: pa.Array) -> list[Any]:
     try:
-        records: list[Any] = table.to_pylist()
-    except UnicodeDecodeError:
-        rows = (table.slice(row, 1) for row in range(len(table)))
-        records = [_as_record(row) for row in rows]
-    return records
+        return list(column.to_pylist())
+    except (ValueError, OverflowError):
+        return [_as_value(column.slice(row, 1)) for row in range(len(column))]
 
 
-def _as_record(row: pa.RecordBatch) -> dict[str, Any]:
-    """Give a field that holds invalid UTF-8 as bytes, so that only its own record is rejected."""
-    record = {}
-    for name, column in zip(row.schema.names, row.columns, strict=True):
-        try:
-            record[name] = column[0].as_py()
-        except UnicodeDecodeError:
-            is_nested = pa.types.is_nested(column.type)
-            record[name] = b"\xff" if is_nested else column.cast(pa.large_binary())[0].as_py()
-    return record
+def _as_value(cell: pa.Array) -> Any:
+    """Give what Python cannot hold, such as invalid UTF-8 or nanoseconds, in another form."""
+    with contextlib.suppress(ValueError, OverflowError):
+        return cell[0].as_py()
+    if pa.types.is_struct(cell.type):
+        fields = zip(cell.type, cell.flatten(), strict=True)
+        return {field.name: _as_value(inner) for field, inner in fields}
+    if pa.types.is_nested(cell.type):
+        return b"\xff"  # Not text either, so it rejects its record if the field is wanted.
+    return cell.cast(pa.string() if pa.types.is_temporal(cell.type) else pa.binary())[0].as_py()

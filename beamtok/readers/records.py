@@ -142,7 +142,7 @@ def _converted(value: Any, field: Field) -> Any:
         return None
     if field.type != pa.string():
         try:
-            return pa.scalar(value).cast(field.type).as_py()
+            return pa.scalar(value).cast(field.type)
         except (pa.ArrowException, OverflowError, UnicodeError):
             raise Fault(
                 f'"{field.path}" is not of type {field.type}; keep it as {field.path}:string'

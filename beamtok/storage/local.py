@@ -41,7 +41,8 @@ class LocalStore(Store):
             if not isinstance(error, FileNotFoundError | NotADirectoryError):
                 raise error
 
-        files, visited = [], set()
+        files: list[FileInfo] = []
+        visited = set()
         for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
             folders.sort()
             if (real := os.path.realpath(parent)) in visited:  # Links may form a loop.

@@ -121,7 +121,7 @@ class Job:
             )
         except BadRows:
             return False
-        return whole.to_binary().equals(apart.to_binary())
+        return bool(whole.to_binary().equals(apart.to_binary()))
 
 
 def share(tokenizer: Tokenizer) -> str:

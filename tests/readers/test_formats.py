@@ -217,3 +217,11 @@ def test_a_file_that_changes_after_it_was_listed_fails_before_a_part_is_complete
     with pytest.raises(InputError, match="changed while it was being read"):
         parts.update(batch.part for batch in read(Extent(source), reading))
     assert parts == {0}
+
+
+def test_a_time_that_python_cannot_hold_does_not_stop_a_file_being_read(tmp_path):
+    far_off = pa.array([2**40, 0], pa.timestamp("s"))
+    pages = pa.StructArray.from_arrays([pa.array(["a", None]), far_off], ["body", "seen"])
+    pq.write_table(pa.table({"page": pages, "seen": far_off}), tmp_path / "a.parquet")
+    documents, rejects = read_documents(tmp_path, text_field="page.body")
+    assert ([each["text"] for each in documents], len(rejects)) == (["a"], 1)
