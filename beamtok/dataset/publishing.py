@@ -61,8 +61,7 @@ class OutputFolder:
                 for file in files
                 if self.staging.path_of(file) in staged
             }
-            for source, target in moves.items():
-                self.store.move(source, target)
+            list(overlapped(lambda move: self.store.move(*move), moves.items(), self.path))
             self.store.flush(moves.values())
 
         bring_in(journal.arriving[:-1])
