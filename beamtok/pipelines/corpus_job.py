@@ -31,6 +31,7 @@ def run_job(
 ) -> DatasetSummary:
     """`rejects_in` is where too many rejects are shown, if not in the job's own folder."""
     started, runner = time.monotonic(), options.runner
+    runner.check_reachable(source.path for source in corpus.sources)
     with _opened(job, options) as (folder, scratch):
         old = _last_manifest(folder, job)
         inventory = take_inventory(job, corpus, folder, old, runner, scratch)
