@@ -1,6 +1,7 @@
 """Keeping a second run out of a folder, without letting a dead run block it."""
 
 import contextlib
+import logging
 import threading
 import time
 import uuid
@@ -13,8 +14,8 @@ from beamtok import storage
 from beamtok.errors import BeamtokError
 
 LOCK = ".beamtok-lock"
-_BEAT_SECONDS = 5.0
-_MISSED_BEATS = 4
+_BEAT_SECONDS, _SETTLE_SECONDS = 5.0, 0.5
+_MISSED_BEATS, _LOOKS_PER_BEAT = 4, 5
 
 
 class FolderBusy(BeamtokError):
@@ -27,51 +28,60 @@ class FolderBusy(BeamtokError):
 @contextlib.contextmanager
 def locked(folder: str) -> Iterator[Callable[[], None]]:
     """Hold a folder. Yields a check that raises FolderBusy if another run has taken it over."""
-    path = storage.join(folder, LOCK)
     if storage.is_url(folder):
-        with _leased(folder, path) as check:
+        with _Lease(folder) as check:
             yield check
         return
     Path(folder).mkdir(parents=True, exist_ok=True)
     try:  # The system frees this lock when its process dies.
-        held = filelock.FileLock(path).acquire(blocking=False)
+        held = filelock.FileLock(storage.join(folder, LOCK)).acquire(blocking=False)
     except filelock.Timeout:
         raise FolderBusy(folder) from None
     with held:
         yield lambda: None
 
 
-@contextlib.contextmanager
-def _leased(folder: str, path: str) -> Iterator[Callable[[], None]]:
+class _Lease:
     """An object store has no locks. A live run keeps rewriting a file, so no clocks are compared."""
-    if (seen := storage.read(path)) is not None:
-        deadline = time.monotonic() + _MISSED_BEATS * _BEAT_SECONDS
-        while time.monotonic() < deadline and (now := storage.read(path)) is not None:
-            if now != seen:
-                raise FolderBusy(folder)
-            time.sleep(_BEAT_SECONDS / 5)
-    token, finished = uuid.uuid4().hex.encode(), threading.Event()
 
-    def check() -> None:
-        if not (storage.read(path) or b"").startswith(token):
-            raise FolderBusy(folder)
+    def __init__(self, folder: str) -> None:
+        self._folder, self._path = folder, storage.join(folder, LOCK)
+        self._token, self._released = uuid.uuid4().hex.encode(), threading.Event()
+        self._heart = threading.Thread(target=self._keep_beating, daemon=True)
 
-    def keep_beating() -> None:
-        while not finished.wait(_BEAT_SECONDS):
-            with contextlib.suppress(OSError, FolderBusy):
-                check()
-                storage.write(path, token + uuid.uuid4().hex.encode())
+    def __enter__(self) -> Callable[[], None]:
+        self._outwait_holder()
+        storage.write(self._path, self._token)
+        time.sleep(_SETTLE_SECONDS)  # Of two runs that start together, the later writer wins.
+        self._check()
+        self._heart.start()
+        return self._check
 
-    storage.write(path, token)
-    time.sleep(_BEAT_SECONDS / 10)  # Of two runs that start together, the later writer wins.
-    check()
-    heart = threading.Thread(target=keep_beating, daemon=True)
-    heart.start()
-    try:
-        yield check
-    finally:
-        finished.set()
-        heart.join()
+    def __exit__(self, *_: object) -> None:
+        self._released.set()
+        self._heart.join()
         with contextlib.suppress(OSError, FolderBusy):
-            check()
-            storage.store_for(path).delete([path])
+            self._check()
+            storage.store_for(self._path).delete([self._path])
+
+    def _outwait_holder(self) -> None:
+        """Return once the file is gone or has stopped changing."""
+        if (first := storage.read(self._path)) is None:
+            return
+        logging.getLogger("beamtok").info("Waiting to see if %s is still in use.", self._folder)
+        for _ in range(_MISSED_BEATS * _LOOKS_PER_BEAT):
+            time.sleep(_BEAT_SECONDS / _LOOKS_PER_BEAT)
+            if (now := storage.read(self._path)) is None:
+                return
+            if now != first:
+                raise FolderBusy(self._folder)
+
+    def _check(self) -> None:
+        if not (storage.read(self._path) or b"").startswith(self._token):
+            raise FolderBusy(self._folder)
+
+    def _keep_beating(self) -> None:
+        while not self._released.wait(_BEAT_SECONDS):
+            with contextlib.suppress(OSError, FolderBusy):
+                self._check()
+                storage.write(self._path, self._token + uuid.uuid4().hex.encode())

@@ -18,10 +18,7 @@ _RUNNERS = ("DirectRunner", LOCAL, FLINK, DATAFLOW, "PortableRunner", "PrismRunn
 
 # Our own transforms are checked by tests, and checking their hints slows every start.
 _DEFAULTS = {"pipeline_type_check": False, "save_main_session": False}
-_RUNNER_DEFAULTS: dict[str, dict[str, Any]] = {
-    FLINK: {"number_of_execution_retries": 3},  # As on Dataflow. Flink's own default is none.
-    DATAFLOW: {"machine_type": "e2-standard-4"},  # The learner needs up to 4 GB.
-}
+_DATAFLOW_MACHINE = "e2-standard-4"  # The learner needs up to 4 GB.
 _WORKERS_OPTION = {LOCAL: "direct_num_workers", DATAFLOW: "max_num_workers"}
 _REFUSED = {
     "dry_run": "Did you mean --dry-run?",
@@ -35,8 +32,6 @@ class _FlinkJavaOptions(PipelineOptions):  # type: ignore[misc]
 
     @classmethod
     def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("--number_of_execution_retries", type=int)
-        parser.add_argument("--execution_retry_delay", type=int)
         parser.add_argument("--execution_mode_for_batch")
         parser.add_argument("--flink_conf_dir")
 
@@ -54,11 +49,12 @@ def beam_options(flags: Sequence[str], workers: int | None, cores: int) -> Pipel
     """Complete the user's flags. Without `workers`, this machine uses its cores, and a cluster decides."""
     given = _parse(flags)
     runner = _runner_named(given.pop("runner", LOCAL))
-    defaults = _DEFAULTS | _RUNNER_DEFAULTS.get(runner, {})
+    defaults: dict[str, object] = dict(_DEFAULTS)
     if workers or runner == LOCAL:
         defaults[_WORKERS_OPTION.get(runner, "parallelism")] = workers or cores
     if runner == DATAFLOW:
         _check_dataflow(given)
+        defaults["machine_type"] = _DATAFLOW_MACHINE
     if runner == "PortableRunner" and "job_endpoint" not in given:
         raise UsageError("PortableRunner needs --job_endpoint, the address of a job server.")
     named = {known_options()[name].dest for name in _names(flags)}
