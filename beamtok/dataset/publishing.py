@@ -14,6 +14,7 @@ from beamtok.dataset.lock import locked
 from beamtok.dataset.manifest import StoredFile, is_inside
 from beamtok.dataset.staging import Staging
 from beamtok.errors import InputError, UsageError
+from beamtok.storage.overlap import overlapped
 
 
 class _Journal(msgspec.Struct):
