@@ -1,6 +1,6 @@
-"""The two decorators that compile this package.
+"""The decorators that compile this package.
 
-Both turn Numba's reference counting off, which makes passing arrays around free. In return compiled
+All turn Numba's reference counting off, which makes passing arrays around free. In return compiled
 code cannot allocate: its caller hands it every buffer, and it reports how much it filled.
 """
 
@@ -47,11 +47,34 @@ def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Res
     return cast(Callable[_Arguments, _Result], call)
 
 
+def frequent_kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """A kernel that is called so often that checking its arguments' types would be the main cost.
+
+    They are checked on the first call only, so its one caller must always pass the same types.
+    """
+    unchecked: Callable[..., _Result] | None = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> _Result:
+        nonlocal unchecked
+        if unchecked:
+            return unchecked(*arguments)
+        with _compile_lock:
+            checked: Any = _compile(function)
+        result: _Result = checked(*arguments)
+        (overload,) = checked.overloads.values()
+        unchecked = checked if numba.config.BOUNDSCHECK else overload.entry_point
+        return result
+
+    return cast(Callable[_Arguments, _Result], call)
+
+
 def as_step(compiled: _Function) -> _Function:
     """Make a kernel callable from another kernel."""
     return cast(_Function, step(inspect.unwrap(compiled)))
 
 
+@functools.cache
 def _compile(function: Callable[..., _Result]) -> Callable[..., _Result]:
     parameters = inspect.signature(function).parameters.values()
     signature = tuple(_numba_type(parameter.annotation) for parameter in parameters)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from beamtok.arrays import Int32s, Int64s
 from beamtok.kernels.heap import Heap, pop, push
 from beamtok.kernels.intrinsics import at, mix, prefetch
-from beamtok.kernels.jit import kernel, step
+from beamtok.kernels.jit import frequent_kernel, kernel, step
 
 NEVER_MERGES = 1 << 40  # As the length of a symbol, keeps it out of all pairs.
 NO_PAIR = -1
@@ -87,7 +87,7 @@ def move_pairs(old: Int64s, new: Int64s) -> None:
             new[slot], new[slot + 1] = old[source], old[source + 1]
 
 
-@kernel
+@frequent_kernel
 def pop_best(pairs: Pairs, floor: int) -> tuple[int, int]:
     """Remove the commonest pair that reaches `floor`. Return it and where its list starts."""
     while pairs.heap.size[0]:
@@ -100,7 +100,7 @@ def pop_best(pairs: Pairs, floor: int) -> tuple[int, int]:
     return NO_PAIR, 0
 
 
-@kernel
+@frequent_kernel
 def merge_pair(
     corpus: Corpus,
     pairs: Pairs,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from beamtok.arrays import Bytes, Int32s, ReadBytes
 from beamtok.kernels import gather, lexicon, merge, normalize, split
-from beamtok.kernels.jit import as_step, kernel, step
+from beamtok.kernels.jit import as_step, frequent_kernel, step
 
 LONGEST = 2000  # Bytes.
 ROOM = 2 * LONGEST + 64  # Items in each scratch array, and to spare in the cache.
@@ -32,7 +32,7 @@ class Encoder(NamedTuple):
     scratch: Int32s  # 2 * ROOM.
 
 
-@kernel
+@frequent_kernel
 def encode_short(encoder: Encoder, text: ReadBytes, ids: Int32s) -> int:
     """Write the ids of one text and return their number, or else NEEDS_BATCH_PATH."""
     rows, first_words = encoder.scratch[:2], encoder.scratch[2:4]

@@ -49,6 +49,8 @@ class BpeEngine(Engine):
         return byte_names.readable(token, {} if token_id in self.special_ids else markers)
 
     def encode(self, texts: Ragged, allow_special: bool) -> Encoded:
+        if not len(texts.values):  # As around the regions of plain DNA.
+            return Encoded(Ragged(np.zeros(0, np.int32), texts.offsets))
         losses: Counter[str] = Counter()
         model = self.model
 

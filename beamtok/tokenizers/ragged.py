@@ -82,6 +82,9 @@ class Ragged:
     @classmethod
     def concatenate(cls, parts: Sequence["Ragged"]) -> "Ragged":
         """Put the rows of several parts one after another."""
+        filled = [part for part in parts if len(part.values)]
+        if len(filled) == 1:
+            return Ragged(filled[0].values, offsets_of(np.concatenate([part.lengths for part in parts])))
         builder = RaggedBuilder(sum(len(part.values) for part in parts))
         for part in parts:
             builder.add(part)
@@ -131,9 +134,12 @@ class Ragged:
         return Ragged(self.values[kept], offsets_of(kept)[self.offsets])
 
     def spans(self, starts: ArrayLike, ends: ArrayLike) -> "Ragged":
-        """Make a row of each `values[start:end]`."""
+        """Make a row of each `values[start:end]`. If they adjoin, the values are not copied."""
         starts, ends = np.ascontiguousarray(starts, np.int32), np.ascontiguousarray(ends, np.int32)
         offsets = offsets_of(ends - starts)
+        shifts = (starts - offsets[:-1])[ends > starts]
+        if len(shifts) and (shifts == shifts[0]).all():
+            return Ragged(self.values[shifts[0] : shifts[0] + offsets[-1]], offsets)
         out = self._room_for(offsets[-1])
         width = self.values.itemsize
         gather.copy_spans(self.values.view(np.uint8), starts, ends, width, out.view(np.uint8))
