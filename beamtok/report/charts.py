@@ -82,8 +82,9 @@ def frequency_chart(tokenizers: Sequence[TokenizerFigures]) -> Markup:
 
 def brief(number: float) -> str:
     """Write 32000 as 32k."""
-    thousands = min(int(math.log10(max(number, 1))) // 3, 4)
-    return f"{number / 1000**thousands:.3g}{' kMBT'[thousands].strip()}"
+    rounded = float(f"{number:.3g}")
+    thousands = min(int(math.log10(max(rounded, 1))) // 3, 4)
+    return f"{rounded / 1000**thousands:g}{' kMBT'[thousands].strip()}"
 
 
 def _binary(power_of_two: int) -> str:

@@ -47,10 +47,11 @@ def _is_limited(figures: Compression) -> bool:
 def _explain(limited: dict[str, Compression]) -> str:
     (largest, figures), *_ = limited.items()
     others = [group for group in limited if group and group != largest][:_GROUPS_NAMED]
+    subject = f"In {largest}, the average word" if largest else "The average word"
     return (
         "It cuts words at every vowel sign or other combining mark, and no token can cross a cut. "
-        f"A word{f' of {largest}' if largest else ''} falls into {figures.pieces_per_word:.2f} "
-        f"pieces and takes {figures.tokens_per_word:.2f} tokens, so more merges can gain little. "
+        f"{subject} falls into {figures.pieces_per_word:.2f} pieces and takes "
+        f"{figures.tokens_per_word:.2f} tokens, so more merges can gain little. "
         + (f"The same holds for {', '.join(others)}. " if others else "")
         + "A new tokenizer trained with --pattern lossless keeps such words whole."
     )
