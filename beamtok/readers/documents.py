@@ -120,7 +120,8 @@ class Reading:
     ) -> Batch:
         """Fill in what `columns` lack. A record without an id is named by its file and position."""
         usual = {"index": 0, "source": source.name, CONTINUES: False, PARAGRAPH: False}
-        given = {**usual, GROUP: source.input, POSITION: positions, **columns}
+        group = source.input if self.config.input.group_by_input else None
+        given = {**usual, GROUP: group, POSITION: positions, **columns}
         arrays = {
             field.name: _as_column(given.get(field.name), field.type, len(positions))
             for field in self.schema
