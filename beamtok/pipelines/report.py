@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -27,9 +28,12 @@ MOST_TOKENIZERS = 8  # As many as the page has colours.
 
 _GENERATOR = f"beamtok {beamtok.__version__}"
 _REACH_IN_SAMPLES = 128
-# What `run` can afford: its sample, and the least bytes of corpus that pay for each row of counts
-# and for each byte that is decompressed on the way to a sample.
-_RUN_SAMPLE_BYTES, _RUN_FREE_ROWS, _BYTES_PER_ROW, _BYTES_PER_REACH = 2 << 20, 200_000, 250, 8
+
+# What `run` can afford. Beyond a fixed allowance, so many bytes of corpus pay for...
+_RUN_SAMPLE_BYTES = 2 << 20
+_RUN_FREE_ROWS = 200_000
+_BYTES_PER_ROW = 800  # ...encoding a row of counts,
+_BYTES_PER_REACH = 16  # ...and decompressing a byte on the way to the sample.
 
 Tokenizers = Sequence[str] | Mapping[str, Tokenizer]
 
@@ -112,9 +116,14 @@ def _paths(output: str) -> list[str]:
 
 
 def _write(paths: list[str], subject: Subject, size: int, reach: int, generator: str) -> Report:
-    from beamtok.report.page import render  # Other jobs should not wait for Jinja and pygal.
+    with ThreadPoolExecutor(1) as pool:
+        census = pool.submit(subject.census)  # Its kernels run while this thread is in Python.
+        from beamtok.report import page  # Other jobs should not wait for Jinja and pygal.
 
-    figures = measure(subject, draw_sample(subject.sources, subject.config, size, reach), generator)
-    for path, content in zip(paths, (render(figures), to_json(figures)), strict=True):
+        template = page.load_template()
+        sample = draw_sample(subject.sources, subject.config, size, reach)
+    figures = measure(subject, sample, census.result(), generator)
+    contents = (page.render(template, figures), to_json(figures))
+    for path, content in zip(paths, contents, strict=True):
         storage.write(path, content)
     return figures

@@ -37,14 +37,18 @@ class Subject:
     shards: figures.Shards | None = None
     counts: Sequence[CountsFile] = ()  # Of the words that the only tokenizer finds in the corpus.
 
+    def census(self) -> Census | None:
+        model = _model(next(iter(self.tokenizers.values())))
+        return take_census(model, self.counts) if model and self.counts else None
 
-def measure(subject: Subject, sample: Sample, generator: str) -> figures.Report:
+
+def measure(
+    subject: Subject, sample: Sample, census: Census | None, generator: str
+) -> figures.Report:
     tokenizers = subject.tokenizers
     sample, encodings = _encode(sample, list(tokenizers.values()))
     models = list(filter(None, map(_model, tokenizers.values())))
-    census = None
-    if subject.counts and models and not sample.is_whole:
-        census = take_census(models[0], subject.counts)
+    census = None if sample.is_whole else census
     settings = subject.config.input
     groups_agree = settings.group_by or settings.group_by_input or not sample.grouped_by
     by_group = census if groups_agree else None

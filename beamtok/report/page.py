@@ -14,7 +14,7 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff]
 _PICTURES = {chr(code): chr(0x2400 + code) for code in range(32)} | {"\n": "↵", "\t": "⇥"}
 
 
-def render(report: Report) -> bytes:
+def load_template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -29,12 +29,16 @@ def render(report: Report) -> bytes:
         "percent": _percent,
         "code_points": lambda text: " ".join(f"U+{ord(each):04X}" for each in text[:4]),
     }
+    return environment.get_template("page.html")
+
+
+def render(template: jinja2.Template, report: Report) -> bytes:
     groups = {
         group: [each.by_group[group] for each in report.tokenizers]
         for group in list(report.groups)[:_MOST_GROUPS]
     }
     ratios = [each.bytes_per_token for figures in groups.values() for each in figures]
-    page = environment.get_template("page.html").render(
+    page = template.render(
         report=report,
         groups=groups,
         widest=max([*ratios, 1]),
