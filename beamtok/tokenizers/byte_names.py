@@ -31,6 +31,10 @@ def to_name(token: bytes) -> str:
     return codecs.charmap_decode(token, "strict", _CHARACTERS)[0]
 
 
+def is_name(text: str) -> bool:
+    return set(text).issubset(_CHARACTERS)
+
+
 def from_names(names: Sequence[str]) -> Ragged:
     """Raise UnicodeEncodeError if a name is not written in the convention."""
     lengths = pc.utf8_length(pa.array(names, pa.string())).to_numpy()

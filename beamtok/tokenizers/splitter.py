@@ -10,7 +10,7 @@ from beamtok.arrays import Int32s
 from beamtok.errors import BadRows
 from beamtok.kernels import split
 from beamtok.tokenizers import unicode
-from beamtok.tokenizers.automata import compile_pattern
+from beamtok.tokenizers.automata import compile_pattern, leaves_gaps
 from beamtok.tokenizers.pattern import NotCompilable
 from beamtok.tokenizers.ragged import Ragged, allocate, offsets_of, owners
 
@@ -45,6 +45,12 @@ def scanner_for(pattern: str) -> split.Scanner | None:
         return compile_pattern(pattern)
     except (NotCompilable, RecursionError):
         return None
+
+
+def covers_all_text(pattern: str) -> bool:
+    """Tell whether a pattern is known to leave no text between its matches."""
+    scanner = scanner_for(pattern)
+    return scanner is not None and not leaves_gaps(scanner)
 
 
 def _scan(scanner: split.Scanner, texts: Ragged) -> tuple[Ragged, Int32s]:
