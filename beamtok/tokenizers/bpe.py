@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from beamtok.arrays import Int32s
+from beamtok.tokenizers import byte_names
 from beamtok.tokenizers.characters import Entries, Spelling, starting_symbols
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.merges import Merges
@@ -53,6 +54,13 @@ class Bpe:
     @functools.cached_property
     def lacks_bytes(self) -> bool:
         return bool((self.byte_ids == ABSENT).any())
+
+    def names(self) -> list[str]:
+        """Spell each token as `tokenizer.json` does."""
+        names = byte_names.to_names(self.tokens)
+        for token in self.added:
+            names[token.id] = token.content
+        return names
 
     def encode_words(self, words: Ragged) -> Ragged:
         if self.characters:

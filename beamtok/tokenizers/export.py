@@ -1,19 +1,18 @@
 """Writing a tokenizer for another library, but only where that library gives the same ids."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError
-from beamtok.tokenizers.automata import leaves_gaps
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.bpe_engine import BpeEngine
+from beamtok.tokenizers.dialect import portable
 from beamtok.tokenizers.formats import folder, ranks, vocab_merges
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.splitter import scanner_for
+from beamtok.tokenizers.splitter import covers_all_text
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 Target = Literal["huggingface", "tiktoken", "vocab-merges"]
@@ -30,17 +29,25 @@ def export(tokenizer: Tokenizer, target: Target) -> Files:
             "an alphabet of characters or clusters": model and model.characters,
         }
     )
-    if target == "huggingface":
-        if folder.NATIVE in files:
-            return {name: files[name] for name in (folder.NATIVE, folder.SETTINGS)}
-        obstacles = obstacles or ["a pattern that its regex engine reads differently"]
-    elif model and not obstacles:
-        find_obstacles, write = _BYTE_LEVEL_TARGETS[target]
-        if not (obstacles := _byte_level_obstacles(model) + find_obstacles(model)):
-            return write(model)
+    if target == "huggingface" and folder.NATIVE in files:
+        return _write_huggingface(tokenizer)
+    if not obstacles:
+        if target == "huggingface":
+            obstacles = ["this pattern, with which it would find other words or special tokens"]
+        elif not model:
+            obstacles = ["a model that is not plain byte-level BPE"]
+        elif target == "tiktoken" and not (obstacles := _tiktoken_obstacles(model)):
+            return _write_tiktoken(model)
+        elif target == "vocab-merges" and not (obstacles := _pair_obstacles(model)):
+            return vocab_merges.write_pair(model)
+    remedy = (
+        "Use --to huggingface."
+        if folder.NATIVE in files
+        else "The tokenizer's own folder loads in `transformers`, with trust_remote_code=True."
+    )
     raise InputError(
-        f"The {target} format cannot express {', or '.join(obstacles or ['this kind of model'])}, "
-        "so it would give other ids. The tokenizer's own folder loads in `transformers` as it is."
+        f"The {target} format cannot express {', or '.join(obstacles)}, so it would give other "
+        f"ids. {remedy}"
     )
 
 
@@ -48,36 +55,13 @@ def _present(features: dict[str, object]) -> list[str]:
     return [name for name, present in features.items() if present]
 
 
-def _byte_level_obstacles(model: Bpe) -> list[str]:
-    return _present(
-        {
-            "normalization": model.normalizer != Normalizer(),
-            "a prefix space": model.prefix_space,
-            "added tokens that are not special": any(not token.special for token in model.added),
-        }
-    )
-
-
-def _whole_words_matter(model: Bpe) -> bool:
-    merged = model.merges.apply(model.spell(model.tokens.take(model.ordinary_ids)))
-    return not np.array_equal(merged.values, model.ordinary_ids)
-
-
-def _tiktoken_obstacles(model: Bpe) -> list[str]:
-    if model.lacks_bytes:
-        return ["a vocabulary that lacks some bytes"]
-    scanner, implied = scanner_for(model.splitter.patterns[0]), ranks.implied_merges(model)
-    same_merges = np.array_equal(implied.lefts, model.merges.lefts) and np.array_equal(
-        implied.rights, model.merges.rights
-    )
-    return _present(
-        {
-            "a chain of patterns": len(model.splitter.patterns) > 1,
-            "a pattern that may leave text unmatched": not scanner or leaves_gaps(scanner),
-            "merges that are not in the order of their ids": not same_merges,
-            "tokens that no merge makes": not model.ignore_merges and _whole_words_matter(model),
-        }
-    )
+def _write_huggingface(tokenizer: Tokenizer) -> Files:
+    roles = {f"{role}_token": tokenizer.id_to_token(each) for role, each in tokenizer.roles.items()}
+    settings = roles | folder.from_json(tokenizer.files[folder.SETTINGS])
+    return {
+        folder.NATIVE: tokenizer.files[folder.NATIVE],
+        folder.SETTINGS: folder.to_json(settings),
+    }
 
 
 def _write_tiktoken(model: Bpe) -> Files:
@@ -91,8 +75,40 @@ def _write_tiktoken(model: Bpe) -> Files:
     }
 
 
-def _pair_obstacles(model: Bpe) -> list[str]:
+def _shared_obstacles(model: Bpe) -> list[str]:
     return _present(
+        {
+            "normalization": model.normalizer != Normalizer(),
+            "a prefix space": model.prefix_space,
+            "added tokens that are not special": any(not token.special for token in model.added),
+        }
+    )
+
+
+def _tiktoken_obstacles(model: Bpe) -> list[str]:
+    patterns = model.splitter.patterns
+    obstacles = _shared_obstacles(model) + _present(
+        {
+            "a vocabulary that lacks some bytes": model.lacks_bytes,
+            "a chain of patterns": len(patterns) > 1,
+            "a pattern that its regex engine reads differently": portable(patterns[-1])
+            != patterns[-1],
+            "a pattern that may leave text unmatched": not covers_all_text(patterns[-1]),
+            "special tokens that take the spaces beside them": any(
+                token.lstrip or token.rstrip for token in model.added
+            ),
+        }
+    )
+    return obstacles or _present(
+        {
+            "merges that are not in the order of their ids": not ranks.merges_as_tiktoken(model),
+            "tokens that no merge makes": not model.ignore_merges and _whole_words_matter(model),
+        }
+    )
+
+
+def _pair_obstacles(model: Bpe) -> list[str]:
+    return _shared_obstacles(model) + _present(
         {
             "any pattern but GPT-2's": model.splitter.patterns != (PATTERNS["gpt2"],),
             "whole-word look-up": model.ignore_merges and _whole_words_matter(model),
@@ -100,7 +116,7 @@ def _pair_obstacles(model: Bpe) -> list[str]:
     )
 
 
-_BYTE_LEVEL_TARGETS: dict[str, tuple[Callable[[Bpe], list[str]], Callable[[Bpe], Files]]] = {
-    "tiktoken": (_tiktoken_obstacles, _write_tiktoken),
-    "vocab-merges": (_pair_obstacles, vocab_merges.write_pair),
-}
+def _whole_words_matter(model: Bpe) -> bool:
+    """Tell whether merging the bytes of some token gives anything but that token."""
+    merged = model.merges.apply(model.spell(model.tokens.take(model.ordinary_ids)))
+    return not np.array_equal(merged.values, model.ordinary_ids)

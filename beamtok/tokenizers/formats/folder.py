@@ -6,22 +6,25 @@ tokenizer.json          the model, if Hugging Face gives the same ids from it;
   or tokenizer.model    or a SentencePiece model
 tokenizer_config.json   which token pads, starts and ends; the chat template
 dna_config.json         the k-mers that follow the model's ids, if any
+tokenization_beamtok.py how `transformers` loads a folder that has no tokenizer.json
 """
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 
 import msgspec
 
-from beamtok.configs.schema import Config, Dna, Input, Output
+from beamtok.configs.schema import Config, Dna, Input, Output, Special
 from beamtok.errors import InputError
 from beamtok.tokenizers import dna
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.bpe_engine import BpeEngine
 from beamtok.tokenizers.engine import Engine
-from beamtok.tokenizers.formats import hf_json
+from beamtok.tokenizers.formats import hf_json, hf_templates
 from beamtok.tokenizers.formats.hf_json import Json
-from beamtok.tokenizers.formats.hf_templates import read_templates, write_templates
+from beamtok.tokenizers.formats.hf_reading import NotOurs, read_bpe
+from beamtok.tokenizers.formats.hf_templates import Templates
 from beamtok.tokenizers.framing import Template
 from beamtok.tokenizers.library_engines import HuggingFaceEngine, SentencePieceEngine
 from beamtok.tokenizers.normalizer import Normalizer
@@ -29,16 +32,18 @@ from beamtok.tokenizers.normalizer import Normalizer
 Files = Mapping[str, bytes]
 
 FORMAT_VERSION = 1
-RECORD, SETTINGS, DNA, ADAPTER = (
-    "beamtok.json",
-    "tokenizer_config.json",
-    "dna_config.json",
-    "tokenization_beamtok.py",
-)
-NATIVE, NOT_NATIVE, SENTENCEPIECE = "tokenizer.json", "vocabulary.json", "tokenizer.model"
+RECORD = "beamtok.json"
+NATIVE = "tokenizer.json"
+NOT_NATIVE = "vocabulary.json"
+SENTENCEPIECE = "tokenizer.model"
+SETTINGS = "tokenizer_config.json"
+DNA = "dna_config.json"
+ADAPTER = "tokenization_beamtok.py"
 NAMES = (RECORD, NATIVE, NOT_NATIVE, SENTENCEPIECE, SETTINGS, DNA, ADAPTER)
 
-_ADAPTER_SOURCE = b'''"""Lets `AutoTokenizer.from_pretrained(folder, trust_remote_code=True)` load this folder."""
+_PLAIN_CLASS = "PreTrainedTokenizerFast"
+_ADAPTER_SOURCE = b'''\
+"""Lets `AutoTokenizer.from_pretrained(folder, trust_remote_code=True)` load this folder."""
 
 from beamtok.tokenizers.transformers_adapter import TransformersAdapter
 
@@ -88,10 +93,10 @@ def from_json(content: bytes) -> Json:
 
 
 def read_record(content: bytes) -> Record:
-    version = from_json(content).get("format_version")
-    if version != FORMAT_VERSION:
+    record = from_json(content)
+    if (version := record["format_version"]) != FORMAT_VERSION:
         raise InputError(f"it has format version {version}, so it needs a later beamtok")
-    return msgspec.convert(from_json(content), Record)
+    return msgspec.convert(record, Record)
 
 
 def training_settings(config: Config) -> Config:
@@ -108,9 +113,11 @@ def compose(
     ((name, content),) = model.items()
     name = NOT_NATIVE if regions and name == NATIVE else name
     files = {RECORD: to_json(Record(config=config and training_settings(config))), name: content}
-    settings = {key: value for key, value in settings.items() if key != "auto_map"}
+    settings = dict(settings)
     if name == NATIVE:
-        settings.setdefault("tokenizer_class", "PreTrainedTokenizerFast")
+        # A class that lives in the model's own code does not come along.
+        if settings.pop("auto_map", None) or not settings.get("tokenizer_class"):
+            settings["tokenizer_class"] = _PLAIN_CLASS
     else:
         files[ADAPTER] = _ADAPTER_SOURCE
         settings["tokenizer_class"] = "BeamtokTokenizer"
@@ -126,12 +133,13 @@ def compose_bpe(model: Bpe, config: Config | None = None, base: Files | None = N
     settings: Json = {"clean_up_tokenization_spaces": False}
     if base:
         (content,) = model_file(base).values()
-        file["post_processor"] = from_json(content)["post_processor"]
-        settings = from_json(base[SETTINGS]) | {"tokenizer_class": "PreTrainedTokenizerFast"}
+        templates = hf_templates.read_templates(from_json(content).get("post_processor"))
+        file["post_processor"] = hf_templates.write_templates(templates, model.names())
+        settings = from_json(base[SETTINGS]) | {"tokenizer_class": _PLAIN_CLASS}
         settings.pop("vocab_size", None)
     elif config:
-        ids = {token.content: token.id for token in model.added}
-        file["post_processor"] = write_templates(config.special.single, config.special.pair, ids)
+        templates = _templates(config.special, {token.content: token.id for token in model.added})
+        file["post_processor"] = hf_templates.write_templates(templates, model.names())
         settings |= role_settings(config)
     settings["add_prefix_space"] = file["pre_tokenizer"].get("add_prefix_space", False)
     name = NATIVE if hf_json.is_native(model) else NOT_NATIVE
@@ -140,9 +148,9 @@ def compose_bpe(model: Bpe, config: Config | None = None, base: Files | None = N
 
 def role_settings(config: Config) -> Json:
     settings = {f"{role}_token": token for role, token in config.special.roles.items()}
-    return settings | (
-        {"chat_template": template} if (template := config.special.chat_template) else {}
-    )
+    if config.special.chat_template:
+        settings["chat_template"] = config.special.chat_template
+    return settings
 
 
 def with_dna(files: Files, settings: Dna, first_id: int, config: Config | None) -> Files:
@@ -159,68 +167,86 @@ def model_file(files: Files) -> Files:
 
 
 def define(files: Files, model: Bpe | None = None) -> Definition:
-    """Build the tokenizer that the files describe. A `model` just written to them is not reread."""
+    """Build the tokenizer that the files describe.
+
+    A `model` without templates that has just been written to them is not read back.
+    """
     config, settings = read_record(files[RECORD]).config, from_json(files[SETTINGS])
     ((name, content),) = model_file(files).items()
     engine: Engine
     if name == SENTENCEPIECE:
-        prepare = (config or Config()).prepare
-        engine = SentencePieceEngine(content, Normalizer(prepare.unicode, prepare.whitespace))
-        specials = {engine.tokens[token_id]: token_id for token_id in engine.special_ids}
-        special = (config or Config()).special
-        processor: Json | None = write_templates(special.single, special.pair, specials)
-        roles = engine.roles
+        engine, roles, templates = _define_sentencepiece(content, settings, config)
     else:
-        file = {"post_processor": None} if model else from_json(content)
-        engine, roles = BpeEngine(model) if model else _engine_for(file), {}
+        file = {} if model else from_json(content)
+        engine = BpeEngine(model) if model else _engine_for(file)
         added = engine.model.added if isinstance(engine, BpeEngine) else hf_json.added_tokens(file)
-        specials, processor = (
-            {token.content: token.id for token in added},
-            file.get("post_processor"),
-        )
-    roles = roles | _roles(settings, specials, engine, guess=config is None)
-    single, pair = read_templates(processor)
+        ids = {token.content: token.id for token in added}
+        roles = _named_roles(settings, ids) if config else usual_roles(settings, ids)
+        templates = hf_templates.read_templates(file.get("post_processor"))
+    if any(token >= engine.size for template in templates for token in template.tokens):
+        raise InputError("its template has an id that is not in its vocabulary")
     if DNA in files:
         engine = _add_dna(engine, msgspec.convert(from_json(files[DNA]), DnaRecord))
-        single, pair = Template.bare(1), Template.bare(2)
+        templates = hf_templates.BARE
         roles = {"pad": roles["eos"], **roles} if "eos" in roles else roles
-    chat_template = settings.get("chat_template")
-    if isinstance(chat_template, list):
-        chat_template = {each["name"]: each["template"] for each in chat_template}.get("default")
-    return Definition(engine, single, pair, roles, config, chat_template)
+    return Definition(engine, *templates, roles, config, _chat_template(settings))
+
+
+def token_name(token: Json | str) -> str:
+    """Settings give a token as its spelling, or as an object with options."""
+    return str(token["content"] if isinstance(token, dict) else token)
+
+
+def usual_roles(settings: Json, ids: Mapping[str, int]) -> dict[str, int]:
+    """Take the roles that the settings name, and go by spelling for those they do not mention."""
+    guesses = {
+        f"{role}_token": next((name for name in names if name in ids), None)
+        for role, names in _USUAL_NAMES.items()
+    }
+    return _named_roles(guesses | settings, ids)
+
+
+def _named_roles(settings: Json, ids: Mapping[str, int]) -> dict[str, int]:
+    tokens = {role: settings.get(f"{role}_token") for role in _USUAL_NAMES}
+    names = {role: token_name(token) for role, token in tokens.items() if token}
+    return {role: ids[name] for role, name in names.items() if name in ids}
+
+
+def _templates(special: Special, ids: Mapping[str, int]) -> Templates:
+    parse = hf_templates.parse_template
+    return parse(special.single, ids), parse(special.pair, ids)
+
+
+def _chat_template(settings: Json) -> str | None:
+    template: str | list[Json] | None = settings.get("chat_template")
+    if isinstance(template, list):
+        return next((each["template"] for each in template if each["name"] == "default"), None)
+    return template
+
+
+def _define_sentencepiece(
+    content: bytes, settings: Json, config: Config | None
+) -> tuple[Engine, dict[str, int], Templates]:
+    normalizer = Normalizer(config.prepare.unicode, config.prepare.whitespace) if config else None
+    engine = SentencePieceEngine(content, normalizer)
+    ids = {piece: token_id for token_id, piece in enumerate(engine.tokens)}
+    roles = engine.roles | _named_roles(settings, ids)
+    if config:
+        return engine, roles, _templates(config.special, ids)
+    return engine, roles, hf_templates.flagged_templates(settings, roles)
 
 
 def _engine_for(file: Json) -> Engine:
-    try:
-        return BpeEngine(hf_json.read_bpe(file))
-    except hf_json.NotOurs:
-        if "beamtok" in file:
-            raise InputError(
-                f"{NOT_NATIVE} has been edited into something that beamtok cannot run"
-            ) from None
-    if file["model"].get("dropout"):
-        raise InputError(
-            "it has BPE dropout, which gives other ids on every run. Set dropout to null"
-        )
+    with contextlib.suppress(NotOurs):
+        return BpeEngine(read_bpe(file))
+    model = file["model"]
+    if "beamtok" in file:
+        raise InputError(f"{NOT_NATIVE} has been edited into something that beamtok cannot run")
+    if model.get("dropout"):
+        raise InputError("its BPE dropout gives other ids on every run. Set dropout to null")
     definition = msgspec.json.encode(file | {"truncation": None, "padding": None}).decode()
     specials = frozenset(token.id for token in hf_json.added_tokens(file) if token.special)
-    return HuggingFaceEngine(
-        definition, specials, file["model"].get("unk_id", file["model"].get("unk_token"))
-    )
-
-
-def _roles(settings: Json, specials: dict[str, int], engine: Engine, guess: bool) -> dict[str, int]:
-    roles = {}
-    for role, usual_names in _USUAL_NAMES.items():
-        named = settings.get(f"{role}_token")
-        named = named["content"] if isinstance(named, dict) else named
-        if named in specials:
-            roles[role] = specials[named]
-        elif named and named in engine.tokens:
-            roles[role] = engine.tokens.index(named)
-        elif guess and f"{role}_token" not in settings:
-            roles |= [(role, specials[name]) for name in usual_names if name in specials][:1]
-    return roles
+    return HuggingFaceEngine(definition, specials, model.get("unk_id", model.get("unk_token")))
 
 
 def _add_dna(base: Engine, record: DnaRecord) -> Engine:

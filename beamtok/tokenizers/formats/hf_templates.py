@@ -1,62 +1,83 @@
-"""The post-processor of `tokenizer.json`, to and from templates."""
+"""Templates, to and from the post-processor of `tokenizer.json` and the settings that imply them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from beamtok.errors import InputError
 from beamtok.tokenizers.formats.hf_json import Json, steps
 from beamtok.tokenizers.framing import FIRST, SECOND, Slot, Template
 
+Templates = tuple[Template, Template]  # For one text, and for a pair.
+
+BARE: Templates = Template.bare(1), Template.bare(2)
 _TEXTS = {"A": FIRST, "B": SECOND}
+_TEXT_NAMES = {FIRST: "A", SECOND: "B"}
 
 
-def write_templates(single: str, pair: str, ids: Mapping[str, int]) -> Json:
-    """Translate templates such as `<s> $A </s>`. All from `$B` on has type 1."""
+def parse_template(template: str, ids: Mapping[str, int]) -> Template:
+    """Read a template such as `<s> $A </s>`. All from `$B` on has type 1."""
+    tokens = [{"$A": FIRST, "$B": SECOND, **ids}[name] for name in template.split()]
+    second = tokens.index(SECOND) if SECOND in tokens else len(tokens)
+    return Template(tuple(Slot(token, int(index >= second)) for index, token in enumerate(tokens)))
 
-    def slots(template: str) -> list[Json]:
-        names = template.split()
-        return [
-            {
-                "SpecialToken" if name in ids else "Sequence": {
-                    "id": name if name in ids else name[1:],
-                    "type_id": int("$B" in names[: index + 1]),
-                }
-            }
-            for index, name in enumerate(names)
-        ]
 
-    used = sorted(set(f"{single} {pair}".split()) & set(ids))
+def flagged_templates(settings: Json, roles: Mapping[str, int]) -> Templates:
+    """Follow `add_bos_token` and `add_eos_token`, for a model file that holds no template."""
+    head, tail = (
+        [roles[role]] if settings.get(f"add_{role}_token") and role in roles else []
+        for role in ("bos", "eos")
+    )
+    first = tuple(Slot(token) for token in (*head, FIRST, *tail))
+    second = tuple(Slot(token, 1) for token in (*head, SECOND, *tail))
+    return Template(first), Template(first + second)
+
+
+def write_templates(templates: Templates, names: Mapping[int, str] | Sequence[str]) -> Json:
+    def piece(slot: Slot) -> Json:
+        if slot.token in _TEXT_NAMES:
+            return {"Sequence": {"id": _TEXT_NAMES[slot.token], "type_id": slot.type_id}}
+        return {"SpecialToken": {"id": names[slot.token], "type_id": slot.type_id}}
+
+    single, pair = templates
     return {
         "type": "TemplateProcessing",
-        "single": slots(single),
-        "pair": slots(pair),
+        "single": list(map(piece, single.slots)),
+        "pair": list(map(piece, pair.slots)),
         "special_tokens": {
-            name: {"id": name, "ids": [ids[name]], "tokens": [name]} for name in used
+            names[token]: {"id": names[token], "ids": [token], "tokens": [names[token]]}
+            for token in sorted({*single.tokens, *pair.tokens})
         },
     }
 
 
-def read_templates(post_processor: Json | None) -> tuple[Template, Template]:
-    """Return the templates for one text and for a pair."""
-    chain = [step for step in steps(post_processor) if step["type"] != "ByteLevel"]  # Only offsets.
-    if not chain:
-        return Template.bare(1), Template.bare(2)
-    step = chain[0]
-    if len(chain) == 1 and step["type"] == "TemplateProcessing":
-        return _read(step["single"], step), _read(step["pair"], step)
-    if len(chain) > 1 or step["type"] not in ("BertProcessing", "RobertaProcessing"):
-        raise InputError("its post-processor is not one that beamtok can follow")
-    start, end = step["cls"][1], step["sep"][1]
-    single = (Slot(start), Slot(FIRST), Slot(end))
-    if step["type"] == "BertProcessing":
-        return Template(single), Template((*single, Slot(SECOND, 1), Slot(end, 1)))
-    return Template(single), Template((*single, Slot(end), Slot(SECOND), Slot(end)))
+def read_templates(post_processor: Json | None) -> Templates:
+    match [step for step in steps(post_processor) if step["type"] != "ByteLevel"]:  # Only offsets.
+        case []:
+            return BARE
+        case [{"type": "TemplateProcessing"} as step]:
+            return _read_template(step, "single"), _read_template(step, "pair")
+        case [{"type": "BertProcessing", "cls": [_, start], "sep": [_, end]}]:
+            return _around(start, end, (Slot(SECOND, 1), Slot(end, 1)))
+        case [{"type": "RobertaProcessing", "cls": [_, start], "sep": [_, end]}]:
+            return _around(start, end, (Slot(end), Slot(SECOND), Slot(end)))
+    raise InputError("beamtok cannot follow its post-processor. Make it one template")
 
 
-def _read(pieces: list[Json], processor: Json) -> Template:
+def _around(start: int, end: int, second: tuple[Slot, ...]) -> Templates:
+    first = (Slot(start), Slot(FIRST), Slot(end))
+    return Template(first), Template(first + second)
+
+
+def _read_template(processor: Json, kind: str) -> Template:
     slots = []
-    for piece in pieces:
-        ((kind, slot),) = piece.items()
-        name = slot["id"]
-        tokens = [_TEXTS[name]] if kind == "Sequence" else processor["special_tokens"][name]["ids"]
-        slots += [Slot(token, slot["type_id"]) for token in tokens]
+    for piece in processor[kind]:
+        match piece:
+            case {"Sequence": {"id": text} as fields} | ({"seq": text} as fields):
+                tokens = [_TEXTS[text]]
+            case {"SpecialToken": {"id": name} as fields}:
+                tokens = processor["special_tokens"][name]["ids"]
+            case fields:  # As 1.x saves it.
+                tokens = fields["ids"]
+        slots += [Slot(token, fields.get("type_id", 0)) for token in tokens]
+    if not any(slot.token == FIRST for slot in slots):
+        raise InputError(f"its {kind} template has no place for the text")
     return Template(tuple(slots))

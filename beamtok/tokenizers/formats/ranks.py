@@ -2,47 +2,91 @@
 
 import base64
 import binascii
+import dataclasses
+import re
 from collections.abc import Mapping
 
 import numpy as np
 
-from beamtok.errors import InputError
+from beamtok.arrays import Int64s
+from beamtok.configs.patterns import PATTERNS
+from beamtok.errors import InputError, UsageError
 from beamtok.kernels.merge import MAX_ID
 from beamtok.tokenizers.bpe import Bpe
+from beamtok.tokenizers.dialect import portable
 from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.merges import Merges
+from beamtok.tokenizers.pattern import TOKEN
 from beamtok.tokenizers.ragged import Ragged, owners, positions_within
-from beamtok.tokenizers.splitter import Splitter
+from beamtok.tokenizers.splitter import Splitter, covers_all_text, scanner_for
 
 _LONGEST_TOKEN = 4096  # Bytes. Trying every split of a token takes its length squared.
+_LINE = re.compile(rb"[A-Za-z0-9+/]+=* \d+\r?\n")
 
 
-def read_ranks(content: bytes, pattern: str, special_tokens: Mapping[str, int | None]) -> Bpe:
+def looks_like_ranks(content: bytes) -> bool:
+    return bool(_LINE.match(content))
+
+
+def read_ranks(content: bytes, pattern: str | None, specials: Mapping[str, int | None]) -> Bpe:
     """A special token without an id gets the next free one."""
-    tokens: dict[int, bytes] = {}
-    for number, line in enumerate(content.decode("utf-8-sig").splitlines(), 1):
-        try:
-            if line.strip():
-                spelling, rank = line.split()
-                tokens[int(rank)] = binascii.a2b_base64(spelling, strict_mode=True)
-        except ValueError as error:
-            raise InputError(f"line {number} is not a base64 token followed by its rank") from error
-    added, next_id = [], max(tokens, default=-1) + 1
-    for name, given_id in special_tokens.items():
-        added.append(AddedToken(next_id if given_id is None else given_id, name))
-        if added[-1].id in tokens:
-            raise InputError(f"the id {added[-1].id}, given for {name}, is already in use")
-        tokens[added[-1].id], next_id = name.encode(), max(next_id, added[-1].id + 1)
-    if not tokens or min(tokens) < 0 or next_id > MAX_ID:
-        raise InputError(f"it must hold ranks from 0 to {MAX_ID:,}")
-    spellings = Ragged.from_texts([tokens.get(token_id, b"") for token_id in range(next_id)])
-    model = Bpe(spellings, Merges.from_triples([]), Splitter((pattern,)), added=tuple(added))
+    splitter, tokens = _splitter(pattern), _read_lines(content)
+    added = _number_specials(specials, tokens)
+    tokens |= {token.id: token.content.encode() for token in added}
+    if not tokens or min(tokens) < 0 or max(tokens) >= MAX_ID:
+        raise InputError(f"it must hold ranks from 0 to {MAX_ID - 1:,}")
+    spellings = Ragged.from_texts([tokens.get(rank, b"") for rank in range(max(tokens) + 1)])
+    model = Bpe(spellings, Merges.from_triples([]), splitter, added=added, ignore_merges=True)
     if model.lacks_bytes or spellings.lengths.max() > _LONGEST_TOKEN:
         raise InputError(f"it must have all 256 bytes, and no token over {_LONGEST_TOKEN} bytes")
-    return Bpe(
-        spellings, implied_merges(model), model.splitter, added=model.added, ignore_merges=True
-    )
+    return dataclasses.replace(model, merges=implied_merges(model))
+
+
+def _splitter(pattern: str | None) -> Splitter:
+    if not pattern:
+        raise UsageError(
+            "A .tiktoken file does not say how to split words. Give --pattern: a regex, or one "
+            f"of {', '.join(PATTERNS)}."
+        )
+    # For tiktoken, `$` is the very end, and not also the place before a last line break.
+    pattern = TOKEN.sub(lambda token: r"\z" if token[0] == "$" else token[0], pattern)
+    pattern = portable(pattern) or pattern
+    if scanner_for(pattern) and not covers_all_text(pattern):
+        raise UsageError(
+            "This pattern leaves some text unmatched, which tiktoken would drop. Give the "
+            "pattern that the ranks were trained with."
+        )
+    return Splitter((pattern,))
+
+
+def _read_lines(content: bytes) -> dict[int, bytes]:
+    tokens: dict[int, bytes] = {}
+    for number, line in enumerate(content.decode("utf-8-sig", "replace").splitlines(), 1):
+        if not (fields := line.split()):
+            continue
+        try:
+            spelling, digits = fields
+            token, rank = binascii.a2b_base64(spelling, strict_mode=True), int(digits)
+        except ValueError as error:
+            raise InputError(f"line {number} is not a base64 token followed by its rank") from error
+        if rank in tokens:
+            raise InputError(f"line {number} repeats the rank {rank}")
+        tokens[rank] = token
+    return tokens
+
+
+def _number_specials(
+    specials: Mapping[str, int | None], ranks: Mapping[int, bytes]
+) -> tuple[AddedToken, ...]:
+    added: dict[int, AddedToken] = {}
+    next_id = max(ranks, default=-1) + 1
+    for name, given_id in specials.items():
+        token_id = next_id if given_id is None else given_id
+        if not name or token_id in ranks or token_id in added:
+            raise UsageError(f"The special token {name!r} needs a spelling and an unused id.")
+        added[token_id], next_id = AddedToken(token_id, name), max(next_id, token_id + 1)
+    return tuple(added.values())
 
 
 def write_ranks(model: Bpe) -> bytes:
@@ -70,7 +114,24 @@ def implied_merges(model: Bpe) -> Merges:
     any_split = Merges(
         ids[lefts[valid]], ids[rights[valid]], ids[owner[valid]], ranked_by_result=True
     )
-    halves = any_split.apply(model.spell(tokens), fewest=2)
+    return _last_steps(model, any_split)
+
+
+def merges_as_tiktoken(model: Bpe) -> bool:
+    """Tell whether the merges that ever apply are those that the ranks imply, in their order."""
+    merges, last_steps = model.merges, _last_steps(model, model.merges)
+    applied = _pairs(merges)[np.isin(_pairs(merges), _pairs(last_steps))]
+    return np.array_equal(applied, _pairs(implied_merges(model)))
+
+
+def _last_steps(model: Bpe, merges: Merges) -> Merges:
+    """Merge the bytes of each token until two parts are left, where they get that far."""
+    ids = model.ordinary_ids
+    halves = merges.apply(model.spell(model.tokens.take(ids)), fewest=2)
     formed = halves.lengths == 2
     first = halves.offsets[:-1][formed]
     return Merges(halves.values[first], halves.values[first + 1], ids[formed])
+
+
+def _pairs(merges: Merges) -> Int64s:
+    return merges.lefts.astype(np.int64) << 32 | merges.rights

@@ -6,6 +6,7 @@ import regex
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError
 from beamtok.tokenizers.bpe import Bpe
+from beamtok.tokenizers.dialect import portable
 from beamtok.tokenizers.formats import hf_json
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.merges import Merges
@@ -14,31 +15,39 @@ from beamtok.tokenizers.splitter import Splitter
 
 VOCAB, MERGES = "vocab.json", "merges.txt"
 _HEADER = "#version: 0.2"
+_BRACKETED = regex.compile(r"<.+>|\[.+\]")
 
 
-def read_pair(vocab: bytes, merges: bytes, pattern: str | None) -> hf_json.Json:
+def read_pair(vocab: bytes, merges: bytes, pattern: str | None, prefix_space: bool) -> hf_json.Json:
     """Return the `tokenizer.json` that the pair stands for."""
     vocabulary = msgspec.json.decode(vocab.decode("utf-8-sig"), type=dict[str, int])
     if "Ġ" not in vocabulary or "a</w>" in vocabulary:
-        raise InputError(
-            "its vocabulary is not byte-level. Give the model's tokenizer.json instead"
-        )
-    lines = merges.decode("utf-8-sig").splitlines()
-    pairs = [line.split() for line in lines if line.strip() and not line.startswith("#version")]
-    if broken := [pair for pair in pairs if len(pair) != 2]:
-        raise InputError(f"the line {' '.join(broken[0])!r} of {MERGES} is not two tokens")
+        raise InputError("it is not byte-level. Give the model's tokenizer.json instead")
+    pairs = _read_merges(merges)
     # The files do not mark special tokens. They are the bracketed ones that no merge makes.
     unmade = vocabulary.keys() - {left + right for left, right in pairs}
-    specials = sorted(
-        filter(regex.compile(r"<.+>|\[.+\]").fullmatch, unmade), key=vocabulary.__getitem__
+    specials = sorted((vocabulary[name], name) for name in unmade if _BRACKETED.fullmatch(name))
+    pattern = pattern or PATTERNS["gpt2"]
+    empty = Bpe(
+        Ragged.from_texts([]),
+        Merges.from_triples([]),
+        Splitter((portable(pattern) or pattern,)),
+        prefix_space=prefix_space,
     )
-    splitter = Splitter((pattern or PATTERNS["gpt2"],))
-    file = hf_json.write_bpe(Bpe(Ragged.from_texts([]), Merges.from_triples([]), splitter))
+    file = hf_json.write_bpe(empty)
     file["model"] |= {"vocab": vocabulary, "merges": pairs}
-    file["added_tokens"] = msgspec.to_builtins(
-        [AddedToken(vocabulary[name], name) for name in specials]
-    )
+    file["added_tokens"] = [msgspec.to_builtins(AddedToken(*special)) for special in specials]
     return file
+
+
+def _read_merges(merges: bytes) -> list[list[str]]:
+    pairs = []
+    for number, line in enumerate(merges.decode("utf-8-sig").splitlines(), 1):
+        if line.strip() and not (number == 1 and line.startswith("#version")):
+            pairs.append(line.split())
+            if len(pairs[-1]) != 2:
+                raise InputError(f"line {number} of {MERGES} is not two tokens")
+    return pairs
 
 
 def write_pair(model: Bpe) -> dict[str, bytes]:

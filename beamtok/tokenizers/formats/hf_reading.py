@@ -1,0 +1,184 @@
+"""Reading a `tokenizer.json`, as `tokenizers` 0.x or 1.x saves it, into a model for our kernels."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+import regex
+
+from beamtok.configs.patterns import PATTERNS
+from beamtok.errors import InputError
+from beamtok.kernels.merge import MAX_ID
+from beamtok.tokenizers import byte_names
+from beamtok.tokenizers.bpe import Bpe
+from beamtok.tokenizers.dialect import portable
+from beamtok.tokenizers.formats import hf_json
+from beamtok.tokenizers.formats.hf_json import Json, steps
+from beamtok.tokenizers.literals import AddedToken
+from beamtok.tokenizers.merges import Merges
+from beamtok.tokenizers.normalizer import Normalizer
+from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.splitter import Splitter, covers_all_text
+
+_UNIMPLEMENTED = ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")
+# How 1.x saves the two ways of asking for a prefix space.
+_PIECE_PREFIXES = (
+    {"type": "PrefixSpace"},
+    {
+        "type": "Metaspace",
+        "replacement": " ",
+        "prepend": "always",
+        "whitespace_match": "only_space",
+    },
+)
+
+
+class NotOurs(Exception):
+    """The file uses something that our kernels do not implement."""
+
+
+def read_bpe(file: Json) -> Bpe:
+    """Raise NotOurs unless our kernels honour every setting in the file."""
+    model = file["model"]
+    extension = msgspec.convert(file.get("beamtok"), hf_json.Extension | None)
+    is_bpe = model.get("type", "BPE") == "BPE" and "merges" in model
+    decoders = [step["type"] for step in steps(file.get("decoder"))]
+    if not is_bpe or any(map(model.get, _UNIMPLEMENTED)) or decoders != ["ByteLevel"]:
+        raise NotOurs
+    prefix_space, patterns = _read_words(file)
+    if not patterns or not (extension or all(portable(each) == each for each in patterns)):
+        raise NotOurs
+    vocabulary, added = model["vocab"], hf_json.added_tokens(file)
+    bpe = Bpe(
+        tokens=_read_tokens(vocabulary, added),
+        merges=_read_merges(model["merges"], vocabulary),
+        splitter=Splitter(tuple(patterns)),
+        normalizer=_read_normalizer(steps(file.get("normalizer"))),
+        prefix_space=prefix_space,
+        added=added,
+        ignore_merges=bool(model.get("ignore_merges")),
+        characters=extension.characters if extension else None,
+        only_added=frozenset(token.id for token in added if not _is_spelled(token, vocabulary)),
+    )
+    if bpe.lacks_bytes and (model.get("unk_token") or bpe.ignore_merges):
+        raise NotOurs
+    if not extension and _has_unusual_added_tokens(bpe, file):
+        raise NotOurs
+    return bpe
+
+
+def _is_spelled(token: AddedToken, vocabulary: dict[str, int]) -> bool:
+    """A word can become an added token only if the vocabulary has it under its byte-level name."""
+    return vocabulary.get(byte_names.to_name(token.content.encode())) == token.id
+
+
+def _has_unusual_added_tokens(bpe: Bpe, file: Json) -> bool:
+    if any(token.get("control") for token in file.get("added_tokens", [])):
+        return True
+    if any(token.single_word or _may_be_rewritten(token, bpe.normalizer) for token in bpe.added):
+        return True
+    listed = [token for token in bpe.added if token.content in file["model"]["vocab"]]
+    # Adding "é" takes over the id of the byte of that name, which then has two meanings.
+    renamed = [token.id for token in listed if token.id in bpe.only_added]
+    if np.isin(renamed, bpe.merges.results).any():
+        return True
+    # Our words never become a special token without a merge, but the library's may.
+    shadowing = [token.content for token in listed if token.special or token.id in bpe.only_added]
+    if any(len(content) == 1 and byte_names.is_name(content) for content in shadowing):
+        return True
+    return hf_json.are_looked_up(bpe, list(filter(byte_names.is_name, shadowing)))
+
+
+def _may_be_rewritten(token: AddedToken, normalizer: Normalizer) -> bool:
+    has_spaces = normalizer.whitespace != "none" and regex.search(r"\s", token.content)
+    has_forms = normalizer.unicode != "none" and not token.content.isascii()
+    return token.normalized and bool(has_spaces or has_forms)
+
+
+def _read_normalizer(chain: list[Json]) -> Normalizer:
+    normalizer = Normalizer()
+    if chain and chain[0]["type"] in hf_json.FORMS:
+        normalizer, chain = Normalizer(hf_json.FORMS[chain[0]["type"]]), chain[1:]
+    if not chain:
+        return normalizer
+    for whitespace, step in hf_json.COLLAPSE.items():
+        if [each | {"pattern": {"Regex": _read_pattern(each)}} for each in chain] == [step]:
+            return Normalizer(normalizer.unicode, whitespace)
+    raise NotOurs
+
+
+def _read_words(file: Json) -> tuple[bool, list[str]]:
+    """Return whether a text gets a prefix space, and the patterns that then split it."""
+    chain, prefix = steps(file.get("pre_tokenizer")), file.get("piece_normalizer")
+    if file["model"].get("byte_level"):  # As 1.x saves it.
+        if prefix and prefix not in _PIECE_PREFIXES:
+            raise NotOurs
+        return bool(prefix), list(map(_read_split, chain))
+    if prefix or not chain or chain[-1]["type"] != "ByteLevel":
+        raise NotOurs
+    *splits, byte_level = chain
+    if splits and byte_level["add_prefix_space"]:  # Every word would get a space.
+        raise NotOurs
+    is_prefixed = splits[:1] == [hf_json.PREFIX]
+    patterns = list(map(_read_split, splits[1:] if is_prefixed else splits))
+    if byte_level.get("use_regex", True):
+        patterns.append(PATTERNS["gpt2"])
+    return is_prefixed or byte_level["add_prefix_space"], patterns
+
+
+def _read_split(step: Json) -> str:
+    if step["type"] == "Digits":
+        return r"\p{N}" if step["individual_digits"] else r"\p{N}+"
+    if step["type"] != "Split":
+        raise NotOurs
+    pattern, behavior = _read_pattern(step), step.get("behavior", "Isolated")
+    try:
+        regex.compile(pattern)
+    except regex.error as error:
+        raise NotOurs from error
+    # Conversions of cl100k and o200k keep only the matches, which is all the text.
+    keeps_matches = behavior == "Removed" and step.get("invert")
+    if behavior == "Isolated" or (keeps_matches and covers_all_text(pattern)):
+        return pattern
+    raise NotOurs
+
+
+def _read_pattern(step: Json) -> str:
+    match step.get("pattern"):
+        case {"Regex": str(pattern)} | {"Regex": {"pattern": str(pattern)}}:
+            return pattern
+        case {"String": str(literal)}:
+            return regex.escape(literal)
+    raise NotOurs
+
+
+def _read_tokens(vocabulary: dict[str, int], added: tuple[AddedToken, ...]) -> Ragged:
+    names = {token_id: name for name, token_id in vocabulary.items()}
+    if len(names) < len(vocabulary):
+        raise NotOurs
+    for token in added:
+        if names.get(token.id, token.content) != token.content:  # One id for two tokens.
+            raise NotOurs
+        names[token.id] = byte_names.to_name(token.content.encode())
+    if not names or min(names) < 0 or max(names) > MAX_ID:
+        raise InputError(f"it must have tokens, with ids from 0 to {MAX_ID:,}")
+    in_order = [names.get(token_id, "") for token_id in range(max(names) + 1)]
+    try:
+        return byte_names.from_names(in_order)
+    except UnicodeEncodeError as error:
+        raise NotOurs from error
+
+
+def _read_merges(merges: list[Any], vocabulary: dict[str, int]) -> Merges:
+    if len(merges) > MAX_ID:
+        raise InputError(f"it has over {MAX_ID:,} merges")
+    pairs = [merge.split(" ") if isinstance(merge, str) else merge for merge in merges]
+    try:
+        lefts = [vocabulary[left] for left, _ in pairs]
+        rights = [vocabulary[right] for _, right in pairs]
+        results = [vocabulary[left + right] for left, right in pairs]
+    except KeyError as error:
+        raise InputError(f"a merge needs the token {error}, which its vocabulary lacks") from error
+    return Merges(
+        np.array(lefts, np.int32), np.array(rights, np.int32), np.array(results, np.int32)
+    )

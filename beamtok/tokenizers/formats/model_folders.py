@@ -1,0 +1,147 @@
+"""Reading a model's folder or repository as `transformers` does, into the files of our folder."""
+
+import msgspec
+
+from beamtok.errors import InputError
+from beamtok.tokenizers.formats import folder, vocab_merges
+from beamtok.tokenizers.formats.folder import Files, from_json, to_json, token_name
+from beamtok.tokenizers.formats.hf_json import Json, added_tokens
+from beamtok.tokenizers.formats.hf_templates import flagged_templates, write_templates
+from beamtok.tokenizers.formats.hub import Fetch
+from beamtok.tokenizers.library_engines import SentencePieceEngine
+
+_SENTENCEPIECE_NAMES = (
+    folder.SENTENCEPIECE,
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "sentencepiece.model",
+)
+_CHAT_TEMPLATE = "chat_template.jinja"
+_ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")  # In the order that they get new ids.
+_PLAIN_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")  # These add no rules of their own.
+# The settings that a tokenizer class imposes on `tokenizer.json`: its part, that type, the field.
+_OVERRIDES = {
+    "add_prefix_space": ("pre_tokenizer", "ByteLevel", "add_prefix_space"),
+    "do_lower_case": ("normalizer", "BertNormalizer", "lowercase"),
+    "strip_accents": ("normalizer", "BertNormalizer", "strip_accents"),
+    "tokenize_chinese_chars": ("normalizer", "BertNormalizer", "handle_chinese_chars"),
+}
+
+
+def read_folder(fetch: Fetch) -> Files:
+    if fetch(folder.RECORD):
+        return _read_our_folder(fetch)
+    if content := fetch(folder.NATIVE):
+        settings, regions = _settings(fetch), fetch(folder.DNA)
+        file = from_json(content)
+        if "model" not in file:
+            raise InputError("it is JSON, but not a tokenizer.json")
+        settled = _with_settings(file, settings)
+        model = {folder.NATIVE: content if settled == file else to_json(settled, indent=-1)}
+        record = msgspec.convert(from_json(regions), folder.DnaRecord) if regions else None
+        return folder.compose(model, settings, None, record)
+    for name in _SENTENCEPIECE_NAMES:
+        if content := fetch(name):
+            return _read_sentencepiece(name, content, _settings(fetch))
+    return read_pair(fetch, None)
+
+
+def read_pair(fetch: Fetch, pattern: str | None) -> Files:
+    vocab, merges = fetch(vocab_merges.VOCAB), fetch(vocab_merges.MERGES)
+    if vocab is None or merges is None:
+        raise InputError(
+            "found no tokenizer.json, SentencePiece model, or vocab.json with merges.txt there. "
+            "If `transformers` loads it, its `save_pretrained` writes a tokenizer.json"
+        )
+    settings = _settings(fetch)
+    kind = settings.get("tokenizer_class") or "GPT2Tokenizer"
+    if not pattern and not kind.startswith(("GPT2", *_PLAIN_CLASSES)):
+        raise InputError(
+            f"{kind} keeps its pattern and template in code. Save it with `transformers` to get "
+            "a tokenizer.json, or give the path of vocab.json and --pattern"
+        )
+    settings.pop("tokenizer_class", None)
+    prefix_space = bool(settings.get("add_prefix_space"))
+    file = vocab_merges.read_pair(vocab, merges, pattern, prefix_space)
+    guessed = file.pop("added_tokens")  # What the settings say of a token comes first.
+    file = _with_settings(file, settings)
+    stated = {token["content"]: token for token in file.get("added_tokens", [])}
+    file["added_tokens"] = list(({token["content"]: token for token in guessed} | stated).values())
+    ids = {token.content: token.id for token in added_tokens(file)}
+    templates = flagged_templates(settings, folder.usual_roles(settings, ids))
+    file["post_processor"] = write_templates(templates, {ids[name]: name for name in ids})
+    name = folder.NOT_NATIVE if "beamtok" in file else folder.NATIVE
+    return folder.compose({name: to_json(file, indent=-1)}, settings, None)
+
+
+def _read_our_folder(fetch: Fetch) -> Files:
+    files = {name: content for name in folder.NAMES if (content := fetch(name)) is not None}
+    if folder.SETTINGS not in files:
+        raise InputError(f"its {folder.SETTINGS} is missing. Copy the whole folder")
+    if fetch(_CHAT_TEMPLATE):  # `transformers` moves the template there when it saves.
+        files[folder.SETTINGS] = to_json(_settings(fetch))
+    return files
+
+
+def _read_sentencepiece(name: str, content: bytes, settings: Json) -> Files:
+    """Refuse a folder in which `transformers` would give other ids than the model's own."""
+    kind = settings.get("tokenizer_class") or "LlamaTokenizer"
+    pieces = SentencePieceEngine(content).tokens
+    listed = _listed_tokens(settings)
+    renumbered = any(
+        pieces[token["id"] : token["id"] + 1] != [token["content"]] for token in listed
+    )
+    if renumbered or not kind.startswith(("Llama", "Gemma", *_PLAIN_CLASSES)):
+        raise InputError(
+            f"its {folder.SETTINGS} adds to or renumbers the tokens of {name}. Save it with "
+            f"`transformers` to get a tokenizer.json, or give the path of {name} for that alone"
+        )
+    return folder.compose({folder.SENTENCEPIECE: content}, settings, None)
+
+
+def _settings(fetch: Fetch) -> Json:
+    """Gather `tokenizer_config.json` and the files that stand in for parts of it."""
+    settings = from_json(fetch("special_tokens_map.json") or b"{}")
+    if added := fetch("added_tokens.json"):
+        specials = set(map(token_name, _named_tokens(settings)))
+        settings["added_tokens_decoder"] = {
+            str(token_id): {
+                "content": name,
+                "special": name in specials,
+                "normalized": name not in specials,
+            }
+            for name, token_id in from_json(added).items()
+        }
+    settings |= from_json(fetch(folder.SETTINGS) or b"{}")
+    if template := fetch(_CHAT_TEMPLATE):
+        settings["chat_template"] = template.decode("utf-8-sig")
+    return settings
+
+
+def _listed_tokens(settings: Json) -> list[Json]:
+    listed = settings.get("added_tokens_decoder") or {}
+    return [listed[token_id] | {"id": int(token_id)} for token_id in sorted(listed, key=int)]
+
+
+def _named_tokens(settings: Json) -> list[Json | str]:
+    extra = settings.get("extra_special_tokens") or settings.get("additional_special_tokens") or []
+    extra = extra.values() if isinstance(extra, dict) else extra
+    return list(filter(None, [*(settings.get(f"{role}_token") for role in _ROLES), *extra]))
+
+
+def _with_settings(file: Json, settings: Json) -> Json:
+    """Return `tokenizer.json` with the tokens and options that only the settings give."""
+    tokens = {token["content"]: token for token in file.get("added_tokens", [])}
+    for token in _listed_tokens(settings):
+        tokens.setdefault(token["content"], token)
+    for named in _named_tokens(settings):
+        fields = named if isinstance(named, dict) else {"content": named}
+        tokens.setdefault(fields["content"], fields | {"id": 0, "special": True})
+    if len(tokens) > len(file.get("added_tokens", [])):
+        numbered = added_tokens(file | {"added_tokens": [*tokens.values()]})
+        file = file | {"added_tokens": msgspec.to_builtins(list(numbered))}
+    if not (settings.get("tokenizer_class") or "").startswith(_PLAIN_CLASSES):
+        for setting, (part, kind, field) in _OVERRIDES.items():
+            if settings.get(setting) is not None and (file.get(part) or {}).get("type") == kind:
+                file = file | {part: file[part] | {field: settings[setting]}}
+    return file
