@@ -26,8 +26,9 @@ def train(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
 
 
 def tokenize(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
-    ours, theirs = _against_gigatoken(inputs.large, inputs.gpt2, stopwatch)
-    yield Row.of_processes("`tokenize`, large mix, GPT-2", ours, theirs, "1.5x, in half the memory")
+    ours, plain, tuned = _against_gigatoken(inputs.large, inputs.gpt2, stopwatch, "plain", "tuned")
+    yield Row.of_processes("`tokenize`, large mix, GPT-2", ours, plain, "1.5x, in half the memory")
+    yield Row.of_processes("`tokenize`, large mix, GPT-2", ours, tuned)
     trained = stopwatch.work / "trained"
     Stopwatch(stopwatch.work, 1, 1).compare(
         Program.command("train", inputs.mix, "-o", trained, *_LOSSLESS)
@@ -39,7 +40,7 @@ def tokenize(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
         ("1 MB", inputs.small, inputs.gpt2),
     ):
         yield Row.of_processes(
-            f"`tokenize`, {work}", *_against_gigatoken(corpus, tokenizer, stopwatch)
+            f"`tokenize`, {work}", *_against_gigatoken(corpus, tokenizer, stopwatch, "plain")
         )
 
 
@@ -122,8 +123,9 @@ def startup(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     yield Row("`--help`", described(help_text), goal="0.3 s")
 
 
-def _against_gigatoken(corpus: Path, tokenizer: Path, stopwatch: Stopwatch) -> list:
-    timings = stopwatch.compare(
+def _against_gigatoken(corpus: Path, tokenizer: Path, stopwatch: Stopwatch, *writers: str) -> list:
+    labels = {"plain": "gigatoken and pyarrow", "tuned": "the same with our Parquet settings"}
+    ours, *peers = stopwatch.compare(
         Program.command(
             "tokenize",
             corpus,
@@ -134,13 +136,16 @@ def _against_gigatoken(corpus: Path, tokenizer: Path, stopwatch: Stopwatch) -> l
             "-o",
             OUTPUT,
         ),
-        Program.script(
-            "gigatoken and pyarrow", "gigatoken", "tokenize_gigatoken", corpus, tokenizer, OUTPUT
+        *(
+            Program.script(
+                labels[writer], "gigatoken", "tokenize_gigatoken", corpus, tokenizer, OUTPUT, writer
+            )
+            for writer in writers
         ),
     )
-    if _checksum(timings[0].output) != _checksum(timings[1].output):
+    if _checksum(ours.output) != _checksum(peers[0].output):
         raise SystemExit(f"beamtok and gigatoken give different ids for {corpus}")
-    return timings
+    return [ours, *peers]
 
 
 def _checksum(folder: Path) -> tuple[int, int]:

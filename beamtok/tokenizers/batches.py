@@ -16,6 +16,7 @@ Texts: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
 IdRows: TypeAlias = Sequence[Sequence[int]] | np.ndarray | pa.Array | pa.ChunkedArray
 _Result = TypeVar("_Result")
 
+_WORTH_A_THREAD = 1 << 18  # Bytes.
 _SURROGATE = "A text holds a lone surrogate, which is not Unicode text. Remove or replace it."
 
 
@@ -38,10 +39,11 @@ def for_each_batch(
         with BadRows.among(range(first_row, len(texts))):
             return function(batch)
 
-    batches = list(texts.batches(BATCH_BYTES))
+    threads = threads or available_cores()
+    shared_out = max(len(texts.values) // (4 * threads), _WORTH_A_THREAD)
+    batches = list(texts.batches(BATCH_BYTES if threads == 1 else min(BATCH_BYTES, shared_out)))
     first_rows = itertools.accumulate(map(len, batches), initial=0)
-    threads = min(threads or available_cores(), len(batches))
-    if threads == 1:
+    if min(threads, len(batches)) == 1:
         yield from map(apply, first_rows, batches)
     else:
         with ThreadPoolExecutor(threads) as pool:

@@ -13,7 +13,7 @@ from beamtok.arrays import Flags, Int32s
 from beamtok.errors import InputError
 from beamtok.kernels import gather
 
-BATCH_BYTES = 1 << 19  # Of text: small enough for the CPU's cache, large enough to hide Python.
+BATCH_BYTES = 1 << 21  # Of text: small enough for the CPU's cache, large enough to hide Python.
 _LARGEST_POOLED = 1 << 25
 _MAX_ITEMS = 2**31 - 1
 
@@ -84,7 +84,9 @@ class Ragged:
         """Put the rows of several parts one after another."""
         filled = [part for part in parts if len(part.values)]
         if len(filled) == 1:
-            return Ragged(filled[0].values, offsets_of(np.concatenate([part.lengths for part in parts])))
+            return Ragged(
+                filled[0].values, offsets_of(np.concatenate([part.lengths for part in parts]))
+            )
         builder = RaggedBuilder(sum(len(part.values) for part in parts))
         for part in parts:
             builder.add(part)

@@ -1,4 +1,4 @@
-"""Writing ids and a mask, with the fastest settings that we know of, as beamtok does."""
+"""Writing ids and a mask to Parquet."""
 
 import numpy as np
 import pyarrow as pa
@@ -7,7 +7,19 @@ import pyarrow.parquet as pq
 _ROW_GROUP_TOKENS = 1 << 20
 
 
+def write_plainly(path, ids, offsets):
+    columns = {"input_ids": ids, "attention_mask": np.ones(len(ids), np.int8)}
+    pq.write_table(
+        pa.table(
+            {name: pa.ListArray.from_arrays(offsets, values) for name, values in columns.items()}
+        ),
+        path,
+    )
+
+
 def write_shard(path, ids, offsets):
+    """Write with the fastest settings that we know of, which are beamtok's."""
+
     def column(values):
         item = pa.field("element", pa.from_numpy_dtype(values.dtype), nullable=False)
         return pa.ListArray.from_arrays(offsets, values, pa.list_(item))
@@ -22,5 +34,6 @@ def write_shard(path, ids, offsets):
         compression_level=1,
         use_dictionary=False,
         write_statistics=False,
+        data_page_version="2.0",
         column_encoding={"input_ids.list.element": "BYTE_STREAM_SPLIT"},
     )
