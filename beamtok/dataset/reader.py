@@ -1,6 +1,5 @@
 """Reading a tokenized dataset back, as NumPy batches for a training loop."""
 
-import io
 import os
 from collections.abc import Iterator, Sequence
 
@@ -9,23 +8,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beamtok import storage
-from beamtok.dataset.manifest import DATA, Manifest, StoredFile, read_manifest
+from beamtok.dataset.manifest import DATA, TOKENIZER_COPY, Manifest, StoredFile, read_manifest
 from beamtok.dataset.megatron import read_megatron
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.staging import checksum
 from beamtok.errors import InputError, UsageError, suggestion
+from beamtok.rows.finishing import per_token_columns
 from beamtok.tokenizers.framing import Padding, with_attention_mask
-from beamtok.tokenizers.ragged import Ragged
-
-PER_TOKEN = (
-    "input_ids",
-    "attention_mask",
-    "special_tokens_mask",
-    "token_type_ids",
-    "token_mask",
-    "loss_mask",
-    "position_ids",
-)
+from beamtok.tokenizers.tokenizer import Tokenizer
 
 
 def open_dataset(path: str | os.PathLike[str]) -> tuple[OutputFolder, Manifest]:
@@ -57,7 +47,7 @@ def read_shard(folder: str, files: Sequence[StoredFile]) -> Iterator[pa.RecordBa
     shard = files[0]
     content = read_checked(folder, shard)
     if shard.path.endswith(".parquet"):
-        file = pq.ParquetFile(io.BytesIO(content))
+        file = pq.ParquetFile(pa.BufferReader(content))
         for group in range(file.num_row_groups):
             yield from file.read_row_group(group, use_threads=False).to_batches()
     elif shard.path.endswith(".bin"):
@@ -78,44 +68,50 @@ def open_shards(
     world_size: int = 1,
     worker: int = 0,
     num_workers: int = 1,
-    pad_id: int = 0,
+    pad_id: int | None = None,
     drop_last: bool = False,
 ) -> Iterator[dict[str, np.ndarray]]:
     """Yield dicts of int64 arrays of shape (rows, tokens): the ids, masks and any `position_ids`.
 
     Each worker of each rank gets its own run of consecutive rows. Together they get every row once,
-    or with `drop_last` the same number of full batches each. Short rows are padded with `pad_id`.
+    or with `drop_last` the same number of full batches each. Rows are padded to the longest of
+    their batch, by default with the tokenizer's padding token, or else its end token, or else 0.
     """
     folder, manifest = open_dataset(path)
+    shards = _shards_of(folder, manifest, split)
+    if not (0 <= rank < world_size and 0 <= worker < num_workers and batch_size > 0):
+        raise UsageError(
+            "`rank` and `worker` must be from 0 to below `world_size` and `num_workers`, and "
+            "`batch_size` above 0."
+        )
+    if pad_id is None:
+        roles = Tokenizer.load(storage.join(folder.path, TOKENIZER_COPY)).roles
+        pad_id = roles.get("pad", roles.get("eos", 0))
+    readers, reader = world_size * num_workers, rank * num_workers + worker
+    total = sum(shard.rows for shard in shards)
+    if drop_last:
+        total -= total % (readers * batch_size)
+    start, stop = total * reader // readers, total * (reader + 1) // readers
+    batches = _rebatched(_rows_between(folder.path, shards, start, stop), batch_size)
+    return (_as_arrays(batch, pad_id) for batch in batches)
+
+
+def _shards_of(folder: OutputFolder, manifest: Manifest, split: str) -> list[StoredFile]:
+    """Return a split's files. Raise now, not hours into training, if one is missing or cut short."""
     if manifest.kind != "tokenize":
         raise InputError(
             f"{folder.path} holds no tokens. It was made by `beamtok {manifest.kind}`."
         )
-    if not (0 <= rank < world_size and 0 <= worker < num_workers and batch_size > 0):
-        raise UsageError(
-            "`rank` and `worker` must be below `world_size` and `num_workers`, and `batch_size` "
-            "above 0."
-        )
     shards = [shard for shard in manifest.shards if shard.split == split]
     if not shards:
         known = {shard.split for shard in manifest.shards if shard.split}
-        raise UsageError(
-            f"{folder.path} has no rows in the split {split}. {suggestion(split, known)}"
-        )
+        advice = suggestion(split, known) if known else "The input had no text."
+        raise UsageError(f"{folder.path} has no rows in the split {split}. {advice}")
     sizes = folder.sizes(DATA)
     for shard in shards:
         if sizes.get(shard.path) != shard.size:
             read_checked(folder.path, shard)
-    total, readers, reader = (
-        sum(shard.rows for shard in shards),
-        world_size * num_workers,
-        rank * num_workers + worker,
-    )
-    total -= total % (readers * batch_size) if drop_last else 0
-    rows = _rows_between(
-        folder.path, shards, total * reader // readers, total * (reader + 1) // readers
-    )
-    return (_as_arrays(batch, pad_id) for batch in _rebatched(rows, batch_size))
+    return shards
 
 
 def _rows_between(
@@ -129,6 +125,8 @@ def _rows_between(
         for rows in read_shard(folder, shards[number : number + 2]):
             yield rows[max(0, start - position) : max(0, stop - position)]
             position += len(rows)
+            if position >= stop:
+                return
 
 
 def _rebatched(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
@@ -143,10 +141,8 @@ def _rebatched(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.Reco
 
 
 def _as_arrays(rows: pa.RecordBatch, pad_id: int) -> dict[str, np.ndarray]:
-    columns = Padding(pad_id).apply(
-        {name: Ragged.from_arrow(rows[name]) for name in PER_TOKEN if name in rows.schema.names}
-    )
+    columns = Padding(pad_id).apply(per_token_columns(rows))
     return {
-        name: each.values.astype(np.int64).reshape(len(rows), each.offsets[1])
-        for name, each in columns.items()
+        name: column.values.astype(np.int64).reshape(len(rows), column.offsets[1])
+        for name, column in columns.items()
     }

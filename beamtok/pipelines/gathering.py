@@ -12,6 +12,8 @@ from beamtok.work.gathering import plan_gatherings
 from beamtok.work.job import Job
 from beamtok.work.sharding import gather_shuffled
 
+_MOST_TO_SORT = 512 << 20  # A lot may be twice this, and Arrow's offsets end at 2 GiB.
+
 
 def final_shards(
     job: Job, parts: list[Part], inventory: Inventory, runner: Runner
@@ -23,23 +25,22 @@ def final_shards(
         return [file for file in files if file.path.startswith(names.DATA)]
     if job.kind == "count":
         return sum_spills(job.staging, spills, inventory.intact, runner)
-    gatherings = [
-        gathering
-        for split in sorted({file.split or "" for file in spills})
-        for gathering in plan_gatherings(
-            job.staging,
-            [file for file in spills if file.split == split],
-            {},
-            job.config.output.shard_bytes * 3 // 2,
-        )
-    ]
-    gathered = runner.map(
-        "Shuffling",
-        functools.partial(gather_shuffled, job),
-        gatherings,
-        list[StoredFile],
-        job.staging.path(),
-    )
+    text_bytes = sum(part.totals.get("bytes", 0) for part in parts)
+    return _shuffle_spills(job, spills, text_bytes, runner)
+
+
+def _shuffle_spills(
+    job: Job, spills: list[StoredFile], text_bytes: int, runner: Runner
+) -> list[StoredFile]:
+    # A shuffled shard stands for as much text as any other, as far as memory allows.
+    growth = sum(file.unpacked_size for file in spills) / max(text_bytes, 1)
+    budget = min(int(job.config.output.shard_bytes * min(max(growth, 1), 4)), _MOST_TO_SORT)
+    gatherings = []
+    for split in sorted({file.split or "" for file in spills}):
+        of_split = [file for file in spills if file.split == split]
+        gatherings += plan_gatherings(job.staging, of_split, {}, budget)
+    work = functools.partial(gather_shuffled, job)
+    gathered = runner.map("Shuffling", work, gatherings, list[StoredFile], job.staging.path())
     return [file for each in gathered for file in each]
 
 

@@ -18,6 +18,7 @@ from beamtok.readers.sources import Source
 MAX_RECORD_BYTES = 512 << 20
 CHUNK_BYTES = 8 << 20  # A longer document becomes several rows.
 BLOCK_BYTES = 4 << 20
+OPENING_BYTES = 64 << 10  # So much of a document decides its split.
 
 # Columns for our own use.
 POSITION, PAIR, GROUP = "_position", "_pair", "_group"
@@ -102,10 +103,14 @@ class Reading:
     def step(self, source: Source) -> int:
         """Return the spacing of the points near which a file is cut into blocks."""
         block_bytes = CHUNK_BYTES if self.comes_whole(source) else BLOCK_BYTES
-        return min(block_bytes, self.config.output.shard_bytes)
+        step = min(block_bytes, self.config.output.shard_bytes)
+        if self.comes_whole(source) and self.config.output.splits:
+            return max(step, 2 * OPENING_BYTES)  # The first chunk must hold all of the opening.
+        return step
 
     def part_bytes(self, source: Source) -> int:
-        return self.config.output.shard_bytes // self.step(source) * self.step(source)
+        step = self.step(source)
+        return max(1, self.config.output.shard_bytes // step) * step
 
     def part_at(self, source: Source, offset: int) -> int:
         return offset // self.part_bytes(source)

@@ -1,4 +1,4 @@
-"""Turning rows of text into framed rows of tokens that are no longer than asked."""
+"""Turning rows of text into rows of tokens, with their start and end tokens and their masks."""
 
 import dataclasses
 from collections import Counter
@@ -6,121 +6,109 @@ from collections import Counter
 import msgspec
 import numpy as np
 
+from beamtok.arrays import Flags
 from beamtok.configs.schema import Config
 from beamtok.errors import UsageError
 from beamtok.readers.documents import PAIR
-from beamtok.rows.preparing import row_settings
+from beamtok.rows.preparing import is_stream, row_settings
 from beamtok.rows.table import Rows
-from beamtok.rows.windows import into_windows
+from beamtok.rows.windows import Windows
 from beamtok.tokenizers.batches import for_each_batch
 from beamtok.tokenizers.dna import DnaEngine
 from beamtok.tokenizers.engine import Encoded
 from beamtok.tokenizers.framing import Columns, Template, truncated
+from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 
 class RowEncoder:
-    """Refuses, when it is made, the settings that this tokenizer cannot meet."""
+    """Refuses, when it is made, the settings that this tokenizer cannot meet.
+
+    Rows that may still be too long after `encode` are for `windows` to cut.
+    """
 
     def __init__(self, tokenizer: Tokenizer, config: Config) -> None:
-        self._tokenizer, self._output = tokenizer, (output := config.output)
-        is_pair, is_chat = bool(config.input.pair_field), config.input.chat
-        self._is_stream = bool(output.pack) or output.format == "megatron"
-        eos = True if output.eos is None and self._is_stream and not is_chat else output.eos
-        self._template = tokenizer.template(pair=is_pair, bos=output.bos, eos=eos)
-        self.normalizer = tokenizer.engine.normalizer
+        output = config.output
+        self._engine, self._output = tokenizer.engine, output
+        self._masks = {*output.masks, *["token_type_ids"] * bool(config.input.pair_field)}
+        self._of_sentences = row_settings(config).sentences
+        self._normalizer = Normalizer(config.prepare.unicode, config.prepare.whitespace)
+        if config.input.chat or self._normalizer == self._engine.normalizer:
+            self._normalizer = Normalizer()
         self._chat = None
-        if is_chat:
+        if config.input.chat:
             from beamtok.rows.chat import ChatEncoder  # Jinja is slow to import.
 
-            self._chat = ChatEncoder(tokenizer)
-            head, tail = (
-                self._template.head * bool(output.bos),
-                self._template.tail * bool(output.eos),
-            )
-            self._template = Template.bare(1).with_ends(head, tail)
-        self._masks = {*output.masks, *["token_type_ids"] * is_pair}
-        self._rows_stand_alone = row_settings(config).sentences
-        # Encoders such as BERT need both ends on every row; language models need them once.
-        self._frames_each_window = bool(
-            tokenizer.single.head and tokenizer.single.tail and not self._is_stream and not is_chat
-        )
-        self._room = (output.max_length or 0) - len(self._template.tokens)
+            self._chat = ChatEncoder(tokenizer, output.allow_special)
+        self._template = _template(tokenizer, config)
+        _check(config, len(self._template.tokens))
         self.padding = tokenizer.padding(output.max_length) if output.pad else None
-        if output.max_length and self._room <= output.stride:
-            raise UsageError(
-                f"--max-length must be above {output.max_length - self._room + output.stride}, for "
-                "the stride and the special tokens."
-            )
-        if is_pair and output.max_length and output.overflow == "split":
-            raise UsageError("A pair cannot be split into windows. Add --overflow truncate.")
-        if output.format == "megatron" and (is_pair or is_chat):
-            raise UsageError(
-                "Megatron's files have no place for the masks of chats or pairs. Use Parquet."
-            )
+        self.windows = None
+        if output.max_length and output.overflow == "split":
+            frame = Template.bare(1)
+            if not config.input.chat and not is_stream(config):
+                self._template, frame = _for_document_and_window(self._template, tokenizer.single)
+            self.windows = Windows(output.max_length, output.stride, frame, self._of_sentences)
+        self._ends_once = config.input.chat or (is_stream(config) and output.allow_special)
 
     def can_cut(self, before: str, after: str) -> bool:
-        engine = self._tokenizer.engine
-        if isinstance(engine, DnaEngine):  # Only the whole text shows whether a region is open.
+        """Tell whether two stretches of text give the same ids apart as together."""
+        if isinstance(self._engine, DnaEngine):  # Only the whole text shows if a region is open.
             return False
-        ids = engine.encode(
-            Ragged.from_texts([before + after, before, after]), self._output.allow_special
-        ).ids
+        texts = self._normalizer.apply(Ragged.from_texts([before + after, before, after]))
+        ids = self._engine.encode(texts, self._output.allow_special).ids
         return np.array_equal(ids.values[: ids.offsets[1]], ids.values[ids.offsets[1] :])
 
     def encode(self, rows: Rows, totals: Counter[str]) -> Rows:
         """Raise BadRows if some rows cannot be encoded."""
-        texts = [
-            self._ids(rows.columns[name], totals) for name in ("text", PAIR) if name in rows.columns
-        ]
-        output, length = self._output, self._output.max_length
-        if length and output.overflow == "truncate":
+        names = [name for name in ("text", PAIR) if name in rows.columns]
+        texts = [self._encode_texts(rows.columns[name], totals) for name in names]
+        if self._output.overflow == "truncate":
             rows, texts = self._truncate(rows, texts, totals)
-        elif length and self._frames_each_window:
-            rows = into_windows(rows.with_columns(texts[0]), self._room, output.stride)
-            return rows.with_columns(self._template.fill([rows.columns], self._masks))
-        opens, closes = (None, None) if self._rows_stand_alone else (rows.opens, rows.closes)
-        if self._is_stream and output.allow_special and self._template.tail:
-            closes = rows.closes & ~_ends_with(texts[-1]["input_ids"], self._template.tail[-1])
-        rows = rows.with_columns(self._template.fill(texts, self._masks, opens, closes))
-        return (
-            into_windows(rows, length, output.stride)
-            if length and output.pack != "concat"
-            else rows
-        )
+        opens, closes = rows.opens | self._of_sentences, rows.closes | self._of_sentences
+        if self._ends_once:
+            opens &= ~self._has_head(texts[0]["input_ids"])
+            closes &= ~self._has_tail(texts[-1]["input_ids"])
+        return rows.with_columns(self._template.fill(texts, self._masks, opens, closes))
 
-    def _ids(self, texts: Ragged, losses: Counter[str]) -> Columns:
-        engine = self._tokenizer.engine
+    def _encode_texts(self, texts: Ragged, losses: Counter[str]) -> Columns:
+        engine, allow_special = self._engine, self._output.allow_special
+        extra_columns = {}
         if self._chat:
-            encoded, loss_mask = self._chat.encode(texts)
-            losses += encoded.losses
-            return {"input_ids": encoded.ids, "loss_mask": loss_mask}
-        # A library is slow enough for one block to be worth spreading over the cores.
-        threads = 1 if engine.name == "beamtok" else None
-        parts = for_each_batch(
-            lambda batch: engine.encode(batch, self._output.allow_special), texts, threads
-        )
-        encoded = Encoded.concatenate(parts, len(texts.values))
+            encoded, extra_columns["loss_mask"] = self._chat.encode(texts)
+        else:
+            # A library is slow enough for one block to be worth spreading over the cores.
+            threads = 1 if engine.name == "beamtok" else None
+            texts = self._normalizer.apply(texts)
+            parts = for_each_batch(
+                lambda batch: engine.encode(batch, allow_special), texts, threads
+            )
+            encoded = Encoded.concatenate(parts, len(texts.values))
         losses += encoded.losses
-        return encoded.columns_with(token_mask=isinstance(engine, DnaEngine))
+        return encoded.columns_with(token_mask=isinstance(engine, DnaEngine)) | extra_columns
 
     def _truncate(
         self, rows: Rows, texts: list[Columns], totals: Counter[str]
     ) -> tuple[Rows, list[Columns]]:
-        totals["truncated_tokens"] += sum(len(text["input_ids"].values) for text in texts)
-        if not self._rows_stand_alone and not rows.opens.all():  # Later chunks go altogether.
-            rows = rows.with_columns(texts[0]).take(np.flatnonzero(rows.opens))
-            texts = [rows.columns]
-        texts = truncated(texts, self._room)
-        totals["truncated_tokens"] -= sum(len(text["input_ids"].values) for text in texts)
-        return dataclasses.replace(rows, closes=rows.closes | (not self._rows_stand_alone)), texts
+        assert self._output.max_length
+        before = _count_tokens(texts)
+        if not self._of_sentences:
+            if not rows.opens.all():  # Later chunks go altogether. A pair never has any.
+                rows = rows.with_columns(texts[0]).take(np.flatnonzero(rows.opens))
+                texts = [rows.columns]
+            rows = dataclasses.replace(rows, closes=rows.opens)
+        texts = truncated(texts, self._output.max_length - len(self._template.tokens))
+        totals["truncated_tokens"] += before - _count_tokens(texts)
+        return rows, texts
 
+    def _has_head(self, ids: Ragged) -> Flags:
+        return _holds(ids, ids.offsets[:-1], self._template.head[:1])
 
-def _ends_with(ids: Ragged, token: int) -> np.ndarray:
-    ends = ids.lengths > 0
-    ends[ends] = ids.values[ids.offsets[1:][ends] - 1] == token
-    return ends
+    def _has_tail(self, ids: Ragged) -> Flags:
+        if self._chat:  # A chat template may follow its end token with a line break.
+            ids = ids.where(np.isin(ids.values, [*self._engine.special_ids]))
+        return _holds(ids, ids.offsets[1:] - 1, self._template.tail[-1:])
 
 
 def matched(tokenizer: Tokenizer, config: Config) -> tuple[Tokenizer, Config]:
@@ -134,6 +122,49 @@ def matched(tokenizer: Tokenizer, config: Config) -> tuple[Tokenizer, Config]:
         raise UsageError(
             f"This tokenizer has k = {own.k}. Give --k {own.k}, or leave out --config."
         )
-    return tokenizer if own and own.auto_tags == config.dna.auto_tags else tokenizer.with_dna(
-        config.dna
-    ), config
+    if own and own.auto_tags == config.dna.auto_tags:
+        return tokenizer, config
+    return tokenizer.with_dna(config.dna), config
+
+
+def _template(tokenizer: Tokenizer, config: Config) -> Template:
+    bos, eos = config.output.bos, config.output.eos
+    if eos is None and is_stream(config):
+        eos = True
+    if config.input.chat:  # Its template has all the tokens that were not asked for.
+        bos, eos = bool(bos), bool(eos)
+    return tokenizer.template(pair=bool(config.input.pair_field), bos=bos, eos=eos)
+
+
+def _for_document_and_window(wanted: Template, own: Template) -> tuple[Template, Template]:
+    """A model needs its own template on every window. Other tokens mark the document's ends."""
+    head = wanted.head if own.head else []
+    tail = wanted.tail if own.tail else []
+    for_document = wanted.with_ends(wanted.head[len(head) :], wanted.tail[len(tail) :])
+    return for_document, wanted.with_ends(head, tail)
+
+
+def _check(config: Config, special_tokens: int) -> None:
+    output, is_pair = config.output, config.input.pair_field
+    if output.max_length and output.max_length <= special_tokens + output.stride:
+        raise UsageError(
+            f"--max-length must be above {special_tokens + output.stride}, for the stride and the "
+            "special tokens."
+        )
+    if is_pair and output.max_length and output.overflow == "split":
+        raise UsageError("A pair cannot be split into windows. Add --overflow truncate.")
+    if output.format == "megatron" and (is_pair or config.input.chat):
+        raise UsageError(
+            "Megatron's files have no place for the masks of chats or pairs. Use Parquet."
+        )
+
+
+def _count_tokens(texts: list[Columns]) -> int:
+    return sum(len(text["input_ids"].values) for text in texts)
+
+
+def _holds(ids: Ragged, places: np.ndarray, tokens: list[int]) -> Flags:
+    """Tell for each row whether it has one of the tokens at its place. An empty row has none."""
+    found = ids.lengths > 0
+    found[found] = np.isin(ids.values[places[found]], tokens)
+    return found

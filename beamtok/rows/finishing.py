@@ -1,14 +1,29 @@
 """The columns that follow from the others. They are added last, a few rows at a time."""
 
+import itertools
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 
-from beamtok.tokenizers.framing import Padding, with_attention_mask
-from beamtok.tokenizers.ragged import Ragged, offsets_of, positions_within
+from beamtok.rows.packing import position_ids
+from beamtok.tokenizers.framing import Columns, Padding, with_attention_mask
+from beamtok.tokenizers.ragged import Ragged
 
-_WITH_EACH_TOKEN = ("input_ids", "special_tokens_mask", "token_type_ids", "token_mask", "loss_mask")
-_GROUP_TOKENS = 1 << 20  # About what a Parquet row group holds.
+PER_TOKEN = (
+    "input_ids",
+    "attention_mask",
+    "special_tokens_mask",
+    "token_type_ids",
+    "token_mask",
+    "loss_mask",
+    "position_ids",
+)
+_GROUP_TOKENS = 1 << 20  # A Parquet row group holds up to about twice as many.
+
+
+def per_token_columns(rows: pa.RecordBatch) -> Columns:
+    return {name: Ragged.from_arrow(rows[name]) for name in PER_TOKEN if name in rows.schema.names}
 
 
 def finish(rows: pa.RecordBatch, padding: Padding | None) -> Iterator[pa.RecordBatch]:
@@ -16,21 +31,25 @@ def finish(rows: pa.RecordBatch, padding: Padding | None) -> Iterator[pa.RecordB
     if "input_ids" not in rows.schema.names:
         yield rows
         return
-    longest = padding and padding.length
-    tokens = len(rows) * longest if longest else len(Ragged.from_arrow(rows["input_ids"]).values)
-    count = -(-len(rows) // max(1, tokens // _GROUP_TOKENS))
-    for first in range(0, len(rows), count or 1):
-        yield _finish(rows.slice(first, count), padding)
+    if padding and padding.length:
+        offsets = np.arange(len(rows) + 1) * padding.length
+    else:
+        offsets = Ragged.from_arrow(rows["input_ids"]).offsets
+    even_cuts = np.linspace(0, offsets[-1], offsets[-1] // _GROUP_TOKENS, endpoint=False)
+    bounds = sorted({0, *np.searchsorted(offsets, even_cuts).tolist(), len(rows)})
+    for start, stop in itertools.pairwise(bounds):
+        yield _finish(rows[start:stop], padding)
 
 
 def _finish(rows: pa.RecordBatch, padding: Padding | None) -> pa.RecordBatch:
-    names = [name for name in rows.schema.names if name in _WITH_EACH_TOKEN]
-    columns = with_attention_mask({name: Ragged.from_arrow(rows[name]) for name in names})
+    given = per_token_columns(rows)
+    columns = with_attention_mask(given)
     if "seq_lengths" in rows.schema.names:
-        positions = positions_within(offsets_of(Ragged.from_arrow(rows["seq_lengths"]).values))
+        positions = position_ids(Ragged.from_arrow(rows["seq_lengths"]).values)
         columns["position_ids"] = Ragged(positions, columns["input_ids"].offsets)
     columns = padding.apply(columns) if padding else columns
-    place, rows = rows.schema.names.index("input_ids"), rows.drop_columns(names)
+    place = rows.schema.names.index("input_ids")
+    rows = rows.drop_columns(list(given))
     for name, column in reversed(columns.items()):
         lists = column.to_lists()
         rows = rows.add_column(place, pa.field(name, lists.type, False), lists)

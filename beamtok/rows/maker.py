@@ -1,4 +1,4 @@
-"""The whole way from documents to a dataset's rows: prepare, encode, number, split and pack."""
+"""The whole way from documents to a dataset's rows: prepare, split, encode, cut, number and pack."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -6,30 +6,29 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from beamtok.configs.schema import Config
 from beamtok.errors import BadRows
 from beamtok.readers.documents import GROUP, Reject
 from beamtok.rows.encoding import RowEncoder
 from beamtok.rows.packing import pack
-from beamtok.rows.preparing import row_settings, with_rows
+from beamtok.rows.preparing import document_ends, row_settings, with_rows
+from beamtok.rows.splits import TRAIN, choose_splits, split_names
 from beamtok.rows.table import Rows
-from beamtok.rows.windows import at_multiples
+from beamtok.rows.windows import Overlap, at_multiples
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.ragged import Ragged
 
-TRAIN = "train"
-_HASHED_BYTES = 1 << 16  # Enough to tell documents apart, and within any chunk of a long one.
+_SPLIT = "_split"  # A label that takes each document's split to its rows.
 
 Emit = Callable[[str, pa.RecordBatch], None]  # Takes a split's name and some of its rows.
 
 
-class Carry(msgspec.Struct, array_like=True):
+class Carry(msgspec.Struct, frozen=True, omit_defaults=True):
     """What the rest of a document needs to know of its start, which may be in another shard."""
 
+    split: str | None = None
     next_index: int = 0
-    split: str = TRAIN
+    overlap: Overlap = {}
 
 
 class RowMaker:
@@ -40,83 +39,81 @@ class RowMaker:
     ) -> None:
         self.totals: Counter[str] = Counter()
         self.carry = carry or Carry()
-        self._output, self._prepare = config.output, row_settings(config)
+        self._config, self._output, self._prepare = config, config.output, row_settings(config)
         self._encoder, self._emit = encoder, emit
         self._normalizer = Normalizer(config.prepare.unicode, config.prepare.whitespace)
-        if config.input.chat or (encoder and encoder.normalizer == self._normalizer):
-            self._normalizer = Normalizer()
+        self._split_names = split_names(config.output.splits)
         self._to_pack: dict[str, list[Rows]] = defaultdict(list)
         self._packed_tokens: Counter[str] = Counter()
 
     def add(self, documents: pa.RecordBatch) -> list[Reject]:
+        if not len(documents):
+            return []
         if GROUP in documents.schema.names:
             documents = documents.drop_columns(GROUP)
-        return with_rows(documents, self._prepare, self._add_rows, self.totals)
+        last_split = TRAIN
+        if self._output.splits:
+            splits = choose_splits(documents, self._config, self.carry.split)
+            documents = documents.append_column(_SPLIT, pa.array(splits))
+            last_split = self._split_names[splits[-1]]
+        rejects = with_rows(documents, self._prepare, self._add_rows, self.totals)
+        _, closes = document_ends(documents[-1:])
+        self.carry = Carry() if closes[0] else msgspec.structs.replace(self.carry, split=last_split)
+        return rejects
 
     def close(self) -> None:
-        for split, parts in self._to_pack.items():
+        for split, sequences in self._to_pack.items():
             assert self._output.max_length
             assert self._output.pack
-            packed = pack(Rows.concatenate(parts), self._output.max_length, self._output.pack)
+            packed = pack(Rows.concatenate(sequences), self._output.max_length, self._output.pack)
             self._emit(split, packed.to_arrow())
 
     def _add_rows(self, rows: Rows) -> None:
         if not len(rows):
             return
-        splits, totals = self._choose_splits(rows), Counter[str]()
+        # Nothing changes until every row is encoded, since BadRows makes the caller try again.
+        totals: Counter[str] = Counter()
         encoded = {}
-        for name, chosen in splits.items():
+        for split, chosen in self._rows_by_split(rows).items():
             with BadRows.among(chosen):
-                some = rows if len(splits) == 1 else rows.take(chosen)
-                some = some.with_columns(
-                    {key: self._normalizer.apply(text) for key, text in some.columns.items()}
-                )
-                encoded[name] = self._encoder.encode(some, totals) if self._encoder else some
+                some = rows if len(chosen) == len(rows) else rows.take(chosen)
+                encoded[split] = self._encode(some.without_label(_SPLIT), totals)
         self.totals += totals
-        next_index = self.carry.next_index
-        for name, some in encoded.items():  # The last row's split comes last, and sets the carry.
-            self.carry = Carry(next_index, name)
+        before = self.carry
+        for split, some in encoded.items():
             if len(some):
-                self._place(name, some)
+                self.carry = self._place(split, some, before)
 
-    def _choose_splits(self, rows: Rows) -> dict[str, np.ndarray]:
-        """Draw lots by each document's content, so that its copies go where it goes."""
+    def _rows_by_split(self, rows: Rows) -> dict[str, np.ndarray]:
+        """The last row's split comes last, so that it sets the carry."""
         if not self._output.splits:
             return {TRAIN: np.arange(len(rows))}
-        names = [*sorted(self._output.splits), TRAIN]
-        bounds = np.cumsum([self._output.splits[name] for name in names[:-1]])
-        firsts = np.flatnonzero(rows.opens)
-        texts = rows.columns["text"]
-        starts, ends = (
-            texts.offsets[firsts],
-            texts.offsets[np.append(firsts[1:], len(rows))[: len(firsts)]],
-        )
-        lots = _lots(texts.spans(starts, np.minimum(ends, starts + _HASHED_BYTES)))
-        of_document = np.append(
-            names.index(self.carry.split), np.searchsorted(bounds, lots, "right")
-        )
-        of_row = of_document[np.cumsum(rows.opens)]
-        in_order = sorted(np.unique(of_row), key=lambda number: number == of_row[-1])
-        return {names[number]: np.flatnonzero(of_row == number) for number in in_order}
+        splits = rows.labels[_SPLIT].to_numpy()
+        present = np.flatnonzero(np.bincount(splits))
+        in_order = sorted(present, key=lambda number: number == splits[-1])
+        return {self._split_names[number]: np.flatnonzero(splits == number) for number in in_order}
 
-    def _place(self, split: str, rows: Rows) -> None:
-        length = self._output.max_length
+    def _encode(self, rows: Rows, totals: Counter[str]) -> Rows:
+        if self._encoder:
+            rows = self._encoder.encode(rows, totals)
+        else:
+            rows = rows.with_columns({"text": self._normalizer.apply(rows.columns["text"])})
+        # A chunk may turn out blank, and a packed row has no way to show an empty sequence.
+        may_be_empty = rows.opens & rows.closes & (not self._output.pack)
+        kept = (rows.lengths > 0) | may_be_empty
+        return rows if kept.all() else rows.take(np.flatnonzero(kept))
+
+    def _place(self, split: str, rows: Rows, before: Carry) -> Carry:
+        length, overlap = self._output.max_length, before.overlap
         if length and self._output.pack == "concat":
             rows = at_multiples(rows, length, self._packed_tokens[split])
             self._packed_tokens[split] += len(rows.columns["input_ids"].values)
-        if len(rows) and (length or self._prepare.sentences):  # Otherwise the reader's index holds.
-            numbers = np.arange(len(rows))
-            index = numbers - np.maximum.accumulate(
-                np.where(rows.opens, numbers, -self.carry.next_index)
-            )
-            rows, self.carry.next_index = rows.with_index(index), int(index[-1]) + 1
+        elif self._encoder and self._encoder.windows:
+            rows, overlap = self._encoder.windows.cut(rows, overlap)
+        if length or self._prepare.sentences:  # Otherwise the reader's index holds.
+            rows = rows.numbered(before.next_index)
         if self._output.pack:
             self._to_pack[split].append(rows)
         else:
             self._emit(split, rows.to_arrow())
-
-
-def _lots(texts: Ragged) -> np.ndarray:
-    """Map each text to a number from 0 to 1."""
-    hashes = map(xxhash.xxh3_64_intdigest, texts.to_binary().to_pylist())
-    return np.fromiter(hashes, np.uint64, len(texts)) / 2.0**64
+        return Carry(split, rows.labels["index"][-1].as_py() + 1, overlap)

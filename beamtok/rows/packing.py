@@ -7,34 +7,43 @@ from beamtok.arrays import Int32s
 from beamtok.configs.schema import Pack
 from beamtok.kernels import packing
 from beamtok.rows.table import Rows
-from beamtok.tokenizers.ragged import Ragged, offsets_of
+from beamtok.tokenizers.ragged import Ragged, allocate, offsets_of
 
 
 def pack(sequences: Rows, length: int, method: Pack) -> Rows:
     """Pack sequences that are already cut to fit. Each label becomes a list, one for each sequence."""
-    ids = sequences.columns["input_ids"]
     if method == "best-fit":
-        row_of = best_fit(ids.lengths, length)
+        row_of = best_fit(sequences.lengths, length)
         sequences = sequences.take(np.argsort(row_of, kind="stable"))
     else:
-        row_of = ids.offsets[:-1] // length
+        row_of = offsets_of(sequences.lengths)[:-1] // length
     groups = offsets_of(np.bincount(row_of))
     labels = [pa.ListArray.from_arrays(groups, column) for column in sequences.labels.columns]
     columns = {name: column.grouped(groups) for name, column in sequences.columns.items()}
-    columns["seq_lengths"] = Ragged(sequences.columns["input_ids"].lengths, groups)
+    columns["seq_lengths"] = Ragged(sequences.lengths, groups)
     whole = np.ones(len(groups) - 1, bool)
     return Rows(pa.record_batch(labels, sequences.labels.schema.names), columns, whole, whole)
 
 
 def best_fit(sizes: Int32s, length: int) -> Int32s:
     """Return the row of each item, placing the longest first. Rows are in order of first item."""
+    open_rows = packing.OpenRows(
+        tops=np.full(length + 1, packing.NONE, np.int32),
+        below=np.empty_like(sizes),
+        rooms=np.zeros(length // 64 + 1, np.int64),
+        words=np.zeros(length // 64**2 + 1, np.int64),
+    )
     longest_first = np.argsort(-sizes, kind="stable")
     placed, rows = np.empty_like(sizes), np.empty_like(sizes)
-    tops, available = (
-        np.full(length + 1, packing.EMPTY, np.int32),
-        np.zeros(length // 64 + 1, np.int64),
-    )
-    packing.fit_best(sizes[longest_first], tops, np.empty_like(sizes), available, placed)
+    packing.fit_best(sizes[longest_first], open_rows, placed)
     rows[longest_first] = placed
     first_items = np.unique(rows, return_index=True)[1]
-    return np.argsort(np.argsort(first_items)).astype(np.int32)[rows]
+    new_numbers = np.argsort(np.argsort(first_items)).astype(np.int32)
+    return new_numbers[rows]
+
+
+def position_ids(seq_lengths: Int32s) -> Int32s:
+    """Number the tokens of every sequence from 0."""
+    positions = allocate(int(seq_lengths.sum()), np.int32)
+    packing.count_up(seq_lengths, positions)
+    return positions

@@ -7,23 +7,31 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from beamtok.arrays import Flags, Int32s
 from beamtok.configs.schema import Config, Prepare
 from beamtok.errors import BadRows
 from beamtok.readers.documents import CONTINUES, PAIR, PARAGRAPH, POSITION, Reject
 from beamtok.rows.table import Rows
 from beamtok.tokenizers.preparation import into_rows
-from beamtok.tokenizers.ragged import Ragged, owners
+from beamtok.tokenizers.ragged import Ragged, offsets_of, owners
+
+
+def is_stream(config: Config) -> bool:
+    """Tell whether documents will follow one another, with only an end token between them."""
+    return bool(config.output.pack) or config.output.format == "megatron"
 
 
 def row_settings(config: Config) -> Prepare:
     """Sentences are not split where rows must be whole records or form one stream of tokens."""
-    whole = (
-        config.input.pair_field
-        or config.input.chat
-        or config.output.pack
-        or config.output.format == "megatron"
-    )
+    whole = config.input.pair_field or config.input.chat or is_stream(config)
     return msgspec.structs.replace(config.prepare, sentences=False) if whole else config.prepare
+
+
+def document_ends(documents: pa.RecordBatch) -> tuple[Flags, Flags]:
+    """Flag the rows that open a document and those that close one. A long one comes in chunks."""
+    opens, closes = documents["index"].to_numpy() == 0, ~_flags(documents, CONTINUES)
+    opens[1:] |= closes[:-1]  # A document's first chunk may have been rejected.
+    return opens, closes
 
 
 def with_rows(
@@ -55,16 +63,24 @@ def with_rows(
     return rejects
 
 
-def _text_rows(documents: pa.RecordBatch, settings: Prepare) -> tuple[Rows, np.ndarray]:
-    names = documents.schema.names
-    labels = documents.drop_columns(
-        [name for name in ("text", PAIR, POSITION, CONTINUES, PARAGRAPH) if name in names]
-    )
-    rows = Rows(labels, {}, documents["index"].to_numpy() == 0, ~_flags(documents, CONTINUES))
-    rows.opens[1:] |= rows.closes[:-1]  # A document's first chunk may have been rejected.
-    texts, groups = into_rows(Ragged.from_arrow(documents["text"]), settings, _layouts(documents))
-    pairs = {PAIR: Ragged.from_arrow(documents[PAIR]).take(owners(groups))} if PAIR in names else {}
-    return rows.divided(groups, {"text": texts, **pairs}), groups
+def _text_rows(documents: pa.RecordBatch, settings: Prepare) -> tuple[Rows, Int32s]:
+    """Return the rows, and offsets that say which belong to each of the documents' rows."""
+    opens, closes = document_ends(documents)
+    columns = {
+        name: Ragged.from_arrow(documents[name])
+        for name in ("text", PAIR)
+        if name in documents.schema.names
+    }
+    labels = documents.drop_columns([*columns, POSITION, CONTINUES, PARAGRAPH])
+    rows = Rows(labels, columns, opens, closes)
+    if PAIR not in columns and (settings.sentences or (opens & closes).all()):
+        texts, groups = into_rows(columns["text"], settings, _layouts(documents))
+        return rows.divided(groups, {"text": texts}), groups
+    # Half a pair is kept, and so is a blank chunk, which may have to carry the end token.
+    kept = ~(opens & closes)
+    for texts in columns.values():
+        kept |= np.diff(into_rows(texts, settings)[1]) > 0
+    return rows if kept.all() else rows.take(np.flatnonzero(kept)), offsets_of(kept)
 
 
 def _layouts(documents: pa.RecordBatch) -> np.ndarray | None:

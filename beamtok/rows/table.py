@@ -21,6 +21,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def lengths(self) -> Int32s:
+        """In tokens, or in bytes of text."""
+        return next(iter(self.columns.values())).lengths
+
     @classmethod
     def concatenate(cls, parts: Sequence["Rows"]) -> "Rows":
         return cls(
@@ -36,9 +41,27 @@ class Rows:
     def with_columns(self, columns: Columns) -> "Rows":
         return dataclasses.replace(self, columns=columns)
 
-    def with_index(self, index: np.ndarray) -> "Rows":
-        labels = self.labels.set_column(1, self.labels.field(1), pa.array(index, pa.int64()))
+    def without_label(self, name: str) -> "Rows":
+        kept = [each for each in self.labels.schema.names if each != name]
+        return dataclasses.replace(self, labels=self.labels.select(kept))
+
+    def numbered(self, next_index: int) -> "Rows":
+        """Count each document's rows in `index`. One that began earlier goes on at `next_index`."""
+        numbers = np.arange(len(self))
+        first_rows = np.maximum.accumulate(np.where(self.opens, numbers, -next_index))
+        place = self.labels.schema.get_field_index("index")
+        index = pa.array(numbers - first_rows, pa.int64())
+        labels = self.labels.set_column(place, self.labels.field(place), index)
         return dataclasses.replace(self, labels=labels)
+
+    def with_chunks_joined(self) -> "Rows":
+        """Make one row of all the rows that a document has here."""
+        if self.opens[1:].all():
+            return self
+        groups = np.flatnonzero(np.r_[True, self.opens[1:], True]).astype(np.int32)
+        firsts, lasts = groups[:-1], groups[1:] - 1
+        columns = {name: column.grouped(groups) for name, column in self.columns.items()}
+        return Rows(self.labels.take(firsts), columns, self.opens[firsts], self.closes[lasts])
 
     def take(self, rows: np.ndarray) -> "Rows":
         columns = {name: column.take(rows) for name, column in self.columns.items()}

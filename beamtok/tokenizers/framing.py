@@ -14,7 +14,7 @@ Columns = dict[str, Ragged]  # `input_ids`, and masks with the same offsets.
 FIRST, SECOND = -1, -2
 
 # What the masks hold for the template's tokens and for padding, where that is not 0.
-_FOR_TEMPLATE = {"token_mask": TEXT_MASK}
+_FOR_TEMPLATE = {"token_mask": TEXT_MASK, "special_tokens_mask": 1}
 _FOR_PADDING = {"token_mask": PADDING_MASK, "special_tokens_mask": 1}
 
 

@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from beamtok import storage
 from beamtok.dataset.manifest import Kind, StoredFile
-from beamtok.dataset.reader import PER_TOKEN, read_shard
+from beamtok.dataset.reader import read_shard
 from beamtok.errors import InputError
+from beamtok.rows.finishing import PER_TOKEN
 from beamtok.tokenizers.lexicon import hash_words
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.work.job import Advance

@@ -28,6 +28,7 @@ class PartSharder:
             lambda: spills.SpillWriter(_addresses) if shuffled else job.shard_writer()
         )
         self._written: Counter[str] = Counter()
+        self._generators: dict[str, np.random.PCG64] = {}
 
     @property
     def totals(self) -> Counter[str]:
@@ -53,24 +54,27 @@ class PartSharder:
         if "input_ids" in rows.schema.names:
             self._written["tokens"] += len(Ragged.from_arrow(rows["input_ids"]).values)
         if self._seed is not None:
-            # Without the part's key, the order stays the same when only beamtok's version changes.
-            stream = f"{self._seed} {self._name.rpartition('-')[0]} {self._written['rows']}"
-            bits = np.random.PCG64(xxhash.xxh3_128_intdigest(stream.encode())).random_raw(len(rows))
-            rows = rows.append_column(_PLACE, pa.array(np.asarray(bits >> 1, np.int64)))
+            rows = rows.append_column(_PLACE, self._draw_places(split, len(rows)))
         self._written["rows"] += len(rows)
         self._writers[split].write(rows)
+
+    def _draw_places(self, split: str, count: int) -> pa.Array:
+        if split not in self._generators:
+            # Without the part's key, the order stays the same when only beamtok's version changes.
+            stream = f"{self._seed} {split} {self._name.rpartition('-')[0]}"
+            self._generators[split] = np.random.PCG64(xxhash.xxh3_128_intdigest(stream.encode()))
+        bits = self._generators[split].random_raw(count)  # NumPy keeps only this stream stable.
+        return pa.array(np.asarray(bits >> 1, np.int64))
 
 
 def gather_shuffled(job: Job, gathering: Gathering, advance: Advance) -> list[StoredFile]:
     files = []
     for stem, lot in gathering.lots(job.staging, _addresses, advance):
         if batches := list(lot):
-            rows, writer = spills.concatenated(batches), job.shard_writer()
-            writer.write(
-                spills.take(
-                    rows.drop_columns(_PLACE), np.argsort(rows[_PLACE].to_numpy(), kind="stable")
-                )
-            )
+            rows = spills.concatenated(batches)
+            order = np.argsort(rows[_PLACE].to_numpy(), kind="stable")
+            writer = job.shard_writer()
+            writer.write(spills.take(rows.drop_columns(_PLACE), order))
             files += job.staging.put_all(writer, gathering.split, stem)
     return files
 

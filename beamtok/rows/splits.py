@@ -1,0 +1,52 @@
+"""Giving each document a split by its content, so that its copies go where it goes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from beamtok.configs.schema import Config
+from beamtok.readers.documents import OPENING_BYTES, PAIR
+from beamtok.rows.preparing import document_ends
+from beamtok.tokenizers.ragged import Ragged, side_by_side
+
+TRAIN = "train"
+
+
+def split_names(shares: Mapping[str, float]) -> list[str]:
+    return [*sorted(shares), TRAIN]
+
+
+def choose_splits(documents: pa.RecordBatch, config: Config, under_way: str | None) -> np.ndarray:
+    """Return each row's number in `split_names`. A chunk follows the first of its document.
+
+    `under_way` is the split of a document that the batch before left unfinished.
+    """
+    shares = config.output.splits
+    names = split_names(shares)
+    bounds = np.cumsum([shares[name] for name in names[:-1]])
+    drawn = np.searchsorted(bounds, _lots(_contents(documents, config)), "right")
+    opens, _ = document_ends(documents)
+    if under_way and not opens[0]:
+        drawn[0] = names.index(under_way)
+    first_chunks = np.maximum.accumulate(np.arange(len(documents)) * opens)
+    splits: np.ndarray = drawn[first_chunks]
+    return splits
+
+
+def _contents(documents: pa.RecordBatch, config: Config) -> Ragged:
+    """Return the text as it was read. Of a document that may come in chunks, only the opening."""
+    texts = Ragged.from_arrow(documents["text"])
+    if config.input.pair_field:
+        return side_by_side(texts, Ragged.from_arrow(documents[PAIR]))
+    if config.input.chat or texts.lengths.max() <= OPENING_BYTES:
+        return texts
+    starts = texts.offsets[:-1]
+    return texts.spans(starts, starts + np.minimum(texts.lengths, OPENING_BYTES))
+
+
+def _lots(texts: Ragged) -> np.ndarray:
+    """Map each text to a number from 0 to 1. Changing this would move users' documents."""
+    hashes = map(xxhash.xxh3_64_intdigest, texts.to_binary().to_numpy(zero_copy_only=False))
+    return np.fromiter(hashes, np.uint64, len(texts)) / 2.0**64
