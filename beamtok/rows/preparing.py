@@ -23,7 +23,8 @@ def is_stream(config: Config) -> bool:
 
 def row_settings(config: Config) -> Prepare:
     """Sentences are not split where rows must be whole records or form one stream of tokens."""
-    whole = config.input.pair_field or config.input.chat or is_stream(config)
+    # A line break inside a DNA region must not end it.
+    whole = config.input.pair_field or config.input.chat or config.dna or is_stream(config)
     return msgspec.structs.replace(config.prepare, sentences=False) if whole else config.prepare
 
 
