@@ -1,5 +1,7 @@
 """Writing a pattern so that `regex` and Hugging Face's engine, Oniguruma, read it alike."""
 
+import itertools
+
 import regex
 
 from beamtok.tokenizers.pattern import TOKEN
@@ -14,45 +16,95 @@ _REWRITTEN = {
     r"\b": f"(?:(?<=[{_WORD}])(?![{_WORD}])|(?<![{_WORD}])(?=[{_WORD}]))",
 }
 _SHARED = {"|", ")", r"\A", r"\z"}
+_LOOKAROUNDS = ("(?=", "(?!", "(?<=", "(?<!")
+# The engines fold "i" differently, and only Oniguruma finds "ss", "st" or "f..." in a ligature.
+_SHARED_CASELESS = regex.compile(r"\(\?i:(?:(?![sS][sStT]|[fFiI])[a-zA-Z'’| \[\]])*\)")
 _CLASS_ITEM = regex.compile(r"\\[pP]\{[^}]*\}|\\[pP].|\\x..|\\U.{8}|\\.|&&|.", regex.DOTALL)
-_SHARED_ITEM = regex.compile(r"\\[pP]\{\w+\}|\\[sSdDtnrfvu]|\\\W|[^\[\\]")
+_SHARED_ITEM = regex.compile(r"\\[sSdDtnrfvu]|\\\W|[^\[\\]")
+_SET_ITEM = regex.compile(r"\\[pPsSdDwW]")
+_SHARED_PROPERTIES = ("Alphabetic", "White_Space")
+
+
+class _Differs(Exception):
+    """The engines may read this part of a pattern differently."""
 
 
 def portable(pattern: str) -> str | None:
     """Return a pattern that means the same in both engines, or None if we know of none."""
+    try:
+        return "".join(_portable_parts(pattern))
+    except _Differs:
+        return None
+
+
+def _portable_parts(pattern: str) -> list[str]:
     parts: list[str] = []
-    after_character = False
+    open_groups: list[str] = []
+    after_character = after_assertion = False
     for token in TOKEN.finditer(pattern):
-        text: str | None = token[0]
-        if token[0] in _REWRITTEN:
-            text = _REWRITTEN[token[0]]
+        text = token[0]
+        if text in _REWRITTEN:
+            parts.append(_REWRITTEN[text])
         elif token["character"]:
-            text = _portable_character(token[0])
-        elif regex.fullmatch(r"\{.*\}\+", token[0]):  # Oniguruma reads this as two repeats.
-            text = f"(?>{parts.pop()}{token[0][:-1]})" if after_character else None
-        elif regex.fullmatch(r"\{\d+\}\?", token[0]):  # And this as an optional one.
-            text = token[0][:-1]
-        elif (token["other"] and token[0] not in _SHARED) or (token[0] == "(?i)" and parts):
-            text = None
-        if text is None:
-            return None
-        parts.append(text)
+            parts.append(_portable_character(text))
+        elif token["repeat"] and not after_assertion:
+            parts[-1:] = [_portable_repeat("".join(parts[-1:]), text, after_character)]
+        elif token["open"] and ("i" not in text or _SHARED_CASELESS.match(pattern, token.start())):
+            open_groups.append(text)
+            parts.append(text)
+        elif text in _SHARED:
+            parts.append(text)
+        else:
+            raise _Differs
         after_character = bool(token["character"])
-    return "".join(parts)
+        if text == ")" and open_groups:
+            after_assertion = open_groups.pop() in _LOOKAROUNDS
+        else:
+            after_assertion = bool(token["other"])
+    return parts
 
 
-def _portable_character(expression: str) -> str | None:
-    opening, items = expression[: expression.startswith("[")], []
-    for item in _CLASS_ITEM.findall(expression[len(opening) :]):
-        if item == r"\w":
-            item = _WORD
-        elif item.startswith(r"\x"):
-            item = rf"\u00{item[2:]}"
-        elif item.startswith(r"\U"):
-            item = regex.escape(chr(int(item[2:], 16)))
-        elif regex.fullmatch(r"\\[pP]\w", item):
-            item = f"{item[:2]}{{{item[2]}}}"
-        elif not _SHARED_ITEM.fullmatch(item):
-            return None
-        items.append(item)
-    return opening + "".join(items)
+def _portable_repeat(last_part: str, repeat: str, is_character: bool) -> str:
+    if regex.fullmatch(r"\{.*\}\+", repeat):  # Oniguruma reads this as two repeats.
+        if not is_character:
+            raise _Differs
+        return f"(?>{last_part}{repeat[:-1]})"
+    if regex.fullmatch(r"\{\d+\}\?", repeat):  # And this as an optional one.
+        return last_part + repeat[:-1]
+    return last_part + repeat
+
+
+def _portable_character(expression: str) -> str:
+    opening = "[" if expression.startswith("[") else ""
+    items = _CLASS_ITEM.findall(expression.removeprefix(opening))
+    for pair in itertools.pairwise(items[:-2] if items[-2:] == ["-", "]"] else items):
+        if _SET_ITEM.match(pair[0]) and pair[1] == "-":  # Oniguruma refuses a range from a set.
+            raise _Differs
+    return opening + "".join(map(_portable_item, items))
+
+
+def _portable_item(item: str) -> str:
+    if item == r"\w":
+        return _WORD
+    if item.startswith(r"\x"):
+        return rf"\u00{item[2:]}"
+    if item.startswith(r"\U"):
+        return regex.escape(chr(int(item[2:], 16)))
+    if item.startswith((r"\p", r"\P")) and _is_shared_property(name := item[2:].strip("{}")):
+        return f"{item[:2]}{{{name}}}"
+    if not _SHARED_ITEM.fullmatch(item):
+        raise _Differs
+    return item
+
+
+def _is_shared_property(name: str) -> bool:
+    """General categories and scripts agree. Names such as Word and XDigit do not."""
+    return name in _SHARED_PROPERTIES or any(_names_a(kind, name) for kind in ("gc", "sc"))
+
+
+def _names_a(kind: str, name: str) -> bool:
+    try:
+        regex.compile(rf"\p{{{kind}={name}}}")
+    except regex.error:
+        return False
+    return name.isidentifier()
