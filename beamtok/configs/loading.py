@@ -43,10 +43,10 @@ def load_config(
     else:
         table = underlying if source is None else _read(os.fspath(source), underlying, ())
     for name, value in settings.items():
-        if name not in _flat_names():
-            raise UsageError(f"There is no setting {name}. {suggestion(name, _flat_names())}")
+        if name not in setting_places():
+            raise UsageError(f"There is no setting {name}. {suggestion(name, setting_places())}")
         if value is not None:
-            section, key = _flat_names()[name]
+            section, key = setting_places()[name]
             table = _overlay(table, {section: {key: value}})
     return _checked(table, "the settings")
 
@@ -103,8 +103,8 @@ def _sections(schema: type[Section]) -> dict[str, type[Section]]:
 
 
 @functools.cache
-def _flat_names() -> dict[str, tuple[str, str]]:
-    """Map each key of each section to its place. Those that would clash are renamed."""
+def setting_places() -> dict[str, tuple[str, str]]:
+    """Map each keyword to its section and key. It is the key itself, unless that would clash."""
     renamed = {
         ("output", "format"): "output_format",
         ("model", "kind"): "model",
@@ -121,8 +121,8 @@ def _check_keys(table: _Table, schema: type[Section], source: str, prefix: str) 
     for key, value in table.items():
         if key not in schema.__struct_fields__:
             advice = suggestion(key, [*schema.__struct_fields__, *([] if prefix else ["extends"])])
-            if key in _flat_names():
-                advice = f"It belongs under [{_flat_names()[key][0]}]."
+            if key in setting_places():
+                advice = f"It belongs under [{setting_places()[key][0]}]."
             raise UsageError(f"{source} has an unknown setting {prefix}{key}. {advice}")
         if isinstance(value, dict) and key in _sections(schema):
             _check_keys(value, _sections(schema)[key], source, f"{prefix}{key}.")
@@ -134,8 +134,9 @@ def _checked(table: _Table, source: str) -> Config:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
         place = place.rstrip("`")
-        raise UsageError(f"In {source}, {place}: {problem}.{_choices(place, problem)}") from error
-    for pattern in config.words.patterns or ["none"]:
+        where = f"{source}, {place}" if place else source
+        raise UsageError(f"In {where}: {problem}.{_choices(place, problem)}") from error
+    for pattern in config.words.patterns:
         _check_pattern(pattern)
     try:
         "a".encode(config.input.encoding)

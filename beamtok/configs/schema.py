@@ -63,6 +63,10 @@ class Words(Section, frozen=True):
     pattern: _Name | tuple[_Name, ...] = "gpt2"  # Several split one another's words, in turn.
     prefix_space: bool = False
 
+    def __post_init__(self) -> None:
+        if not self.pattern:
+            raise ValueError("give at least one pattern")
+
     @property
     def patterns(self) -> tuple[str, ...]:
         given = (self.pattern,) if isinstance(self.pattern, str) else self.pattern
@@ -202,3 +206,9 @@ class Config(Section, frozen=True):
     special: Special = Special()
     dna: Dna | None = None
     output: Output = msgspec.field(default_factory=Output)
+
+    def __post_init__(self) -> None:
+        markers = [self.model.space_token, self.model.upper_token, self.model.end_of_word]
+        names = [*filter(None, markers), *set(self.special.tokens)]
+        if len(set(names)) < len(names):
+            raise ValueError("each marker needs a name that no other marker or special token has")

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from beamtok.arrays import Flags, Int32s
 from beamtok.kernels import characters
@@ -103,12 +105,12 @@ def into_characters(texts: Ragged) -> tuple[Ragged, Int32s]:
 
 def case_pairs() -> tuple[str, str]:
     """Return the capitals and small letters that map to each other, one to one."""
-    letters = map(chr, np.flatnonzero(unicode.members(r"[\p{Lu}\p{Nl}\p{So}]")))
-    capitals = "".join(
-        each for each in letters if each != each.lower() and each.lower().upper() == each
-    )
-    capitals = "".join(each for each in capitals if len(each.lower()) == 1)
-    return capitals, "".join(map(str.lower, capitals))
+    # Arrow's tables and not Python's, whose Unicode version changes with each release.
+    candidates = np.flatnonzero(unicode.members(r"[\p{Lu}\p{Nl}\p{So}]"))
+    letters = pa.array(map(chr, candidates))
+    small = pc.utf8_lower(letters)
+    paired = pc.and_(pc.not_equal(small, letters), pc.equal(pc.utf8_upper(small), letters))
+    return "".join(letters.filter(paired).to_pylist()), "".join(small.filter(paired).to_pylist())
 
 
 @functools.cache

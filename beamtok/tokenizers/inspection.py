@@ -12,14 +12,12 @@ from beamtok.tokenizers.tokenizer import Tokenizer
 
 def inspect_text(tokenizer: Tokenizer, config: Config, text: str) -> dict[str, Any]:
     engine, output = tokenizer.engine, config.output
-    texts = Normalizer(config.prepare.unicode, config.prepare.whitespace).apply(
-        Ragged.from_texts([utf8(text)])
-    )
+    normalizer = Normalizer(config.prepare.unicode, config.prepare.whitespace)
+    texts = normalizer.apply(Ragged.from_texts([utf8(text)]))
     encoded = engine.encode(texts, output.allow_special).columns_with(token_mask=bool(config.dna))
     columns = tokenizer.template(bos=output.bos, eos=output.eos).fill([encoded])
     shown = {name.removeprefix("input_"): rows.values.tolist() for name, rows in columns.items()}
     shown["tokens"] = list(map(engine.piece, shown["ids"]))
     if isinstance(engine, BpeEngine):
-        prepared = engine.normalizer.apply(texts, prefix_space=engine.model.prefix_space)
-        shown["words"] = as_strings(engine.model.splitter.split(prepared)[0])
+        shown["words"] = tokenizer.words(*as_strings(texts))
     return shown

@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any, Literal
 
 import msgspec
@@ -13,15 +14,17 @@ import xxhash
 from beamtok import storage
 from beamtok.configs.loading import load_config
 from beamtok.configs.schema import Config, Dna, Model
-from beamtok.errors import InputError, UsageError
+from beamtok.errors import BadRows, InputError, UsageError
 from beamtok.tokenizers import batches
 from beamtok.tokenizers.batches import IdRows, Texts, for_each_batch
 from beamtok.tokenizers.bpe import Bpe
+from beamtok.tokenizers.bpe_engine import BpeEngine
 from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
 from beamtok.tokenizers.dna import DnaEngine
 from beamtok.tokenizers.engine import Encoded
+from beamtok.tokenizers.fitting import Fitting, PaddingRule, Side, TruncationRule
 from beamtok.tokenizers.formats import folder, sources
-from beamtok.tokenizers.framing import Padding, Template, truncated, with_attention_mask
+from beamtok.tokenizers.framing import Padding, Template, with_attention_mask
 from beamtok.tokenizers.preparation import into_rows
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.training import train_files
@@ -111,9 +114,12 @@ class Tokenizer:
             return msgspec.structs.replace(config, dna=self.engine.regions.settings)
         return config
 
-    def with_dna(self, settings: Dna | None = None, **options: Any) -> "Tokenizer":
-        """Add k-mers after this vocabulary. The options are `k` and `auto_tags`."""
-        settings = settings or load_config("dna", **options).dna or Dna()
+    def with_dna(
+        self, settings: Dna | None = None, *, k: int | None = None, auto_tags: bool | None = None
+    ) -> "Tokenizer":
+        """Add k-mers after this vocabulary, or change the settings of those that it has."""
+        start = Config(dna=settings or self.preparation.dna or Dna())
+        settings = load_config(start, k=k, auto_tags=auto_tags).dna or Dna()
         base = self.engine.base if isinstance(self.engine, DnaEngine) else self.engine
         config = self.config and msgspec.structs.replace(self.config, dna=settings)
         return Tokenizer(folder.with_dna(self.files, settings, base.size, config))
@@ -141,7 +147,8 @@ class Tokenizer:
         return self._ids_by_name.get(token)
 
     def id_to_token(self, token_id: int) -> str | None:
-        return self.engine.tokens[token_id] or None if 0 <= token_id < self.vocab_size else None
+        in_use = 0 <= token_id < self.vocab_size and self.engine.tokens[token_id]
+        return in_use or None
 
     @functools.cached_property
     def _ids_by_name(self) -> dict[str, int]:
@@ -171,18 +178,26 @@ class Tokenizer:
         ids = self.encode(text, add_special_tokens=add_special_tokens, allow_special=allow_special)
         return list(map(self.engine.piece, ids))
 
+    def words(self, text: str) -> list[str]:
+        """Return the normalized text as the words that merges never cross."""
+        if not isinstance(self.engine, BpeEngine):
+            raise UsageError("Only a BPE tokenizer without k-mers can show its words.")
+        model, texts = self.engine.model, Ragged.from_texts([batches.utf8(text)])
+        prepared = model.normalizer.apply(texts, prefix_space=model.prefix_space)
+        return batches.as_strings(model.splitter.split(prepared)[0])
+
     def decode(
         self,
-        ids: Sequence[int],
+        ids: int | Sequence[int],
         *,
         skip_special_tokens: bool | None = None,
         token_mask: Sequence[int] | None = None,
     ) -> str:
         """By default, leave out the template's tokens and padding, and keep other special tokens."""
+        rows: list[Any] = [[ids] if isinstance(ids, Integral) else ids]
         masks = None if token_mask is None else [token_mask]
-        return self.decode_batch([ids], skip_special_tokens=skip_special_tokens, token_mask=masks)[
-            0
-        ]
+        (text,) = self.decode_batch(rows, skip_special_tokens=skip_special_tokens, token_mask=masks)
+        return text
 
     def decode_batch(
         self,
@@ -193,11 +208,8 @@ class Tokenizer:
     ) -> list[str]:
         rows = batches.as_ids(ids, self.vocab_size)
         masks = None if token_mask is None else batches.as_masks(token_mask, rows)
-        padding = [] if self.pad_token_id is None else [self.pad_token_id]
-        framing = {*self.single.tokens, *self.pair.tokens, *padding}
-        skipped = {True: self.engine.special_ids, False: set(), None: framing}[skip_special_tokens]
-        if skipped:
-            kept = ~np.isin(rows.values, [*skipped], kind="table")
+        if skipped := self._skipped_ids(skip_special_tokens):
+            kept = ~np.isin(rows.values, skipped, kind="table")
             rows, masks = rows.where(kept), None if masks is None else masks.where(kept)
         if isinstance(self.engine, DnaEngine):
             return batches.as_strings(self.engine.decode(rows, masks))
@@ -210,9 +222,10 @@ class Tokenizer:
         *,
         add_special_tokens: bool = True,
         allow_special: bool = False,
-        padding: bool | Literal["longest", "max_length"] = False,
-        padding_side: Literal["left", "right"] = "right",
-        truncation: bool = False,
+        padding: PaddingRule = False,
+        padding_side: Side = "right",
+        pad_to_multiple_of: int | None = None,
+        truncation: TruncationRule = False,
         max_length: int | None = None,
         return_tensors: Literal["np", "pt"] | None = None,
         return_attention_mask: bool = True,
@@ -221,34 +234,26 @@ class Tokenizer:
         return_token_mask: bool = False,
     ) -> dict[str, Any]:
         """Encode in the manner of `transformers`, into `input_ids` and the masks asked for."""
-        given = [
-            [each] if isinstance(each, str) else each
-            for each in (text, text_pair)
-            if each is not None
-        ]
-        texts = [
-            self._encode(each, allow_special, None).columns_with(return_token_mask)
-            for each in given
-        ]
+        fitting = Fitting(padding, padding_side, truncation, max_length, pad_to_multiple_of)
+        texts = []
+        for given in [text] if text_pair is None else [text, text_pair]:
+            encoded = self._encode([given] if isinstance(given, str) else given, allow_special)
+            texts.append(encoded.columns_with(return_token_mask))
         if len(texts[0]["input_ids"]) != len(texts[-1]["input_ids"]):
             raise UsageError("`text` and `text_pair` must hold the same number of texts.")
         template = self.single if text_pair is None else self.pair
-        template = template if add_special_tokens else template.without_tokens()
-        if (truncation or padding == "max_length") and (max_length or 0) <= len(template.tokens):
-            raise UsageError(
-                f"Give a `max_length` above {len(template.tokens)} to truncate or pad to."
-            )
-        if truncation and max_length:
-            texts = truncated(texts, max_length - len(template.tokens))
+        if not add_special_tokens:
+            template = template.without_tokens()
         masks = ["special_tokens_mask"] * return_special_tokens_mask
-        columns = template.fill(texts, masks + ["token_type_ids"] * return_token_type_ids)
-        columns = with_attention_mask(columns) if return_attention_mask else columns
-        if padding:
-            length = max_length if padding == "max_length" else None
-            columns = self.padding(length, padding_side).apply(columns)
+        masks += ["token_type_ids"] * return_token_type_ids
+        columns = template.fill(fitting.truncate(texts, len(template.tokens)), masks)
+        if return_attention_mask:
+            columns = with_attention_mask(columns)
+        if fitting.pads:
+            columns = self.padding(fitting.padded_length(columns), padding_side).apply(columns)
         return batches.as_output(columns, return_tensors, single=isinstance(text, str))
 
-    def padding(self, length: int | None, side: Literal["left", "right"] = "right") -> Padding:
+    def padding(self, length: int | None, side: Side = "right") -> Padding:
         """Pad with the padding token, or else the end token: the attention mask tells them apart."""
         token = self.roles.get("pad", self.eos_token_id)
         if token is None:
@@ -260,21 +265,42 @@ class Tokenizer:
     ) -> Template:
         """Return the tokenizer's own template, with start and end tokens added or removed."""
         template = self.pair if pair else self.single
-        ends = []
-        for role, wanted, own in (("bos", bos, template.head), ("eos", eos, template.tail)):
-            if wanted and not own and role not in self.roles:
-                name = "a start" if role == "bos" else "an end"
-                raise UsageError(f"This tokenizer does not have {name} token. Use --no-{role}.")
-            ends.append(own if wanted is None else (own or [self.roles[role]]) if wanted else [])
-        return template.with_ends(*ends)
+        head, tail = self._end("bos", bos, template.head), self._end("eos", eos, template.tail)
+        return template.with_ends(head, tail)
+
+    def _end(self, role: str, wanted: bool | None, own: list[int]) -> list[int]:
+        if wanted is False:
+            return []
+        if own or wanted is None:
+            return own
+        if role not in self.roles:
+            name = "a start" if role == "bos" else "an end"
+            raise UsageError(f"This tokenizer does not have {name} token. Use --no-{role}.")
+        return [self.roles[role]]
+
+    def _skipped_ids(self, skip_special_tokens: bool | None) -> list[int]:
+        if skip_special_tokens is not None:
+            return [*self.engine.special_ids] if skip_special_tokens else []
+        padding = [] if self.pad_token_id is None else [self.pad_token_id]
+        return self.single.tokens + self.pair.tokens + padding
 
     def _encode(
-        self, texts: Texts, allow_special: bool, threads: int | None, framed: bool = False
+        self, texts: Texts, allow_special: bool, threads: int | None = None, framed: bool = False
     ) -> Encoded:
         def encode(batch: Ragged) -> Encoded:
             encoded = self.engine.encode(batch, allow_special)
             return Encoded(encoded.ids.framed(self._head, self._tail)) if framed else encoded
 
+        def parts() -> Iterator[Encoded]:
+            first_row = 0
+            for chunk in chunks:
+                with BadRows.among(range(first_row, first_row + len(chunk))):
+                    yield from for_each_batch(encode, chunk, threads)
+                first_row += len(chunk)
+
         chunks = batches.as_chunks(texts)
-        parts = (part for chunk in chunks for part in for_each_batch(encode, chunk, threads))
-        return Encoded.concatenate(parts, sum(len(chunk.values) for chunk in chunks))
+        try:
+            return Encoded.concatenate(parts(), sum(len(chunk.values) for chunk in chunks))
+        except BadRows as error:
+            row, reason = min(error.reasons.items())
+            raise InputError(f"Cannot encode the text at index {row}: {reason}.") from None

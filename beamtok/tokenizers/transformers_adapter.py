@@ -1,10 +1,12 @@
 """The base of the `auto_map` class in folders that `tokenizer.json` cannot express."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
 from transformers import BatchEncoding, PreTrainedTokenizer
 
+from beamtok.tokenizers.dna import TAGS
 from beamtok.tokenizers.formats import folder
 from beamtok.tokenizers.framing import FIRST, SECOND
 from beamtok.tokenizers.tokenizer import Tokenizer
@@ -32,10 +34,13 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
             {name: Path(path).read_bytes() for name, path in paths.items() if path}
         )
         names = self.beamtok.engine.tokens
-        options |= {
-            f"{role}_token": names[token_id] for role, token_id in self.beamtok.roles.items()
-        }
+        for role, token_id in self.beamtok.roles.items():
+            options[f"{role}_token"] = options.get(f"{role}_token") or names[token_id]
         super().__init__(**options)
+        if dna := self.beamtok.preparation.dna:
+            self.k = dna.k
+            tag_ids = map(self.beamtok.token_to_id, TAGS)
+            self.dna_begin_token_id, self.dna_end_token_id, self.oov_token_id = tag_ids
 
     @property
     def vocab_size(self) -> int:
@@ -47,19 +52,31 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
     def get_vocab(self) -> dict[str, int]:
         return self.beamtok.get_vocab()
 
-    def tokenize(self, text: str, **options: Any) -> list[str]:
+    @property
+    def vocab(self) -> dict[str, int]:
+        return self.get_vocab()
+
+    def tokenize(self, text: str, auto_dna_tags: bool | None = None, **options: Any) -> list[str]:
         allow_special = not options.get("split_special_tokens", self.split_special_tokens)
-        ids = self.beamtok.encode(text, add_special_tokens=False, allow_special=allow_special)
+        tokenizer = self._tagging(auto_dna_tags)
+        ids = tokenizer.encode(text, add_special_tokens=False, allow_special=allow_special)
         return list(map(self._convert_id_to_token, ids))
 
+    def encode(self, *texts: Any, return_token_mask: bool = False, **options: Any) -> Any:
+        if not return_token_mask:
+            return super().encode(*texts, **options)
+        encoded = self(*texts, return_token_mask=True, **options)
+        return encoded["input_ids"], encoded["token_mask"]
+
     def __call__(self, *texts: Any, return_token_mask: bool = False, **options: Any) -> Any:
-        if return_token_mask:
-            options = {
-                "allow_special": not self.split_special_tokens,
-                "padding_side": self.padding_side,
-            } | options
-            return BatchEncoding(self.beamtok(*texts, return_token_mask=True, **options))
-        return super().__call__(*texts, **options)
+        if not return_token_mask:
+            return super().__call__(*texts, **options)
+        tokenizer = self._tagging(options.pop("auto_dna_tags", None))
+        allow_special = not options.pop("split_special_tokens", self.split_special_tokens)
+        options.setdefault("padding_side", self.padding_side)
+        return BatchEncoding(
+            tokenizer(*texts, allow_special=allow_special, return_token_mask=True, **options)
+        )
 
     def build_inputs_with_special_tokens(
         self, first: list[int], second: list[int] | None = None
@@ -84,6 +101,10 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
     def convert_tokens_to_string(self, tokens: list[str]) -> str:
         return self._decode(self.convert_tokens_to_ids(tokens))
 
+    def save_pretrained(self, *arguments: Any, **options: Any) -> Any:
+        # The chat template stays in tokenizer_config.json, where `Tokenizer.load` looks for it.
+        return super().save_pretrained(*arguments, **options | {"save_jinja_files": False})
+
     def save_vocabulary(
         self, save_directory: str, filename_prefix: str | None = None
     ) -> tuple[str, ...]:
@@ -96,6 +117,16 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
         if new := [str(token) for token in tokens if self.beamtok.token_to_id(str(token)) is None]:
             raise ValueError(f"Cannot add {new[0]!r}: list it under [special] tokens and retrain.")
         return int(super()._add_tokens(tokens, special_tokens))
+
+    def _tagging(self, auto_tags: bool | None) -> Tokenizer:
+        dna = self.beamtok.preparation.dna
+        return self._retagging if dna and auto_tags not in (None, dna.auto_tags) else self.beamtok
+
+    @functools.cached_property
+    def _retagging(self) -> Tokenizer:
+        """The same tokenizer with the opposite setting of `auto_tags`."""
+        dna = self.beamtok.preparation.dna
+        return self.beamtok.with_dna(auto_tags=not (dna and dna.auto_tags))
 
     def _framed(self, first: list[int], second: list[int] | None) -> list[tuple[int, int, bool]]:
         template = self.beamtok.single if second is None else self.beamtok.pair

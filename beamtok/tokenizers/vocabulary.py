@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from beamtok.arrays import Flags, Int32s
 from beamtok.configs.schema import Config, Model
 from beamtok.errors import UsageError
 from beamtok.kernels.characters import END_OF_WORD, UPPER
@@ -30,7 +31,7 @@ def starting_model(counts: WordCounts, config: Config) -> tuple[Bpe, WordCounts]
     """Return a model without merges, and the counts of the pieces that it will have to merge."""
     check_vocab_size(config)
     specials = [token.encode() for token in dict.fromkeys(config.special.tokens)]
-    characters = None
+    finder, characters = WordFinder(config), None
     if config.model.alphabet == "bytes":
         tokens = specials + _singles(BYTES_BY_NAME)
     elif config.model.alphabet == "ordered-bytes":
@@ -39,8 +40,10 @@ def starting_model(counts: WordCounts, config: Config) -> tuple[Bpe, WordCounts]
         spelling = _spelling(config.model)
         counts = _recount(counts, *spelling.pieces(counts.words))
         tokens = specials + _singles(list(dict.fromkeys([*spelling.markers, *range(256)])))
-        characters = _add_characters(tokens, spelling, counts, config.model)
-    finder = WordFinder(config)
+        units = _add_units(tokens, spelling, counts, config.model)
+        listed = finder.words(Ragged.from_texts(config.model.whole_words.include))
+        whole_words = _add_whole_words(tokens, spelling, counts, listed, config.model)
+        characters = CharacterAlphabet(spelling, units, whole_words)
     model = Bpe(
         tokens=Ragged.from_texts(tokens),
         merges=Merges.from_triples([]),
@@ -67,42 +70,47 @@ def _spelling(settings: Model) -> Spelling:
     )
 
 
-def _recount(counts: WordCounts, parts: Ragged, groups: np.ndarray) -> WordCounts:
+def _recount(counts: WordCounts, parts: Ragged, groups: Int32s) -> WordCounts:
     return WordCounter().add(parts, np.repeat(counts.counts, np.diff(groups))).drain()
 
 
-def _add_characters(
+def _add_units(
     tokens: list[bytes], spelling: Spelling, pieces: WordCounts, settings: Model
-) -> CharacterAlphabet:
-    """Append units and whole words to `tokens`."""
+) -> tuple[int, ...]:
+    """Append the commonest characters or clusters. Return the ids that merges may start from."""
     units = _recount(pieces, *spelling.units(pieces.words))
     candidates = WordCounter().add(units.words, units.counts)
     if spelling.clusters:  # A cluster that gets no id is spelled in its characters.
         parts = _recount(units, *into_characters(units.words))
         candidates.add(parts.words, parts.counts)
-    taken = {*tokens, *(name.encode() for name in spelling.markers.values())}
+    taken = _taken(tokens, spelling)
     room = int(_UNIT_SHARE * (settings.vocab_size - len(tokens)))
     ranked = _commonest(candidates.drain(), room + len(taken), settings.min_frequency)
-    tokens += sorted([unit for unit in ranked if unit not in taken][:room])
+    chosen = sorted([unit for unit in ranked if unit not in taken][:room])
+    tokens += chosen
     # Bytes of rare characters are no units: merging them would only give tokens that are not text.
-    unit_ids = [
-        number
-        for number, token in enumerate(tokens)
-        if token not in taken
-        or (len(token) == 1 and (token.isascii() or token[0] in (END_OF_WORD, UPPER)))
-    ]
+    mergeable = {*chosen, *_singles([*range(128), END_OF_WORD, UPPER])}
+    return tuple(token_id for token_id, token in enumerate(tokens) if token in mergeable)
 
-    taken |= {*tokens}
-    wanted = settings.whole_words
-    included = spelling.pieces(Ragged.from_texts(wanted.include))[0].to_binary().to_pylist()
+
+def _add_whole_words(
+    tokens: list[bytes], spelling: Spelling, pieces: WordCounts, listed: Ragged, settings: Model
+) -> tuple[int, ...]:
+    """Append the listed words and then the commonest, as far as there is room. Return their ids."""
+    taken, wanted = _taken(tokens, spelling), settings.whole_words
     most = min(wanted.most, int(wanted.share * settings.vocab_size))
+    included = spelling.pieces(listed)[0].to_binary().to_pylist()
     frequent = _commonest(pieces, most + len(taken), wanted.min_count)
     chosen = [word for word in included if word not in taken]
     chosen += [word for word in frequent if word not in taken][:most]
-    whole = list(dict.fromkeys(chosen))[: settings.vocab_size - len(tokens)]
-    whole_ids = range(len(tokens), len(tokens) + len(whole))
-    tokens += whole
-    return CharacterAlphabet(spelling, tuple(unit_ids), tuple(whole_ids))
+    first_id = len(tokens)
+    tokens += list(dict.fromkeys(chosen))[: settings.vocab_size - first_id]
+    return tuple(range(first_id, len(tokens)))
+
+
+def _taken(tokens: list[bytes], spelling: Spelling) -> set[bytes]:
+    """A token spelled like a marker's name could not be told from the marker in a listing."""
+    return {*tokens, *(name.encode() for name in spelling.markers.values())}
 
 
 def _commonest(counts: WordCounts, most: int, min_count: int) -> list[bytes]:
@@ -113,7 +121,7 @@ def _commonest(counts: WordCounts, most: int, min_count: int) -> list[bytes]:
     return words
 
 
-def are_whole_words(model: Bpe, pieces: Ragged) -> np.ndarray:
+def are_whole_words(model: Bpe, pieces: Ragged) -> Flags:
     """Flag the pieces that have an id of their own, and so are never merged."""
     ids = np.array(model.characters.whole_words if model.characters else (), np.int32)
     ids = model.ordinary_ids if model.ignore_merges else ids

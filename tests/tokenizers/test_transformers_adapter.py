@@ -1,0 +1,113 @@
+"""Every preset's folder in `AutoTokenizer`: natively, or through the adapter."""
+
+import functools
+import pickle
+import random
+
+import pytest
+from transformers import AutoTokenizer, dynamic_module_utils
+
+from beamtok import Tokenizer
+from tests.random_texts import random_texts
+from tests.sample_tokenizers import PRESETS, documents, trained
+
+FIRST = ["The wind came from the west for ten months.", "नदी", "A b", "x <dna>ATCGATCG</dna>"]
+SECOND = ["Yes", "The gulls pulled up every onion and laid it down.", "c D", "So it is"]
+MASKS = {"return_special_tokens_mask": True, "return_token_type_ids": True}
+
+
+@pytest.fixture(scope="module")
+def auto(tmp_path_factory):
+    @functools.cache
+    def load(preset, **options):
+        folder = tmp_path_factory.mktemp(preset)
+        trained(preset).save(folder)
+        return AutoTokenizer.from_pretrained(folder, trust_remote_code=True, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path_factory.mktemp("code"))
+        )
+        yield load
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_tokenizer_json_is_written_only_where_hugging_face_can_run_it(preset):
+    is_native = preset in ("bytelevel", "lossless", "hindi-bytes")
+    assert ("tokenizer.json" in trained(preset).files) == is_native
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("allow_special", [False, True])
+def test_ids_are_the_same(auto, preset, allow_special):
+    ours, theirs = trained(preset), auto(preset, split_special_tokens=not allow_special)
+    texts = [*FIRST, *documents(), *random_texts(random.Random(0), 300)]
+    texts += [f"a {token} b{token}{token}" for token in ours.config.special.tokens]
+    expected = ours.encode_batch(texts, allow_special=allow_special).to_pylist()
+    assert theirs(texts)["input_ids"] == expected
+    assert len(theirs) == len(ours)
+    for role in ("pad", "unk", "bos", "eos"):
+        assert getattr(theirs, f"{role}_token_id") == getattr(ours, f"{role}_token_id")
+
+
+@pytest.mark.parametrize("preset", ["bytelevel", "lossless", "cased", "dna"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"add_special_tokens": False, "return_token_type_ids": False},
+        {"padding": True, "pad_to_multiple_of": 8},
+        {"padding": "longest", "padding_side": "left"},
+        {"padding": "max_length", "max_length": 12},
+        {"padding": "max_length", "max_length": 12, "truncation": True},
+        {"padding": "do_not_pad", "max_length": 8, "truncation": "longest_first"},
+        {"max_length": 9, "truncation": True},
+    ],
+    ids=str,
+)
+def test_padding_truncation_and_masks_are_the_same(auto, preset, options):
+    options = MASKS | options
+    for texts in [(FIRST,), (FIRST, SECOND), (FIRST[0], SECOND[0])]:
+        assert trained(preset)(*texts, **options) == auto(preset)(*texts, **options)
+
+
+@pytest.mark.parametrize(("side", "order"), [("only_first", 1), ("only_second", -1)])
+def test_one_text_of_a_pair_can_be_kept_whole(auto, side, order):
+    texts, options = [FIRST, ["The wind came"] * 4][::order], {"truncation": side, "max_length": 9}
+    assert trained("bytelevel")(*texts, **options) == auto("bytelevel")(*texts, **options)
+
+
+@pytest.mark.parametrize("preset", ["hindi", "cased", "dna"])
+def test_the_adapter_decodes_saves_and_pickles(auto, preset, tmp_path):
+    text, adapter = "NASA's ▁ नदी", auto(preset)
+    ids = adapter.encode(text)
+    assert adapter.decode(ids, skip_special_tokens=True) == text
+    assert adapter.convert_tokens_to_string(adapter.tokenize(text)) == text
+    adapter.save_pretrained(tmp_path)
+    reloaded = AutoTokenizer.from_pretrained(tmp_path, trust_remote_code=True)
+    for copy in (reloaded, Tokenizer.load(tmp_path), pickle.loads(pickle.dumps(adapter))):
+        assert copy.encode(text) == ids
+        assert copy.chat_template == trained(preset).chat_template
+
+
+def test_the_adapter_reads_the_tags_of_a_chat(auto):
+    ids = auto("cased").apply_chat_template([{"role": "user", "content": "a"}])["input_ids"]
+    assert auto("cased").convert_ids_to_tokens(ids) == ["<s>", "<user>", "a</w>", "</user>", "</s>"]
+
+
+def test_the_adapter_takes_another_padding_token_but_no_new_token(auto):
+    adapter = auto("cased", pad_token="</s>")
+    assert adapter.pad_token_id == adapter.eos_token_id
+    with pytest.raises(ValueError, match="retrain"):
+        adapter.add_tokens(["<new>"])
+
+
+def test_the_adapter_has_the_token_mask_and_tags_on_request(auto):
+    adapter = auto("dna")
+    ids, mask = adapter.encode("<dna>ATCGATCG</dna>", return_token_mask=True)
+    assert (ids[0], ids[-1]) == (adapter.dna_begin_token_id, adapter.dna_end_token_id)
+    assert mask == [0, adapter.k, 2, 0]
+    assert adapter.decode(ids, token_mask=mask) == "<dna>ATCGATCG</dna>"
+    assert adapter.encode("ATCGATCG", auto_dna_tags=True) == ids != adapter.encode("ATCGATCG")
+    assert adapter(["ATCGATCG"], auto_dna_tags=True)["input_ids"] == [ids]
+    assert adapter("ATCGATCG", auto_dna_tags=True, return_token_mask=True)["token_mask"] == mask
