@@ -3,44 +3,87 @@
 import codecs
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beamtok.errors import InputError
 from beamtok.readers import streams
 from beamtok.readers.documents import CONTINUES, MAX_RECORD_BYTES, Batch, Extent, Reading
+from beamtok.readers.sources import Source
 from beamtok.tokenizers.dna import CLOSE, OPEN
 
+_COLUMNS = ("id", "index", "start", "end", CONTINUES, "text")  # A window's fields after `line`.
 _WHITESPACE = b" \t\r\n"
 _ASCII_ONLY = bytes(range(128)) + b"?" * 128  # So that a stray byte is a bad letter, not bad UTF-8.
+
+
+class _Window(NamedTuple):
+    line: int  # Of the record's header.
+    name: str
+    number: int
+    start: int
+    end: int
+    continues: bool
+    text: bytes
 
 
 @dataclasses.dataclass
 class _Record:
     name: str
     line: int
+    size: int  # Bases in a full window.
     bases: bytes = b""  # Read, but not yet in a window.
     done: int = 0
 
-    def windows(self, size: int, *, ended: bool) -> Iterator[tuple[Any, ...]]:
+    def add(self, bases: bytes) -> list[_Window]:
         """Hold the last window back until it is known whether the record goes on."""
-        starts = range(0, len(self.bases) or ended, size)
-        for start in starts if ended else starts[:-1]:
-            bases = self.bases[start : start + size]
-            text = OPEN.encode() + bases + CLOSE.encode() if bases else b""
-            continues = start != starts[-1]
-            yield (
-                self.line,
-                self.name,
-                self.done // size,
-                self.done,
-                self.done + len(bases),
-                continues,
-                text,
+        bases = self.bases + bases
+        *ready, held = range(0, len(bases) or 1, self.size)
+        self.bases = bases[held:]
+        return [self._window(bases[start : start + self.size], continues=True) for start in ready]
+
+    def finish(self) -> _Window:
+        return self._window(self.bases, continues=False)
+
+    def _window(self, bases: bytes, *, continues: bool) -> _Window:
+        start, self.done = self.done, self.done + len(bases)
+        text = OPEN.encode() + bases + CLOSE.encode() if bases else b""
+        return _Window(self.line, self.name, start // self.size, start, self.done, continues, text)
+
+
+class _Parser:
+    def __init__(self, source: Source, window_size: int) -> None:
+        self._source, self._window_size = source, window_size
+        self._record: _Record | None = None
+        self._line = 1
+
+    def windows(self, block: bytes) -> Iterator[_Window]:
+        """Yield the windows that this block completes. An empty block ends the file."""
+        pieces = _at_headers(block)
+        yield from self._add(next(pieces))
+        for piece in pieces:
+            if self._record:
+                yield self._record.finish()
+            header, _, sequence = piece.partition(b"\n")
+            self._record = _Record(self._name(header), self._line, self._window_size)
+            self._line += 1
+            yield from self._add(sequence)
+        if self._record and not block:
+            yield self._record.finish()
+
+    def _name(self, header: bytes) -> str:
+        words = header.decode(errors="backslashreplace").split(maxsplit=1)
+        return words[0] if words else f"{self._source.name}:{self._line}"
+
+    def _add(self, sequence: bytes) -> list[_Window]:
+        self._line += sequence.count(b"\n")
+        bases = sequence.translate(_ASCII_ONLY, _WHITESPACE)
+        if bases and not self._record:
+            raise InputError(
+                f"{self._source.path} does not start with a FASTA header. Add a line such as >name."
             )
-            self.done += len(bases)
-        self.bases = self.bases[starts[-1] :] if starts else b""
+        return self._record.add(bases) if self._record else []
 
 
 def read_fasta(stream: Any, extent: Extent, reading: Reading) -> Iterator[Batch]:
@@ -49,31 +92,12 @@ def read_fasta(stream: Any, extent: Extent, reading: Reading) -> Iterator[Batch]
         raise InputError(
             f"{source.path} is FASTA. Give --config dna, or --format text to read it as text."
         )
-    size, record, line, offset = dna.window * dna.k, None, 1, 0
+    parser, offset = _Parser(source, dna.window * dna.k), 0
     for block in _blocks(stream, extent, reading.step(source)):
-        windows: list[tuple[Any, ...]] = []
-        for number, piece in enumerate(_at_headers(block)):
-            header, sequence = piece.partition(b"\n")[::2] if number else (b"", piece)
-            if number:
-                windows += record.windows(size, ended=True) if record else ()
-                name = header.decode(errors="backslashreplace").split()[:1] or [
-                    f"{source.name}:{line}"
-                ]
-                record = _Record(name[0], line)
-            bases = sequence.translate(_ASCII_ONLY, _WHITESPACE)
-            if record:
-                record.bases += bases
-            elif bases:
-                raise InputError(
-                    f"{source.path} does not start with a FASTA header. Add a line such as >name."
-                )
-            line += piece.count(b"\n")
-        windows += record.windows(size, ended=not block) if record else ()
+        windows = list(parser.windows(block))
         if windows and extent.wants_part(offset // reading.part_bytes(source)):
             lines, *columns = map(list, zip(*windows, strict=True))
-            named = dict(
-                zip(("id", "index", "start", "end", CONTINUES, "text"), columns, strict=True)
-            )
+            named = dict(zip(_COLUMNS, columns, strict=True))
             yield reading.batch(source, offset, np.array(lines), named, [])
         offset += len(block)
 
