@@ -26,11 +26,7 @@ _TYPES = {"string": "string", "int": "int64", "float": "double", "bool": "bool"}
 def inspect_sources(sources: Sequence[Source], config: Config) -> Reading:
     """Check the first few files of each INPUT and format, and settle the kept columns' types."""
     settings = config.input
-    declared = dict(name.partition(":")[::2] for name in settings.keep_columns)
-    if unknown := set(declared.values()) - {"", *_TYPES}:
-        raise UsageError(
-            f"A kept column cannot have the type {min(unknown)}. {suggestion(min(unknown), _TYPES)}"
-        )
+    declared = declared_types(settings)
     bare = Reading(config, dict.fromkeys(declared, "string"))
     records: list[Any] = []
     stored_types: dict[str, pa.DataType] = {}
@@ -49,11 +45,21 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> Reading:
         if path not in stored_types and not _has_field(records, path):
             raise InputError(f'The first records have no field "{path}". {_hint(path, records)}')
     kept = {
-        path: _TYPES.get(given)
+        path: given
         or _type_of(stored_types.get(path), [look_up(record, path) for record in records])
         for path, given in declared.items()
     }
     return Reading(config, kept, coordinates=any(source.format == "fasta" for source in sources))
+
+
+def declared_types(settings: Input) -> dict[str, str | None]:
+    """Return the Arrow type of each kept column, if the settings give one."""
+    declared = dict(name.partition(":")[::2] for name in settings.keep_columns)
+    if unknown := set(declared.values()) - {"", *_TYPES}:
+        raise UsageError(
+            f"A kept column cannot have the type {min(unknown)}. {suggestion(min(unknown), _TYPES)}"
+        )
+    return {path: _TYPES.get(given) for path, given in declared.items()}
 
 
 def _first_of_each_kind(sources: Sequence[Source]) -> list[list[Source]]:
