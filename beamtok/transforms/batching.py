@@ -1,6 +1,7 @@
 """Taking strings, dicts or Arrow batches from a user's pipeline as batches of documents."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 from beamtok.configs.schema import Config
 from beamtok.errors import InputError, UsageError
 from beamtok.readers.documents import POSITION, Reading, Reject
+from beamtok.readers.preflight import declared_types
 from beamtok.readers.records import Record, one_by_one, whole_columns
 from beamtok.readers.sources import Source
 from beamtok.tokenizers.ragged import BATCH_BYTES
@@ -23,6 +25,10 @@ def refuse(rejects: list[Reject]) -> None:
     for reject in rejects:
         place = f"{reject.source}:{reject.position}" if reject.source else "An element"
         raise InputError(f"{place} is bad: {reject.reason}.")
+
+
+def with_documents(totals: Counter[str]) -> Counter[str]:
+    return totals + Counter(documents=totals["written"] + totals["empty"])
 
 
 def require_global_window(elements: beam.PCollection, user: str) -> None:
@@ -38,8 +44,8 @@ class AsDocuments(beam.PTransform):  # type: ignore[misc]
     def __init__(self, config: Config) -> None:
         super().__init__()
         # There is no file to infer a kept column's type from.
-        columns = (column.partition(":") for column in config.input.keep_columns)
-        self._reading = Reading(config, {name: type_ or "string" for name, _, type_ in columns})
+        kept = {path: given or "string" for path, given in declared_types(config.input).items()}
+        self._reading = Reading(config, kept)
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         gather = beam.BatchElements(

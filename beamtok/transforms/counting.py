@@ -17,7 +17,7 @@ from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.training import Trained, train_files
 from beamtok.tokenizers.vocabulary import check_vocab_size
-from beamtok.transforms.batching import AsDocuments, refuse, require_global_window
+from beamtok.transforms.batching import AsDocuments, refuse, require_global_window, with_documents
 from beamtok.transforms.watching import count_metrics, watched
 from beamtok.work.counting import DocumentCounter, partitioned, sum_counts
 from beamtok.work.job import settings_for
@@ -172,7 +172,7 @@ class _CountPerBundle(beam.DoFn):  # type: ignore[misc]
             yield from self._flush()
 
     def finish_bundle(self) -> Iterable[Any]:
-        count_metrics(self._counter.totals)
+        count_metrics(with_documents(self._counter.totals))
         return map(GlobalWindows.windowed_value, self._flush())
 
     def _flush(self) -> Iterator[tuple[int, pa.RecordBatch]]:

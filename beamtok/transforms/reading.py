@@ -1,55 +1,74 @@
 """Reading files into batches of documents."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
 
+from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config
+from beamtok.dataset.staging import Staging
 from beamtok.readers.documents import Reading
 from beamtok.readers.plan import Task, has_ranges, plan_tasks
 from beamtok.readers.preflight import inspect_sources
 from beamtok.readers.sources import Source, find_sources
 from beamtok.readers.survey import Stretch, stretches_of, survey
 from beamtok.transforms.batching import refuse
+from beamtok.work.job import Job
+
+_Location = str | os.PathLike[str]
+_LARGE = "large"
 
 
 class ReadDocuments(beam.PTransform):  # type: ignore[misc]
     """Yield batches with `id`, `index`, `source` and `text`. A bad record is an error."""
 
-    def __init__(self, inputs: str | Sequence[str], config: ConfigSource = None) -> None:
-        settings = load_config(config)
-        self._sources = find_sources(
-            [inputs] if isinstance(inputs, str) else inputs, settings.input.format
-        )
-        self._reading = inspect_sources(self._sources, settings)
+    def __init__(
+        self, inputs: _Location | Sequence[_Location], config: ConfigSource = None, **settings: Any
+    ) -> None:
+        super().__init__()
+        given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+        self._inputs = [storage.absolute(os.fspath(each)) for each in given]
+        config = load_config(config, **settings)
+        found = inspect_sources(find_sources(self._inputs, config.input.format), config)
+        # A job's way of reading cuts a long document only where its words stay the same.
+        job = Job("count", Staging(""), config, dict(found.kept_types), found.coordinates)
+        self._reading = job.reading
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        reading = self._reading
-        large = {source for source in self._sources if has_ranges(source, reading)}
-        whole = list(
-            plan_tasks([source for source in self._sources if source not in large], reading, {})
+        # A worker lists the files again, since the list can outgrow a job's graph.
+        tasks, stretches = (
+            begin
+            | "Inputs" >> beam.Create([self._inputs])
+            | "List" >> beam.FlatMap(_plan, self._reading).with_outputs(_LARGE, main="whole")
         )
         ranges = (
-            begin
-            | "LargeFiles" >> beam.Create([source for source in self._sources if source in large])
-            | "Stretches" >> beam.FlatMap(_stretches, reading)
+            stretches
             | "SpreadStretches" >> beam.Reshuffle()
             | "CountLines" >> beam.MapTuple(_count_lines)
             | "ByFile" >> beam.GroupByKey()
-            | "Ranges" >> beam.FlatMapTuple(_ranges, reading)
+            | "Ranges" >> beam.FlatMap(_ranges, self._reading)
         )
         return (
-            (ranges, begin | "OtherFiles" >> beam.Create(whole, reshuffle=False))
+            (tasks, ranges)
             | "Tasks" >> beam.Flatten()
             | "SpreadTasks" >> beam.Reshuffle()
-            | "Read" >> beam.FlatMap(_read, reading)
+            | "Read" >> beam.FlatMap(_read, self._reading)
         )
 
 
-def _stretches(source: Source, reading: Reading) -> Iterator[tuple[Source, Stretch]]:
-    for stretch in stretches_of(source.path, source.size, reading.part_bytes(source), True, None):
-        yield source, stretch
+def _plan(inputs: list[str], reading: Reading) -> Iterator[Any]:
+    """Yield the tasks that are whole files, and tag the stretches of the others."""
+    whole = []
+    for source in find_sources(inputs, reading.config.input.format):
+        if has_ranges(source, reading):
+            for stretch in stretches_of(source.path, source.size, reading.part_bytes(source), True):
+                yield beam.pvalue.TaggedOutput(_LARGE, (source, stretch))
+        else:
+            whole.append(source)
+    yield from plan_tasks(whole, reading, {})
 
 
 def _count_lines(source: Source, stretch: Stretch) -> tuple[str, tuple[int, int, Source]]:
@@ -57,8 +76,9 @@ def _count_lines(source: Source, stretch: Stretch) -> tuple[str, tuple[int, int,
 
 
 def _ranges(
-    name: str, counts: Iterable[tuple[int, int, Source]], reading: Reading
+    file: tuple[str, Iterable[tuple[int, int, Source]]], reading: Reading
 ) -> Iterator[Task]:
+    name, counts = file
     _, lines, sources = zip(*sorted(counts), strict=True)
     yield from plan_tasks(sources[:1], reading, {name: lines})
 

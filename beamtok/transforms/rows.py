@@ -1,5 +1,7 @@
 """Documents into the rows that `beamtok prepare` and `beamtok tokenize` write."""
 
+import dataclasses
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,12 +11,13 @@ from apache_beam.utils.shared import Shared
 
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.configs.schema import Config
-from beamtok.errors import UsageError
+from beamtok.errors import InputError, UsageError
 from beamtok.rows.encoding import RowEncoder, matched
 from beamtok.rows.finishing import finish
 from beamtok.rows.maker import Carry, RowMaker
+from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.transforms.batching import AsDocuments, refuse
+from beamtok.transforms.batching import AsDocuments, refuse, with_documents
 from beamtok.transforms.watching import count_metrics
 from beamtok.work.job import settings_for
 
@@ -22,11 +25,13 @@ from beamtok.work.job import settings_for
 class Prepare(beam.PTransform):  # type: ignore[misc]
     """Turn strings, dicts or batches of documents into batches of normalized rows of `text`."""
 
-    def __init__(self, config: ConfigSource = None) -> None:
-        self._config = settings_for("prepare", load_config(config))
+    def __init__(self, config: ConfigSource = None, **settings: Any) -> None:
+        super().__init__()
+        self._config = _unshuffled(settings_for("prepare", load_config(config, **settings)))
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        return documents | AsDocuments(self._config) | beam.ParDo(_MakeRows(self._config))
+        batches = documents | "Batch" >> AsDocuments(self._config)
+        return batches | "Normalize" >> beam.ParDo(_MakeRows(self._config))
 
 
 class Tokenize(beam.PTransform):  # type: ignore[misc]
@@ -38,31 +43,49 @@ class Tokenize(beam.PTransform):  # type: ignore[misc]
 
     def __init__(
         self,
-        tokenizer: "str | Tokenizer | beam.PCollection",
+        tokenizer: "str | os.PathLike[str] | Tokenizer | beam.PCollection",
         config: ConfigSource = None,
         **settings: Any,
     ) -> None:
-        self._tokenizer = tokenizer
+        super().__init__()
         if isinstance(tokenizer, beam.PCollection):
-            own = getattr(tokenizer, "beamtok_config", None)
+            self._tokenizer = beam.pvalue.AsSingleton(tokenizer)
+            learned_with = getattr(tokenizer, "beamtok_config", Config())
+            config = load_config(config, base=learned_with, **settings)
         else:
-            own = (
-                Tokenizer.load(tokenizer) if isinstance(tokenizer, str) else tokenizer
-            ).preparation
-        self._config = settings_for(
-            "tokenize", load_config(config, base=own or Config(), **settings)
-        )
-        if self._config.output.shuffle is not None:
-            raise UsageError("A transform does not shuffle. Follow it with beam.Reshuffle.")
+            loaded = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
+            self._tokenizer = loaded if loaded is tokenizer else _Saved.of(str(tokenizer), loaded)
+            loaded, config = matched(
+                loaded, load_config(config, base=loaded.preparation, **settings)
+            )
+            RowEncoder(loaded, config)  # Settings that do not suit it fail now, not on a worker.
+        self._config = _unshuffled(settings_for("tokenize", config))
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        tokenizer = self._tokenizer
-        given = (
-            beam.pvalue.AsSingleton(tokenizer)
-            if isinstance(tokenizer, beam.PCollection)
-            else tokenizer
+        batches = documents | "Batch" >> AsDocuments(self._config)
+        return batches | "Encode" >> beam.ParDo(_MakeRows(self._config), self._tokenizer)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Saved:
+    """A tokenizer that stays out of the job's graph."""
+
+    source: str
+    fingerprint: str
+
+    @classmethod
+    def of(cls, source: str, loaded: Tokenizer) -> "_Saved":
+        return cls(
+            os.path.abspath(source) if os.path.exists(source) else source, loaded.fingerprint
         )
-        return documents | AsDocuments(self._config) | beam.ParDo(_MakeRows(self._config), given)
+
+    def load(self) -> Tokenizer:
+        tokenizer = Tokenizer.load(self.source)
+        if tokenizer.fingerprint != self.fingerprint:
+            raise InputError(
+                f"{self.source} has changed since the pipeline was built. Run it again."
+            )
+        return tokenizer
 
 
 class _MakeRows(beam.DoFn):  # type: ignore[misc]
@@ -74,21 +97,35 @@ class _MakeRows(beam.DoFn):  # type: ignore[misc]
         self._carry = Carry()
 
     def process(
-        self, documents: pa.RecordBatch, tokenizer: "str | Tokenizer | None" = None
+        self, documents: pa.RecordBatch, tokenizer: Tokenizer | _Saved | None = None
     ) -> Iterator[pa.RecordBatch]:
-        if tokenizer is not None and not self._encoder:
-            self._encoder = self._shared.acquire(lambda: self._make_encoder(tokenizer))
+        if tokenizer is not None and not self._encoder:  # One serves all threads of a process.
+            self._encoder = self._shared.acquire(lambda: _encoder(tokenizer, self._config))
         made: list[tuple[str, pa.RecordBatch]] = []
         maker = RowMaker(self._config, self._encoder, lambda *each: made.append(each), self._carry)
         refuse(maker.add(documents))
         maker.close()
         self._carry = maker.carry
-        count_metrics(maker.totals)
+        count_metrics(with_documents(maker.totals))
         for split, rows in made:
-            for batch in finish(rows, self._encoder.padding if self._encoder else None):
-                named = self._config.output.splits
-                yield batch.append_column("split", pa.repeat(split, len(batch))) if named else batch
+            yield from self._finished(split, rows)
 
-    def _make_encoder(self, tokenizer: "str | Tokenizer") -> RowEncoder:
-        loaded = Tokenizer.load(tokenizer) if isinstance(tokenizer, str) else tokenizer
-        return RowEncoder(*matched(loaded, self._config))
+    def _finished(self, split: str, rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        totals = {"rows": len(rows)}
+        if self._encoder:
+            totals["tokens"] = len(Ragged.from_arrow(rows["input_ids"]).values)
+        count_metrics(totals)
+        for batch in finish(rows, self._encoder.padding if self._encoder else None):
+            named = self._config.output.splits
+            yield batch.append_column("split", pa.repeat(split, len(batch))) if named else batch
+
+
+def _encoder(tokenizer: Tokenizer | _Saved, config: Config) -> RowEncoder:
+    loaded = tokenizer.load() if isinstance(tokenizer, _Saved) else tokenizer
+    return RowEncoder(*matched(loaded, config))
+
+
+def _unshuffled(config: Config) -> Config:
+    if config.output.shuffle is not None:
+        raise UsageError("A transform does not shuffle. Follow it with beam.Reshuffle.")
+    return config
