@@ -15,7 +15,7 @@ from beamtok.tokenizers.ragged import Ragged, offsets_of
 _HEADER = struct.Struct("<9sQBQQ")  # Magic, version, id type, sequences, documents + 1.
 _MAGIC, _VERSION = b"MMIDIDX\0\0", 1
 _NARROW, _WIDE = 8, 4  # Megatron's codes for the two types.
-_ID_TYPES = {_NARROW: np.dtype("<u2"), _WIDE: np.dtype("<i4")}
+_ID_TYPES = {_NARROW: "<u2", _WIDE: "<i4"}
 
 
 class MegatronWriter(Writer):

@@ -158,12 +158,13 @@ def test_packed_chats_keep_their_masks_and_end_once(tmp_path, template, adds_end
 @pytest.mark.hub
 @pytest.mark.usefixtures("shared_data")
 def test_smollm_chats_equal_apply_chat_template():
-    from transformers import AutoTokenizer
+    # AutoTokenizer swaps this model's word splitting for GPT-2's, unlike its tokenizer.json.
+    from transformers import PreTrainedTokenizerFast
 
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    tokenizer, oracle = Tokenizer.load(name), AutoTokenizer.from_pretrained(name)
+    tokenizer, oracle = Tokenizer.load(name), PreTrainedTokenizerFast.from_pretrained(name)
     system = [{"role": "system", "content": "Be brief."}]
-    for messages in (chat("Hi", " Hello!\n"), system + chat("1+1?", "\n2", "घर?", "", "ok")):
+    for messages in (chat("Hi", " Hello!\n"), system + chat("1+1?", "2 \n\n2", "घर?", "", "ok")):
         ids, mask = encode(tokenizer, messages)
         assert ids == oracle.apply_chat_template(messages, return_dict=False)
         assert learned(tokenizer, ids, mask) == [
