@@ -16,8 +16,8 @@ from beamtok.dataset.staging import Staging
 from beamtok.dataset.writers import ParquetWriter
 from beamtok.errors import BadRows
 from beamtok.readers.documents import GROUP, Reject
-from beamtok.rows.maker import TRAIN
 from beamtok.rows.preparing import row_settings, with_rows
+from beamtok.rows.splits import TRAIN
 from beamtok.rows.table import Rows
 from beamtok.tokenizers.batches import map_batches
 from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
