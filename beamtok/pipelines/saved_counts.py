@@ -107,9 +107,10 @@ def weights_for(
 
 
 def by_name(weights: Weights, counts: Sequence[SavedCounts]) -> dict[str, float]:
-    """Name each weight for people: by its group, its folder, or both."""
+    """Name each weight other than 1 for people: by its group, its folder, or both."""
     return {
         ":".join(filter(None, [saved.name if len(counts) > 1 else "", group])) or "no group": weight
         for saved in counts
         for group, weight in sorted(weights.get(saved.path, {}).items())
+        if weight != 1
     }

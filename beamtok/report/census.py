@@ -11,8 +11,6 @@ import numpy as np
 from beamtok.arrays import Int64s
 from beamtok.tokenizers.batches import available_cores
 from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.counts import WordCounts
-from beamtok.work.counting import GROUP_COLUMN, by_group
 from beamtok.work.mixing import CountsFile
 
 
@@ -36,12 +34,9 @@ def take_census(model: Bpe, files: Sequence[CountsFile]) -> Census:
 
 def _of_file(model: Bpe, file: CountsFile) -> Census:
     census = Census(np.zeros(len(model.tokens), np.int64))
-    for table in file.tables():
-        counts = WordCounts.from_arrow(table)
+    for counts, groups in file.with_groups():
         ids = model.encode_words(counts.words)
         np.add.at(census.occurrences, ids.values, np.repeat(counts.counts, ids.lengths))
-        sizes, tokens = counts.counts * counts.words.lengths, counts.counts * ids.lengths
-        for group, rows in by_group(table, GROUP_COLUMN).items():
-            census.bytes[group or ""] += int(sizes[rows].sum())  # None selects all rows.
-            census.tokens[group or ""] += int(tokens[rows].sum())
+        census.bytes += groups.totals(counts.counts * counts.words.lengths)
+        census.tokens += groups.totals(counts.counts * ids.lengths)
     return census

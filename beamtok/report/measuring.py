@@ -86,7 +86,7 @@ class _Evidence:
         self, name: str, tokenizer: Tokenizer, encoded: Encoded
     ) -> figures.TokenizerFigures:
         sample, ids, engine, model = self.sample, encoded.ids, tokenizer.engine, _model(tokenizer)
-        pieces = model and Pieces.of(model, sample)
+        pieces = Pieces.of(model, sample) if model else None
         overall, by_group = compression(sample, ids, pieces, self.census_by_group)
         curve = by_vocab_size(model, sample, pieces, self.merge_counts) if model and pieces else []
         in_sample = np.bincount(ids.values, minlength=engine.size)

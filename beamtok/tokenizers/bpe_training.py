@@ -23,7 +23,17 @@ _FLOOR_DIVISOR = 200
 @dataclasses.dataclass(frozen=True)
 class Learned:
     model: Bpe
-    compression: list[tuple[int, float]]  # Vocabulary size, and bytes per token at that size.
+    ratios: dict[int, float]  # Bytes per token at each size that the vocabulary has had.
+
+    @property
+    def compression(self) -> list[tuple[int, float]]:
+        """The ratios at the first size, at round ones, and at the last."""
+        ends = (min(self.ratios), max(self.ratios))
+        return [
+            (size, ratio)
+            for size, ratio in self.ratios.items()
+            if size in ends or size % _REPORT_EVERY == 0
+        ]
 
     def first(self, size: int) -> "Learned":
         """Return what training would have given had it stopped at `size`. For byte alphabets."""
@@ -34,7 +44,7 @@ class Learned:
             tokens=self.model.tokens.slice(0, size),
             merges=Merges(merges.lefts[kept], merges.rights[kept], merges.results[kept]),
         )
-        return Learned(model, [point for point in self.compression if point[0] <= size])
+        return Learned(model, {at: ratio for at, ratio in self.ratios.items() if at <= size})
 
 
 def learn_bpe(counts: WordCounts, config: Config, base: Bpe | None, progress: Progress) -> Learned:
@@ -49,9 +59,8 @@ def learn_bpe(counts: WordCounts, config: Config, base: Bpe | None, progress: Pr
     lengths = _symbol_lengths(model, settings.vocab_size)
     # Tracking rare pairs is most of the work, and it is wasted unless the common ones run out.
     likely_floor = text_bytes // (_FLOOR_DIVISOR * settings.vocab_size)
-    for floor in sorted(
-        {max(likely_floor, settings.min_frequency, 1), max(settings.min_frequency, 1)}, reverse=True
-    ):
+    lowest_floor = max(settings.min_frequency, 1)
+    for floor in dict.fromkeys([max(likely_floor, lowest_floor), lowest_floor]):
         learner = Learner(symbols, pieces.counts, lengths, floor, settings.max_token_length)
         learned = _merge(model, learner, settings, (text_bytes, whole_tokens), progress)
         if not learner.ran_out:
@@ -86,7 +95,7 @@ def _merge(
     if model.characters:
         taken |= {name.encode() for name in model.characters.spelling.markers.values()}
     target = settings.target_compression if settings.stop_at_target else None
-    merges, compression = [], {len(tokens): ratio()}
+    merges, ratios = [], {len(tokens): ratio()}
     while len(tokens) < settings.vocab_size and not (target and ratio() >= target):
         if not (pair := learner.pop_best()):
             break
@@ -99,10 +108,9 @@ def _merge(
             tokens.append(token)
         learner.merge(token_id)
         merges.append((*pair, token_id))
+        ratios[len(tokens)] = ratio()
         if len(tokens) % _REPORT_EVERY == 0:
-            compression[len(tokens)] = ratio()
             progress(_REPORT_EVERY)
-    compression[len(tokens)] = ratio()
     all_merges = model.merges.followed_by(Merges.from_triples(merges))
     learned = dataclasses.replace(model, tokens=Ragged.from_texts(tokens), merges=all_merges)
-    return Learned(learned, list(compression.items()))
+    return Learned(learned, ratios)

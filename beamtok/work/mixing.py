@@ -3,17 +3,20 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from beamtok.arrays import Int32s, Int64s
 from beamtok.configs.schema import Mixture
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.reader import read_checked
 from beamtok.errors import UsageError, suggestion
 from beamtok.tokenizers.counts import WordCounter, WordCounts
-from beamtok.work.counting import GROUP_COLUMN, by_group
+from beamtok.work.counting import GROUP_COLUMN
 from beamtok.work.job import Advance
 
 # Both are by folder, and then by group, which is "" for text that has none.
@@ -23,6 +26,25 @@ Weights = Mapping[str, Mapping[str, float]]
 _ONE = 1 << 16  # Weighted counts are summed in fixed point, so that their order does not matter.
 _MAX_BYTES = (1 << 62) // _ONE
 _ROWS_PER_TABLE = 1 << 20
+
+
+class Groups(NamedTuple):
+    """The group of each row of a table of counts."""
+
+    names: list[str]
+    numbers: Int32s
+
+    @classmethod
+    def of(cls, table: pa.RecordBatch) -> "Groups":
+        if GROUP_COLUMN not in table.schema.names:
+            return cls([""], np.zeros(len(table), np.int32))
+        numbered = table[GROUP_COLUMN].dictionary_encode()
+        return cls(numbered.dictionary.to_pylist(), numbered.indices.to_numpy())
+
+    def totals(self, by_row: Int64s) -> Counter[str]:
+        sums = np.zeros(len(self.names), np.int64)
+        np.add.at(sums, self.numbers, by_row)
+        return Counter(dict(zip(self.names, sums.tolist(), strict=True)))
 
 
 class CountsFile(msgspec.Struct, frozen=True, array_like=True):
@@ -39,18 +61,16 @@ class CountsFile(msgspec.Struct, frozen=True, array_like=True):
         content = pa.BufferReader(read_checked(self.folder, self.file))
         yield from pq.ParquetFile(content).iter_batches(_ROWS_PER_TABLE, use_threads=False)
 
-    def by_group(self) -> Iterator[tuple[str, WordCounts]]:
+    def with_groups(self) -> Iterator[tuple[WordCounts, Groups]]:
         for table in self.tables():
-            counts = WordCounts.from_arrow(table)
-            for group, rows in by_group(table, GROUP_COLUMN).items():
-                yield group or "", counts if rows is None else counts.take(rows)
+            yield WordCounts.from_arrow(table), Groups.of(table)
 
 
 def measure_groups(counts: CountsFile, advance: Advance) -> dict[str, int]:
     """Return the bytes of text that each group has in this file."""
     sizes: Counter[str] = Counter()
-    for group, some in counts.by_group():
-        sizes[group] += some.text_bytes
+    for some, groups in counts.with_groups():
+        sizes += groups.totals(some.counts * some.words.lengths)
     advance(counts.cost)
     return dict(sizes)
 
@@ -99,8 +119,9 @@ def _lifts(sizes: Sizes, temperature: float) -> dict[str, float]:
 def weigh(counts: CountsFile, weights: Weights) -> pa.RecordBatch:
     """Sum a file's groups, in fixed point. What has no weight weighs 1."""
     counter, own_weights = WordCounter(), weights.get(counts.folder, {})
-    for group, some in counts.by_group():
-        counter.add(some.words, some.counts * round(own_weights.get(group, 1) * _ONE))
+    for some, groups in counts.with_groups():
+        factors = np.array([round(own_weights.get(name, 1) * _ONE) for name in groups.names])
+        counter.add(some.words, some.counts * factors[groups.numbers])
     return counter.drain().to_arrow()
 
 

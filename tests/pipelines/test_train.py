@@ -75,7 +75,7 @@ def test_a_temperature_lifts_the_small_groups_of_saved_counts(sample, tmp_path):
         sizes[row["group"] or "no group"] += row["count"] * len(row["word"].encode())
     assert len(sizes) == 11
     weights = train(tmp_path / "counts", tmp_path / "out", small(temperature=2)).weights
-    largest = max(sizes.values())
+    largest = sizes.pop("no group")
     assert weights == pytest.approx({name: math.sqrt(largest / sizes[name]) for name in sizes})
 
 
@@ -120,6 +120,12 @@ def test_each_of_several_sizes_is_what_training_it_alone_gives(sample, tmp_path,
     train(tmp_path / "counts", tmp_path / "alone", sizes=[500])
     assert Tokenizer.load(tmp_path / "both/500").files == Tokenizer.load(tmp_path / "alone").files
     assert [len(Tokenizer.load(tmp_path / "both" / size)) for size in ("500", "700")] == [512, 704]
+
+
+def test_each_size_is_given_its_own_compression(counts, tmp_path):
+    both = train(counts, tmp_path / "both", sizes=[555, 700]).tokenizers
+    (alone,) = train(counts, tmp_path / "alone", sizes=[555]).tokenizers
+    assert both[0].bytes_per_token > both[1].bytes_per_token == alone.bytes_per_token
 
 
 def test_a_multiple_is_reached_even_if_the_merges_run_out():
