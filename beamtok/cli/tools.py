@@ -18,7 +18,7 @@ from beamtok.errors import InputError, UsageError
 if TYPE_CHECKING:
     from beamtok import Tokenizer
 
-_COLOURS = (153, 223, 157, 218, 183, 229)
+_COLOURS = ("bright_cyan", "bright_yellow", "bright_green", "bright_magenta")  # Of the basic 16.
 
 
 def load_tokenizer(given: dict[str, Any]) -> "Tokenizer":
@@ -76,7 +76,7 @@ def _draw_tokens(pieces: list[str], ids: list[int]) -> None:
         if top and bottom.cell_len + width > console.width:
             console.print(top, bottom, sep="\n")
             top, bottom = Text(), Text()
-        top.append(piece, f"color(16) on color({colour})").append(" " * (width - cell_len(piece)))
+        top.append(piece, f"black on {colour}").append(" " * (width - cell_len(piece)))
         bottom.append(token_id.ljust(width), "dim")
     console.print(top, bottom, f"{len(ids):,} tokens", sep="\n")
 
