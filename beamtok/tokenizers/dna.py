@@ -114,10 +114,8 @@ class DnaEngine(Engine):
         if token_mask is not None:
             bases = token_mask.values[is_own]
             lengths = np.where(bases > 0, np.minimum(bases, lengths), lengths)
-        own, text = (
-            spellings.spans(starts, starts + lengths),
-            self.base.decode(runs.take(~own_runs)),
-        )
+        own = spellings.spans(starts, starts + lengths)
+        text = self.base.decode(runs.take(~own_runs))
         return interleaved(own_runs, own, text).grouped(groups)
 
     @functools.cached_property

@@ -73,14 +73,12 @@ class Literals:
         begins[groups[:-1]], begins[before + 1] = texts.offsets[:-1], ends
         finishes[groups[1:] - 1], finishes[before] = texts.offsets[1:], starts
         strips = np.array([token.lstrip or token.rstrip for token in self.tokens])[which]
-        for stretch, number in zip(before[strips], which[strips], strict=True):
-            if self.tokens[number].lstrip:
-                finishes[stretch] -= _spaces(
-                    _SPACE_BEFORE, texts, begins[stretch], finishes[stretch]
-                )
-            if self.tokens[number].rstrip:
-                after = stretch + 1
-                begins[after] += _spaces(_SPACE_AFTER, texts, begins[after], finishes[after])
+        for left, number in zip(before[strips], which[strips], strict=True):
+            token, right = self.tokens[number], left + 1
+            if token.lstrip:
+                finishes[left] -= _spaces(_SPACE_BEFORE, texts, begins[left], finishes[left])
+            if token.rstrip:
+                begins[right] += _spaces(_SPACE_AFTER, texts, begins[right], finishes[right])
         return Stretches(texts.spans(begins, finishes), followers, groups)
 
     @functools.cached_property
