@@ -5,16 +5,20 @@ import re
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beamtok.configs.schema import Config, Special
 from beamtok.errors import InputError
-from beamtok.tokenizers.counts import WordCounts
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.counts import WordCounter, WordCounts
+from beamtok.tokenizers.ragged import Ragged, owners
 
 _LONGEST_WORD = 4192  # Bytes; SentencePiece skips longer lines.
 _LONGEST_PIECE = 512  # Characters; its own limit.
+_USUAL_LONGEST_PIECE = 16
+_SEEDS = 1_000_000  # The pieces that training starts from, as in SentencePiece.
+_SEED_BYTES = 16 << 20  # Of the commonest words, which are searched for them.
 _THREADS = 16  # Fixed, because the order in which it sums floats depends on this.
 
 
@@ -22,31 +26,35 @@ def learn_unigram(counts: WordCounts, config: Config) -> bytes:
     """Return the content of a `.model` file. It does no normalizing: ours comes before it."""
     from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
-    model = ModelProto.FromString(_train(_as_tsv(counts), config))
+    model = ModelProto.FromString(_train(_usable(counts), config))
     model.normalizer_spec.add_dummy_prefix = config.words.prefix_space
-    model.trainer_spec.ClearField("input")  # A temporary path would make every file differ.
+    for temporary_path in ("input", "seed_sentencepieces_file"):  # Every file would differ.
+        model.trainer_spec.ClearField(temporary_path)
     size = len(model.pieces)  # Less than asked, if the words ran out.
     for token_id in range(size, size + -size % config.model.multiple_of):
         model.pieces.add(piece=f"<|unused_{token_id}|>", type=ModelProto.SentencePiece.CONTROL)
     return bytes(model.SerializeToString())
 
 
-def _train(listing: bytes, config: Config) -> bytes:
+def _train(words: WordCounts, config: Config) -> bytes:
     import sentencepiece
 
     too_long = config.model.max_token_length
+    longest = min(too_long - 1, _LONGEST_PIECE) if too_long else _USUAL_LONGEST_PIECE
     model = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "counts.tsv")
-        path.write_bytes(listing)
+        words_file, seeds_file = Path(scratch, "words.tsv"), Path(scratch, "seeds.tsv")
+        words_file.write_bytes(_as_tsv(words))
+        seeds_file.write_bytes(_as_tsv(_seeds(words, longest)))
         try:
             sentencepiece.SentencePieceTrainer.train(
-                input=[str(path)],
+                input=[str(words_file)],
+                seed_sentencepieces_file=str(seeds_file),
                 input_format="tsv",
                 model_writer=model,
                 vocab_size=config.model.vocab_size,
                 hard_vocab_limit=False,
-                max_sentencepiece_length=min(too_long - 1, _LONGEST_PIECE) if too_long else 16,
+                max_sentencepiece_length=longest,
                 byte_fallback=True,
                 split_by_unicode_script=False,  # It would part joiners from their letters.
                 allow_whitespace_only_pieces=True,
@@ -86,11 +94,40 @@ def _special_options(special: Special) -> dict[str, object]:
     return options | {"control_symbols": [token for token in tokens if token in without_role]}
 
 
+def _usable(counts: WordCounts) -> WordCounts:
+    """Spell words as SentencePiece does. Tabs and line breaks are left to the byte tokens."""
+    words = counts.words.to_strings()
+    words = pc.replace_substring_regex(words, r"(?s)^[\t\r\n\x00]+|[\t\r\n\x00].*", "")
+    spelled = Ragged.from_arrow(pc.replace_substring(words, " ", "▁"))
+    usable = (spelled.lengths > 0) & (spelled.lengths < _LONGEST_WORD)
+    return WordCounts(spelled, counts.counts).take(usable).commonest_first()
+
+
+def _seeds(counts: WordCounts, longest: int) -> WordCounts:
+    """Find the stretches of two characters or more that cover the most text.
+
+    Left to itself, SentencePiece finds them by writing out each word as often as it occurs,
+    which takes as long as reading the corpus on one machine.
+    """
+    words = counts.words.slice(0, int(np.searchsorted(counts.words.offsets[:-1], _SEED_BYTES)))
+    starts = np.flatnonzero(words.values & 0xC0 != 0x80)  # Of every character.
+    bounds, word = np.append(starts, len(words.values)), owners(words.offsets)[starts]
+    firsts = np.arange(len(starts))
+    best, coverage = counts.take(firsts[:0]), np.zeros(0, np.int64)
+    for length in range(2, longest + 1):
+        firsts = firsts[bounds[firsts + length - 1] < words.offsets[word[firsts] + 1]]
+        stretches = words.spans(bounds[firsts], bounds[firsts + length])
+        found = WordCounter().add(stretches, counts.counts[word[firsts]]).drain()
+        found = found.take(found.counts > 1)
+        coverage = np.append(coverage, found.counts * length)
+        kept = np.argsort(-coverage, kind="stable")[:_SEEDS]
+        pieces = Ragged.concatenate([best.words, found.words])
+        best = WordCounts(pieces, np.append(best.counts, found.counts)).take(kept)
+        coverage = coverage[kept]
+    return best
+
+
 def _as_tsv(counts: WordCounts) -> bytes:
-    """List the words in a fixed order. Tabs and line breaks are left to the byte tokens."""
-    table = counts.commonest_first().to_arrow()
-    words = pc.replace_substring_regex(table["word"], r"(?s)^[\t\r\n\x00]+|[\t\r\n\x00].*", "")
-    lengths = pc.binary_length(words).to_numpy()
-    lines = pc.binary_join_element_wise(words, table["count"].cast(pa.string()), "\t")
-    usable = lines.filter((lengths > 0) & (lengths < _LONGEST_WORD))
-    return Ragged.from_arrow(usable).framed([], [ord("\n")]).values.tobytes()
+    table = counts.to_arrow()
+    lines = pc.binary_join_element_wise(table["word"], table["count"].cast(pa.string()), "\t")
+    return Ragged.from_arrow(lines).framed([], [ord("\n")]).values.tobytes()
