@@ -7,6 +7,7 @@ from pathlib import Path
 from beamtok.errors import InputError
 
 Fetch = Callable[[str], bytes | None]  # Reads a file by name. None means that there is none.
+_USUAL_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.json")
 
 
 def in_repository(name: str, revision: str | None) -> Fetch:
@@ -29,6 +30,10 @@ def in_repository(name: str, revision: str | None) -> Fetch:
             return Path(hub.hf_hub_download(name, file, revision=revision)).read_bytes()
 
     if hub.is_offline_mode():
+        if not any(map(from_cache, _USUAL_FILES)):
+            raise InputError(
+                "there is no such file or folder, and no earlier download. Unset HF_HUB_OFFLINE"
+            )
         return from_cache
     with _explaining(
         "there is no such file or folder, and looking it up on Hugging Face failed",

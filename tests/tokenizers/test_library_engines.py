@@ -1,0 +1,60 @@
+import pickle
+
+import pytest
+import sentencepiece
+
+from beamtok import Tokenizer
+from beamtok.errors import InputError
+from beamtok.tokenizers.ragged import Ragged
+from tests.foreign import TEXTS, assert_same_ids, load, sentencepiece_model, wordpiece_file, write
+
+
+def unigram_file(unk_id):
+    pieces = [["<unk>", 0.0], ["<s>", 0.0], ["a", -1.0], ["<", -1.0], ["s", -1.0], [">", -1.0]]
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {
+        "added_tokens": [{"id": 1, "content": "<s>", "special": True} | flags],
+        "model": {"type": "Unigram", "unk_id": unk_id, "vocab": pieces},
+    }
+
+
+@pytest.fixture
+def model_path(tmp_path):
+    return write(tmp_path, {"a.model": sentencepiece_model()}) / "a.model"
+
+
+def test_wordpiece_gives_the_ids_of_its_library_after_pickling(tmp_path):
+    tokenizer = pickle.loads(pickle.dumps(load(tmp_path, wordpiece_file())))
+    assert_same_ids(tokenizer, wordpiece_file(), [*TEXTS, "a [SEP] b"])
+    assert tokenizer.decode(tokenizer.encode("some words")) == "some words"
+
+
+def test_unknown_tokens_and_control_ids_from_text_are_counted(tmp_path):
+    engine, texts = load(tmp_path, unigram_file(0)).engine, Ragged.from_texts(["a<s>aßaß"])
+    assert engine.encode(texts, False).losses == {"unknown_tokens": 2, "control_tokens": 1}
+    assert engine.encode(texts, True).losses == {"unknown_tokens": 2}
+
+
+def test_a_failure_of_the_library_is_an_input_error(tmp_path):
+    with pytest.raises(InputError, match="cannot encode"):
+        load(tmp_path, unigram_file(None)).encode("ß")
+
+
+@pytest.mark.parametrize("allow_special", [False, True])
+def test_sentencepiece_gives_the_ids_of_its_library(model_path, allow_special):
+    expected = sentencepiece.SentencePieceProcessor(str(model_path)).encode(TEXTS)
+    encoded = Tokenizer.load(model_path).engine.encode(Ragged.from_texts(TEXTS), allow_special)
+    assert encoded.ids.to_lists().to_pylist() == expected
+    assert encoded.losses == {"unknown_tokens": sum(row.count(0) for row in expected)}
+
+
+def test_sentencepiece_decodes_special_tokens_unless_they_are_skipped(model_path):
+    tokenizer = Tokenizer.load(model_path)
+    ids = [*tokenizer.encode("the sea"), tokenizer.eos_token_id]
+    assert tokenizer.decode(ids, skip_special_tokens=False) == "the sea</s>"
+    assert tokenizer.decode(ids, skip_special_tokens=True) == "the sea"
+
+
+def test_an_empty_batch_has_no_rows(model_path, tmp_path):
+    for tokenizer in (Tokenizer.load(model_path), load(tmp_path, wordpiece_file())):
+        assert tokenizer.encode_batch([]).to_pylist() == []
