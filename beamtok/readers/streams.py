@@ -128,7 +128,7 @@ class Window:
     def __init__(self, stream: Any, extent: Extent, step: int, find_cut: FindCut) -> None:
         self._stream, self._source = stream, extent.source
         self._step, self._find_cut = step, find_cut
-        self._room = min(step, 8 * extent.source.size) + 2 * AHEAD
+        self._room = min(step + 2 * AHEAD, 8 * extent.source.size + BEHIND)
         self._buffer = np.zeros(0, np.uint8)
         self._start = self._end = max(0, extent.start - BEHIND)
         self._ended = False
