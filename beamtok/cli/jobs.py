@@ -20,19 +20,24 @@ if TYPE_CHECKING:
 def make_runner(workers: int | None) -> "Runner":
     from beamtok.pipelines import Runner
 
-    gc.freeze()
+    gc.freeze()  # The imports are done, for which `main` turned collection off.
     gc.enable()
     return Runner(click.get_current_context().obj, workers, show_progress)
 
 
 def _starter(given: dict[str, Any]) -> Callable[..., None]:
-    """Take the options that every job has out of `given`, which leaves settings."""
+    """Take the options that every job has out of `given`, which leaves settings.
+
+    Return a function that runs a job with them and shows its summary.
+    """
     places, as_json = (list(given.pop("inputs")), given.pop("output")), given.pop("as_json")
     shared = {name: given.pop(name) for name in ("max_rejects", "dry_run")}
     runner = make_runner(given.pop("workers"))
-    return lambda job, *arguments, **more: show(
-        job(*places, *arguments, runner=runner, **shared, **more), as_json
-    )
+
+    def start(job: Callable[..., Any], *arguments: Any, **more: Any) -> None:
+        show(job(*places, *arguments, runner=runner, **shared, **more), as_json)
+
+    return start
 
 
 @click.command()
@@ -92,22 +97,17 @@ def train(
     """Learn a tokenizer from a corpus or from folders of counts."""
     inputs, start = list(given["inputs"]), _starter(given)
     from beamtok import pipelines
-    from beamtok.pipelines import underlying_settings
 
-    base = (
-        load_tokenizer(
-            {"tokenizer": extend}
-            | {name: given.pop(name) for name in ("pattern", "revision", "special_tokens")}
-        )
-        if extend
-        else None
-    )
+    base = None
+    if extend:
+        given["tokenizer"] = extend
+        base = load_tokenizer(given)
     if new_tokens and (base is None or sizes):
         raise UsageError("--new-tokens goes with --extend, in place of --vocab-size.")
     if given.pop("revision", None) or given.pop("special_tokens", None):
         raise UsageError("--revision and --special-token describe the tokenizer given to --extend.")
     sizes = [base.vocab_size + new_tokens] if base is not None and new_tokens else sizes
-    settings = load_config(config, base=underlying_settings(inputs, base), **given)
+    settings = load_config(config, base=pipelines.underlying_settings(inputs, base), **given)
     start(pipelines.train, settings, sizes=sizes, extend=base, retrain=retrain)
 
 

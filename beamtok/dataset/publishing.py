@@ -90,6 +90,8 @@ class OutputFolder:
 def open_output(path: str) -> Iterator[OutputFolder]:
     """Lock a folder, and first finish what a run that died there was publishing."""
     path = storage.absolute(path)
+    if storage.portable(path) != path:
+        raise UsageError(f"{path} is not a name in UTF-8. Give -o another folder.")
     if storage.store_for(path).info(path):
         raise UsageError(f"{path} is a file. Give -o a folder.")
     with locked(path) as check_lock:

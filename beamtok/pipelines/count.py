@@ -18,6 +18,7 @@ def count(
     max_rejects: int | str = 0,
     dry_run: bool = False,
 ) -> DatasetSummary:
+    """Write the counts of the words in `inputs`, redoing only what changed since the last run."""
     options = JobOptions.of(runner, max_rejects, dry_run)
     settings = load_config(config)
     corpus = Corpus.find(inputs, settings, output)

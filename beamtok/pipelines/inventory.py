@@ -79,17 +79,22 @@ def _describe(source: Source, findings: list[Finding], known: InputFile | None) 
 
 def keyed_tasks(job: Job, sources: Sequence[Source], inputs: Sequence[InputFile]) -> list[Task]:
     """Plan the tasks, and name each by all that decides its output."""
-    identities, lines = {}, {}
-    for source, surveyed in zip(sources, inputs, strict=True):
+    surveyed = {each.source: each for each in inputs}
+    lines = {
+        each.name: surveyed[each.name].lines for each in sources if has_ranges(each, job.reading)
+    }
+
+    def identity(source: Source, task: Task) -> list[object]:
         group = source.input if job.config.input.group_by_input else None
-        facts = [source.name, source.format, source.compression, group, surveyed.digests]
-        identities[source.name] = checksum(msgspec.msgpack.encode(facts))
-        if has_ranges(source, job.reading):
-            lines[source.name] = surveyed.lines
+        digests = surveyed[source.name].digests
+        if task.end:
+            digests = digests[task.ranges_read(job.reading, lines[source.name])]
+        return [source.name, source.format, source.compression, group, digests]
 
     def key_of(task: Task) -> str:
-        contents = [identities[source.name] for source in task.sources]
-        return checksum(msgspec.msgpack.encode([job.key, task.start, contents]))
+        contents = [identity(source, task) for source in task.sources]
+        facts = [job.key, task.start, task.end, task.lines_before, contents]
+        return checksum(msgspec.msgpack.encode(facts))
 
     tasks = plan_tasks(sources, job.reading, lines)
     return [msgspec.structs.replace(task, key=key_of(task)) for task in tasks]

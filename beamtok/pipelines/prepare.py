@@ -19,6 +19,7 @@ def prepare(
     max_rejects: int | str = 0,
     dry_run: bool = False,
 ) -> DatasetSummary:
+    """Write the rows of text in `inputs`, redoing only what changed since the last run."""
     options = JobOptions.of(runner, max_rejects, dry_run)
     settings = load_config(config)
     if settings.input.chat or settings.input.pair_field or settings.output.format == "megatron":

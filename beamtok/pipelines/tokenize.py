@@ -21,6 +21,7 @@ def tokenize(
     max_rejects: int | str = 0,
     dry_run: bool = False,
 ) -> DatasetSummary:
+    """Write shards, redoing only what changed. `config` overrides the tokenizer's own preparation."""
     options = JobOptions.of(runner, max_rejects, dry_run)
     tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
     settings = load_config(config, base=tokenizer.preparation)

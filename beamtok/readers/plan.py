@@ -42,6 +42,16 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
     def cost(self) -> int:
         return (self.size if self.end else sum(map(_cost, self.sources))) // self.stripes
 
+    def ranges_read(self, reading: Reading, lines: Sequence[int]) -> slice:
+        """For a range of a file, return which of the file's ranges can bear on its documents."""
+        source = self.sources[0]
+        if source.format == "text" and reading.config.input.documents != "line":
+            return slice(None)
+        # The byte before it says whether a line starts here, and its last line ends further on.
+        own = reading.part_at(source, self.start)
+        last = next((later for later in range(own + 1, len(lines)) if lines[later]), len(lines))
+        return slice(max(0, own - 1), last + 1)
+
     def batches(
         self, reading: Reading, wants_part: Callable[[int], bool] = lambda _: True
     ) -> Iterator[Batch]:

@@ -65,6 +65,14 @@ def test_adding_editing_and_removing_redo_only_those_files(nightly):
     assert nightly.files() == nightly.fresh_files()
 
 
+def test_appending_to_a_large_file_of_lines_redoes_only_its_end(tmp_path):
+    nightly = Nightly(write(tmp_path / "log.jsonl", some_jsonl(0, 600)), tmp_path / "out")
+    parts = nightly.tokenize().parts_made
+    write(nightly.corpus, some_jsonl(0, 605))
+    assert nightly.tokenize().parts_reused == parts - 2 > 0
+    assert nightly.files() == nightly.fresh_files()
+
+
 @pytest.mark.parametrize("setting", [{"eos": False}, {"unicode": "nfkc"}, {"documents": "line"}])
 def test_a_changed_setting_redoes_everything(setting, nightly):
     summary = nightly.tokenize(**setting)

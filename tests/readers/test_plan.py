@@ -1,9 +1,12 @@
+import random
+
 import pytest
 
 from beamtok.configs.loading import load_config
 from beamtok.readers.documents import Reading
 from beamtok.readers.plan import plan_tasks, shared_out
-from beamtok.readers.sources import Source, kind_of
+from beamtok.readers.sources import Source, find_sources, kind_of
+from tests.corpora import write
 
 READING = Reading(load_config("bytelevel"))
 
@@ -31,3 +34,22 @@ def test_a_large_plain_file_is_cut_into_ranges_that_know_their_first_line():
 def test_one_large_stream_is_shared_by_the_workers(name):
     tasks = list(plan_tasks([source(name, 1 << 30)], READING, {}))
     assert [task.stripe for task in shared_out(tasks, READING, 3)] == [0, 1, 2]
+
+
+def test_a_range_gives_the_same_documents_while_the_ranges_it_reads_stay_the_same(tmp_path):
+    reading = Reading(load_config("lossless", documents="line", shard_mb=0.001))
+    step, rng, seen = int(0.001 * 2**20), random.Random(0), {}
+    pieces = [
+        b"a" * step,
+        b"b" * (step - 1) + b"\n",
+        b"\n" + b"c" * (step - 1),
+        b"d\n".center(step, b"e"),
+    ]
+    for _ in range(150):
+        ranges = rng.choices(pieces, k=rng.randint(2, 6))
+        lines = [each.count(b"\n") for each in ranges]
+        sources = find_sources([str(write(tmp_path / "a.txt", b"".join(ranges)))])
+        for task in plan_tasks(sources, reading, {"a.txt": lines}):
+            key = (task.start, task.lines_before, *ranges[task.ranges_read(reading, lines)])
+            documents = [batch.documents.to_pylist() for batch in task.batches(reading)]
+            assert seen.setdefault(key, documents) == documents
