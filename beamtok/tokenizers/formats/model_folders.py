@@ -33,13 +33,10 @@ def read_folder(fetch: Fetch) -> Files:
         return _read_our_folder(fetch)
     if content := fetch(folder.NATIVE):
         settings, regions = _settings(fetch), fetch(folder.DNA)
-        file = from_json(content)
-        if "model" not in file:
-            raise InputError("it is JSON, but not a tokenizer.json")
-        settled = _with_settings(file, settings)
-        model = {folder.NATIVE: content if settled == file else to_json(settled, indent=-1)}
+        if changes := _changes(_without_model(content), settings):
+            content = to_json(_changed(from_json(content), changes), indent=-1)
         record = msgspec.convert(from_json(regions), folder.DnaRecord) if regions else None
-        return folder.compose(model, settings, None, record)
+        return folder.compose({folder.NATIVE: content}, settings, None, record)
     for name in _SENTENCEPIECE_NAMES:
         if content := fetch(name):
             return _read_sentencepiece(name, content, _settings(fetch))
@@ -64,8 +61,8 @@ def read_pair(fetch: Fetch, pattern: str | None) -> Files:
     prefix_space = bool(settings.get("add_prefix_space"))
     file = vocab_merges.read_pair(vocab, merges, pattern, prefix_space)
     guessed = file.pop("added_tokens")  # What the settings say of a token comes first.
-    file = _with_settings(file, settings)
-    stated = {token["content"]: token for token in file.get("added_tokens", [])}
+    file = _changed(file, _changes(file, settings))
+    stated = {token["content"]: token for token in file["added_tokens"]}
     file["added_tokens"] = list(({token["content"]: token for token in guessed} | stated).values())
     ids = {token.content: token.id for token in added_tokens(file)}
     templates = flagged_templates(settings, folder.usual_roles(settings, ids))
@@ -129,19 +126,32 @@ def _named_tokens(settings: Json) -> list[Json | str]:
     return list(filter(None, [*(settings.get(f"{role}_token") for role in _ROLES), *extra]))
 
 
-def _with_settings(file: Json, settings: Json) -> Json:
-    """Return `tokenizer.json` with the tokens and options that only the settings give."""
+def _without_model(content: bytes) -> Json:
+    """Parse `tokenizer.json`, but for the vocabulary and merges, which take most of the time."""
+    parts = msgspec.json.decode(content.decode("utf-8-sig"), type=dict[str, msgspec.Raw])
+    if "model" not in parts:
+        raise InputError("it is JSON, but not a tokenizer.json")
+    return {name: msgspec.json.decode(part) for name, part in parts.items() if name != "model"}
+
+
+def _changes(file: Json, settings: Json) -> Json:
+    """Return the parts of `tokenizer.json` that the settings add to or override."""
+    parts: Json = {}
     tokens = {token["content"]: token for token in file.get("added_tokens", [])}
     for token in _listed_tokens(settings):
         tokens.setdefault(token["content"], token)
     for named in _named_tokens(settings):
         fields = named if isinstance(named, dict) else {"content": named}
         tokens.setdefault(fields["content"], fields | {"id": 0, "special": True})
-    if len(tokens) > len(file.get("added_tokens", [])):
-        numbered = added_tokens(file | {"added_tokens": [*tokens.values()]})
-        file = file | {"added_tokens": msgspec.to_builtins(list(numbered))}
+    parts["added_tokens"] = list(tokens.values())
     if not (settings.get("tokenizer_class") or "").startswith(_PLAIN_CLASSES):
-        for setting, (part, kind, field) in _OVERRIDES.items():
-            if settings.get(setting) is not None and (file.get(part) or {}).get("type") == kind:
-                file = file | {part: file[part] | {field: settings[setting]}}
-    return file
+        for setting, (name, kind, field) in _OVERRIDES.items():
+            part = parts.get(name) or file.get(name) or {}
+            if settings.get(setting) is not None and part.get("type") == kind:
+                parts[name] = part | {field: settings[setting]}
+    return {name: part for name, part in parts.items() if part != file.get(name, [])}
+
+
+def _changed(file: Json, changes: Json) -> Json:
+    file = file | changes
+    return file | {"added_tokens": msgspec.to_builtins(list(added_tokens(file)))}  # Numbered.
