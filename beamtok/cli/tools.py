@@ -69,9 +69,8 @@ def _draw_tokens(pieces: list[str], ids: list[int]) -> None:
     from rich.text import Text
 
     console, top, bottom = Console(highlight=False), Text(), Text()
-    for piece, token_id, colour in zip(
-        map(printable, pieces), map(str, ids), itertools.cycle(_COLOURS)
-    ):
+    cells = zip(map(printable, pieces), map(str, ids), itertools.cycle(_COLOURS))
+    for piece, token_id, colour in cells:
         width = max(cell_len(piece), len(token_id)) + 1
         if top and bottom.cell_len + width > console.width:
             console.print(top, bottom, sep="\n")
@@ -99,11 +98,8 @@ def decode(
     """Turn IDS, or the ids on standard input, back into text."""
     tokenizer, _ = _configured(given)
     mask = None if token_mask is None else _integers(token_mask)
-    text = tokenizer.decode(
-        _integers(" ".join(ids) or _standard_input()),
-        skip_special_tokens=skip_special,
-        token_mask=mask,
-    )
+    numbers = _integers(" ".join(ids) or _standard_input())
+    text = tokenizer.decode(numbers, skip_special_tokens=skip_special, token_mask=mask)
     if as_json:
         click.echo(json.dumps({"text": text}))
     else:

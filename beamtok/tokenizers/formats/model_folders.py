@@ -32,8 +32,9 @@ def read_folder(fetch: Fetch) -> Files:
     if fetch(folder.RECORD):
         return _read_our_folder(fetch)
     if content := fetch(folder.NATIVE):
-        settings, regions = _settings(fetch), fetch(folder.DNA)
-        if changes := _changes(_without_model(content), settings):
+        outline, regions = _without_model(content), fetch(folder.DNA)
+        settings = (outline.get("role_to_token") or {}) | _settings(fetch)
+        if changes := _changes(outline, settings):
             content = to_json(_changed(from_json(content), changes), indent=-1)
         record = msgspec.convert(from_json(regions), folder.DnaRecord) if regions else None
         return folder.compose({folder.NATIVE: content}, settings, None, record)
@@ -153,5 +154,8 @@ def _changes(file: Json, settings: Json) -> Json:
 
 
 def _changed(file: Json, changes: Json) -> Json:
-    file = file | changes
-    return file | {"added_tokens": msgspec.to_builtins(list(added_tokens(file)))}  # Numbered.
+    """Apply the changes, and give new tokens their ids."""
+    known = {token["content"]: token for token in file.get("added_tokens", [])}
+    numbered = added_tokens(file | changes)
+    tokens = [known.get(token.content) or msgspec.to_builtins(token) for token in numbered]
+    return file | changes | {"added_tokens": tokens}

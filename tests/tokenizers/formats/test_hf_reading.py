@@ -69,12 +69,13 @@ def test_a_file_saved_by_tokenizers_1_runs_on_our_kernels(tmp_path):
     saved = byte_level_file(
         **model(byte_level=True),
         version="2.0",
+        role_to_token={"pad_token": "<mask>"},
         piece_normalizer={"type": "PrefixSpace"},
         pre_tokenizer={"type": "Split", "pattern": pattern},
         post_processor={"type": "TemplateProcessing", "single": single, "pair": pair},
     )
     tokenizer = load(tmp_path, saved)
-    assert tokenizer.engine.name == "beamtok"
+    assert (tokenizer.engine.name, tokenizer.pad_token_id) == ("beamtok", 3)
     assert_same_ids(tokenizer, earlier)
 
 
