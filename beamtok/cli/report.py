@@ -1,14 +1,17 @@
 """The command that writes a report."""
 
-from typing import Any
+import functools
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
 from beamtok.cli import options
 from beamtok.cli.terminal import printable
-from beamtok.cli.tools import load_tokenizer
 from beamtok.errors import UsageError
+
+if TYPE_CHECKING:
+    from beamtok import Tokenizer
 
 
 @click.command()
@@ -39,20 +42,9 @@ def report(
     """
     from beamtok import pipelines
 
-    details = {name: given.pop(name) for name in ("revision", "pattern", "special_tokens")}
-    if details["revision"] and len(names) != 1:
-        raise UsageError("--revision is for one --tokenizer. With several, write NAME@REVISION.")
-    # Among several, only the .tiktoken files lack a pattern and special tokens of their own.
-    blank = dict.fromkeys(details)
-    tokenizers = {
-        name: load_tokenizer(
-            {
-                "tokenizer": name,
-                **(details if len(names) == 1 or name.endswith(".tiktoken") else blank),
-            }
-        )
-        for name in names
-    }
+    tokenizers = _load(
+        names, given.pop("revision"), given.pop("pattern"), given.pop("special_tokens")
+    )
     summary = pipelines.report(inputs, output, tokenizers, **given)
     if as_json:
         click.echo(msgspec.json.encode(summary))
@@ -66,3 +58,23 @@ def report(
     lines += [("Note", f"{each.tokenizer}: {each.title}") for each in figures.findings]
     for label, text in [*lines, ("Report", summary.page), ("Figures", summary.json)]:
         click.echo(f"{click.style(f'{label:<11}', bold=True)} {printable(text)}")
+
+
+def _load(
+    names: tuple[str, ...],
+    revision: str | None,
+    pattern: str | None,
+    special_tokens: dict[str, int | None],
+) -> "dict[str, Tokenizer]":
+    from beamtok import Tokenizer
+
+    if revision and len(names) != 1:
+        raise UsageError("--revision is for one --tokenizer. With several, write NAME@REVISION.")
+    # Among several, only the .tiktoken files lack a pattern and special tokens of their own.
+    described = [name for name in names if len(names) == 1 or name.endswith(".tiktoken")]
+    if (pattern or special_tokens) and not described:
+        raise UsageError("--pattern and --special-token describe a .tiktoken file. Leave them out.")
+    load = functools.partial(
+        Tokenizer.load, revision=revision, pattern=pattern, special_tokens=special_tokens
+    )
+    return {name: load(name) if name in described else Tokenizer.load(name) for name in names}

@@ -65,7 +65,7 @@ def report(
     given = list(map(str, inputs)) if isinstance(inputs, list | tuple) else [str(inputs)]
     if not isinstance(tokenizers, Mapping):
         tokenizers = {str(name): Tokenizer.load(name) for name in tokenizers}
-    subject = report_subject.find(given, tokenizers, config, settings)
+    subject = report_subject.find(given, tokenizers, config, settings, paths)
     if len(subject.tokenizers) > MOST_TOKENIZERS:
         raise UsageError(f"A report compares at most {MOST_TOKENIZERS} tokenizers. Give fewer.")
     size = int(sample_mb * 2**20)

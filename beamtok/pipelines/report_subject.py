@@ -28,13 +28,14 @@ def find(
     tokenizers: Mapping[str, Tokenizer],
     config: ConfigSource,
     settings: Mapping[str, Any],
+    outputs: Sequence[str],
 ) -> Subject:
     own = _of_output(inputs[0]) if len(inputs) == 1 else None
     if not own and not tokenizers:
         raise UsageError("Give --tokenizer, or the folder that `run` or `tokenize` wrote as INPUT.")
     base = own.config if own else next(iter(tokenizers.values())).preparation
     wanted = load_config(config, base=base, **settings)
-    sources = own.sources if own else find_sources(inputs, wanted.input.format)
+    sources = own.sources if own else find_sources(inputs, wanted.input.format, outputs)
     inspect_sources(sources, wanted)
     if own and not tokenizers and wanted == base:
         return own

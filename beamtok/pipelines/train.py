@@ -19,13 +19,16 @@ from beamtok.pipelines.definition import Corpus, JobOptions, define_job
 from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.saved_counts import SavedCounts
 from beamtok.pipelines.summary import TrainingSummary
-from beamtok.readers.sampling import sample_texts
+from beamtok.report.sampling import draw_sample
+from beamtok.tokenizers.batches import as_strings
 from beamtok.tokenizers.formats import folder as formats
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.training import settings_to_extend, with_size
 from beamtok.tokenizers.vocabulary import check_vocab_size
 from beamtok.transforms.counting import Train, Training
 from beamtok.transforms.mixing import MixCounts
+
+_CHECKED_BYTES = 512 << 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +116,7 @@ def train_from(
                 counts = saved_counts.find([scratch])
             training, summary.weights = _learn(counts, folder, goal, options.runner)
             summary.distinct_words, summary.cut_share = training.words, training.cut_share
-            sample = sample_texts(corpus.sources, counting.reading) if counting and corpus else []
+            sample = _sample(corpus, goal.config) if corpus else []
             summary.tokenizers = tokenizer_folder.publish(
                 folder, goal.by_folder, training, goal.base, sample
             )
@@ -151,6 +154,10 @@ def _learn(
     runner.run("Learning", build, largest - known, "tokens")
     training = msgspec.msgpack.decode(storage.read(result) or b"", type=Training)
     return training, saved_counts.by_name(weights, counts)
+
+
+def _sample(corpus: Corpus, config: Config) -> list[str]:
+    return as_strings(draw_sample(corpus.sources, config, _CHECKED_BYTES, reach=0).texts)
 
 
 def _load(path: str) -> formats.Files:

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -60,6 +61,15 @@ class Sample:
         return Counter(dict(zip(self.groups.dictionary.to_pylist(), sums.tolist(), strict=False)))
 
 
+class _Take(NamedTuple):
+    """The documents that one file gives to the sample."""
+
+    source: Source
+    batches: list[pa.RecordBatch]
+    weight: float = 1.0
+    misses_end: bool = False
+
+
 def draw_sample(sources: Sequence[Source], config: Config, size: int, reach: int) -> Sample:
     """Take about `size` bytes, evenly spaced.
 
@@ -67,30 +77,13 @@ def draw_sample(sources: Sequence[Source], config: Config, size: int, reach: int
     """
     costs = np.array([Task((source,)).cost for source in sources])
     is_whole = bool(costs.sum() <= size and len(sources) <= max(1, size // _OPENING_BYTES))
-    settings = msgspec.structs.replace(config.input, keep_columns=())
-    shard_mb = Output().shard_mb if is_whole else _PROBE_BYTES / 2**20
-    reading = Reading(Config(settings, dna=config.dna, output=Output(shard_mb=shard_mb)))
+    takes = _take_all(sources, config) if is_whole else _probe(sources, costs, config, size, reach)
     grouped_by, labels = _grouping(sources, config)
-    probes, stands_for = _allot(costs, size)
     tables, misses_ends = [], False
-    for number, source in enumerate(sources):
-        if is_whole:
-            batches = [_plain(batch.documents, config) for batch in read(Extent(source), reading)]
-            weight = 1.0
-        elif count := int(probes[number]):
-            if has_ranges(source, reading):
-                blocks = _blocks_by_seeking(source, reading, count)
-            else:
-                stretch = min(costs[number], max(reach, size) * count // probes.sum())
-                misses_ends |= bool(costs[number] > max(stretch, _PROBE_BYTES))
-                blocks = _blocks_in_passing(source, reading, count, int(stretch))
-            batches = [_opening(_plain(block, config), source, config) for block in blocks]
-            weight = stands_for[number] / max(1, sum(batch["text"].nbytes for batch in batches))
-        else:
-            continue
-        tables += [
-            each for batch in batches for each in _rows(batch, config, labels[number], weight)
-        ]
+    for take in takes:
+        misses_ends |= take.misses_end
+        for documents in take.batches:
+            tables += _rows(documents, config, labels.get(take.source, ""), take.weight)
     rows = pa.concat_batches([pa.RecordBatch.from_pylist([], _SCHEMA), *tables])
     return Sample(
         Ragged.from_arrow(rows["text"]),
@@ -103,16 +96,46 @@ def draw_sample(sources: Sequence[Source], config: Config, size: int, reach: int
     )
 
 
-def _grouping(sources: Sequence[Source], config: Config) -> tuple[str | None, list[str]]:
-    """Return what the groups are, and each file's group for the rows that do not name their own."""
-    inputs = [source.input for source in sources]
+def _grouping(sources: Sequence[Source], config: Config) -> tuple[str | None, dict[Source, str]]:
+    """Return what the groups are and, unless records name their own, each file's group."""
+    inputs = {source: source.input for source in sources}
     if config.input.group_by:
-        return config.input.group_by, [""] * len(sources)
-    if config.input.group_by_input or len(set(inputs)) > 1:
+        return config.input.group_by, {}
+    if config.input.group_by_input or len(set(inputs.values())) > 1:
         return "input", inputs
     if 1 < len(sources) <= _MOST_FILES_AS_GROUPS:
-        return "file", [source.name for source in sources]
-    return None, [""] * len(sources)
+        return "file", {source: source.name for source in sources}
+    return None, {}
+
+
+def _reading(config: Config, output: Output) -> Reading:
+    settings = msgspec.structs.replace(config.input, keep_columns=())
+    return Reading(Config(settings, dna=config.dna, output=output))
+
+
+def _take_all(sources: Sequence[Source], config: Config) -> Iterator[_Take]:
+    reading = _reading(config, Output())
+    for source in sources:
+        batches = read(Extent(source), reading)
+        yield _Take(source, [_plain(batch.documents, config) for batch in batches])
+
+
+def _probe(
+    sources: Sequence[Source], costs: np.ndarray, config: Config, size: int, reach: int
+) -> Iterator[_Take]:
+    reading = _reading(config, Output(shard_mb=_PROBE_BYTES / 2**20))  # So that blocks are small.
+    probes, stands_for = _allot(costs, size)
+    for number in np.flatnonzero(probes).tolist():
+        source, count, cost = sources[number], int(probes[number]), int(costs[number])
+        if has_ranges(source, reading):
+            stretch, blocks = cost, _blocks_by_seeking(source, reading, count)
+        else:
+            stretch = min(cost, max(reach, size) * count // int(probes.sum()))
+            blocks = _blocks_in_passing(source, reading, count, stretch)
+        batches = [_opening(_plain(block, config), source, config) for block in blocks]
+        taken = sum(batch["text"].nbytes for batch in batches)
+        misses_end = cost > max(stretch, _PROBE_BYTES)
+        yield _Take(source, batches, stands_for[number] / max(1, taken), misses_end)
 
 
 def _allot(costs: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
