@@ -31,6 +31,7 @@ def finish(rows: pa.RecordBatch, padding: Padding | None) -> Iterator[pa.RecordB
     if "input_ids" not in rows.schema.names:
         yield rows
         return
+    offsets: np.ndarray
     if padding and padding.length:
         offsets = np.arange(len(rows) + 1) * padding.length
     else:

@@ -26,6 +26,11 @@ class Rows:
         """In tokens, or in bytes of text."""
         return next(iter(self.columns.values())).lengths
 
+    @property
+    def has_coordinates(self) -> bool:
+        """Tell whether these are FASTA's windows, which stand alone, each within its own tags."""
+        return "start" in self.labels.schema.names
+
     @classmethod
     def concatenate(cls, parts: Sequence["Rows"]) -> "Rows":
         return cls(

@@ -20,7 +20,7 @@ class Windows:
 
     def cut(self, rows: Rows, overlap: Overlap) -> tuple[Rows, Overlap]:
         """Split long rows. Take the overlap that the batch before left, and return the next."""
-        if self.of_sentences or "start" in rows.labels.schema.names:  # FASTA's windows stand alone.
+        if self.of_sentences or rows.has_coordinates:
             return self._framed_windows(rows), {}
         rows = rows.with_chunks_joined()
         if overlap and not rows.opens[0]:
@@ -40,6 +40,7 @@ class Windows:
 
 def at_multiples(rows: Rows, length: int, tokens_before: int) -> Rows:
     """Split rows where a stream of all their tokens passes a multiple of `length`."""
+    rows = rows if rows.has_coordinates else rows.with_chunks_joined()
     old = rows.columns["input_ids"].offsets
     multiples = np.arange(-tokens_before % length, old[-1], length)
     places = np.searchsorted(old, multiples)

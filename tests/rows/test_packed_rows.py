@@ -3,6 +3,7 @@ import pytest
 
 from beamtok import Tokenizer, UsageError, load_config, pipelines
 from beamtok.configs.schema import Special
+from beamtok.readers import chunks
 from tests import training_data as data
 
 DOCUMENTS = data.texts(300)
@@ -47,6 +48,14 @@ def test_a_file_packed_into_several_shards_is_framed_once(tmp_path, method):
     data.tokenize(tmp_path / "a.txt", tmp_path / "out", tokenizer, sentences=True, **settings)
     pieces = data.pieces_of(data.read_rows(tmp_path / "out"))
     assert data.joined(pieces) == {"a.txt": tokenizer.encode(text)}
+
+
+@each_method
+def test_a_record_read_in_chunks_is_packed_as_one_sequence(tmp_path, monkeypatch, method):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 5000)
+    documents = ["a", " ".join(DOCUMENTS)]
+    (row,) = data.rows_of(documents, tmp_path, data.tokenizer_with(), max_length=10**6, pack=method)
+    assert row["id"] == ["0", "1"]
 
 
 def test_a_document_that_spells_its_own_end_token_gets_no_second(tmp_path):
