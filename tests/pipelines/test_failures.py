@@ -74,7 +74,7 @@ def test_a_full_disk_keeps_the_old_dataset_and_the_finished_parts_of_a_file(
     nightly = Nightly.under(tmp_path)
     nightly.corpus /= name
     nightly.tokenize()
-    old, settings = nightly.published(), {"max_length": 64, "splits": {"test": 0.3}}
+    old, settings = nightly.published(), {"max_length": 64}
     with monkeypatch.context() as patch:
         full = OSError(errno.ENOSPC, "No space left on device")
         fail_at(patch, ["write"], 2, full, lambda path: "/_beamtok/parts/" in path)

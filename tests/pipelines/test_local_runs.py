@@ -15,6 +15,7 @@ import pytest
 from beamtok import pipelines
 from beamtok.configs.loading import load_config
 from beamtok.errors import InputError
+from beamtok.rows import finishing
 from tests.corpora import files_in, rows_in, write
 from tests.nightly import Nightly, small_tokenizer
 
@@ -60,6 +61,16 @@ def test_a_document_longer_than_a_shard_becomes_rows_that_rejoin_to_its_ids(tmp_
     assert summary.shards > 5
     whole = small_tokenizer().encode(nightly.corpus.read_bytes().decode())
     assert [each for row in rows for each in row["input_ids"]] == list(whole)
+
+
+def test_row_groups_are_bounded_in_tokens(tmp_path, monkeypatch):
+    monkeypatch.setattr(finishing, "_GROUP_TOKENS", 2000)
+    nightly = Nightly.under(tmp_path)
+    tokens = nightly.tokenize(shard_mb=32, documents="line").tokens
+    shard = pq.ParquetFile(*nightly.shards())
+    groups = map(shard.read_row_group, range(shard.num_row_groups))
+    sizes = [len(group["input_ids"].combine_chunks().flatten()) for group in groups]
+    assert max(sizes) < 4000 < sum(sizes) == tokens
 
 
 def test_a_job_reads_a_file_whose_name_is_not_unicode(tmp_path):
