@@ -1,7 +1,7 @@
 """Running a function over a plan of any size. The plan and the results travel as files."""
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import apache_beam as beam
@@ -13,7 +13,8 @@ from beamtok.storage.overlap import overlapped
 from beamtok.transforms.watching import count_metrics, watched
 from beamtok.work.job import Advance
 
-_PLAN, _RESULTS = "plan", "results"
+_RESULTS = "results"
+_PLAN_FILE_BYTES = 16 << 20
 _Work = Callable[[Any, Advance], Any]
 
 
@@ -23,9 +24,10 @@ class Costed(Protocol):
 
 
 class Lane(NamedTuple):
-    """Items that one worker does in turn: a stretch of the plan file."""
+    """Items that one worker does in turn: a stretch of one of the plan's files."""
 
     number: int
+    file: int
     start: int
     end: int
 
@@ -49,13 +51,17 @@ class Plan:
         self._folder, self._dealt = folder, deal(costs, lanes)
         self._costs = [sum(costs[index] for index in indices) for indices in self._dealt]
         self.cost = sum(costs)
-        self.lanes: list[Lane] = []
-        content, encoder = bytearray(), msgspec.msgpack.Encoder()
+        self.lanes = list(self._write(items))
+
+    def _write(self, items: Sequence[Costed]) -> Iterator[Lane]:
+        file, content, encoder = 0, bytearray(), msgspec.msgpack.Encoder()
         for number, indices in enumerate(self._dealt):
             start = len(content)
             encoder.encode_into([items[index] for index in indices], content, -1)
-            self.lanes.append(Lane(number, start, len(content)))
-        storage.write(storage.join(folder, _PLAN), memoryview(content))
+            yield Lane(number, file, start, len(content))
+            if len(content) >= _PLAN_FILE_BYTES or number == len(self._dealt) - 1:
+                storage.write(_plan_path(self._folder, file), memoryview(content))
+                file, content = file + 1, bytearray()
 
     def cost_done(self) -> int:
         files = storage.store_for(self._folder).walk(storage.join(self._folder, _RESULTS))
@@ -101,11 +107,15 @@ def _run_lane(lane: Lane, folder: str, work: _Work, item_type: Any, watcher_id: 
 
 def _items(folder: str, lane: Lane, item_type: Any) -> list[Any]:
     try:
-        with storage.store_for(folder).open(storage.join(folder, _PLAN)) as plan:
+        with storage.store_for(folder).open(_plan_path(folder, lane.file)) as plan:
             plan.seek(lane.start)
             return msgspec.msgpack.decode(plan.read(lane.end - lane.start), type=list[item_type])
     except FileNotFoundError:
         raise _not_shared(folder) from None
+
+
+def _plan_path(folder: str, file: int) -> str:
+    return storage.join(folder, f"plan-{file}")
 
 
 def _results_path(folder: str, lane: Lane) -> str:

@@ -35,7 +35,9 @@ def fail_or_go_on_forever(item, advance):
     raise InputError("Not this one.")
 
 
-def test_results_come_in_the_order_of_the_items(tmp_path):
+@pytest.mark.parametrize("plan_file_bytes", [1, 1 << 20])
+def test_results_come_in_the_order_of_the_items(plan_file_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr("beamtok.transforms.lanes._PLAN_FILE_BYTES", plan_file_bytes)
     items = list(map(Item, [3, 9, 1, 0, 7]))
     assert Runner(workers=2).map("Test", double, items, int, str(tmp_path)) == [6, 18, 2, 0, 14]
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
