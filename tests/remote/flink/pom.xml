@@ -1,0 +1,20 @@
+<!-- What Beam's Flink job server is made of: the runner, Flink itself, and a logger. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>beamtok</groupId>
+  <artifactId>job-server</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.beam</groupId>
+      <artifactId>beam-runners-flink-1.20</artifactId>
+      <version>${beam.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>2.0.16</version>
+    </dependency>
+  </dependencies>
+</project>
