@@ -79,12 +79,12 @@ def draw_sample(sources: Sequence[Source], config: Config, size: int, reach: int
     is_whole = bool(costs.sum() <= size and len(sources) <= max(1, size // _OPENING_BYTES))
     takes = _take_all(sources, config) if is_whole else _probe(sources, costs, config, size, reach)
     grouped_by, labels = _grouping(sources, config)
-    tables, misses_ends = [], False
+    tables, misses_ends = [pa.RecordBatch.from_pylist([], _SCHEMA)], False
     for take in takes:
         misses_ends |= take.misses_end
         for documents in take.batches:
             tables += _rows(documents, config, labels.get(take.source, ""), take.weight)
-    rows = pa.concat_batches([pa.RecordBatch.from_pylist([], _SCHEMA), *tables])
+    rows = pa.concat_batches(tables)
     return Sample(
         Ragged.from_arrow(rows["text"]),
         rows["group"].dictionary_encode(),
