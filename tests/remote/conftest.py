@@ -38,7 +38,7 @@ class S3Server:
     def __init__(self):
         from moto.server import create_backend_app
 
-        self._store = create_backend_app("s3")
+        self._moto, self._one_at_a_time = create_backend_app("s3"), threading.Lock()
         self.requests, self.fault = [], lambda method, path: None
 
     def __call__(self, environ, start_response):
@@ -52,6 +52,10 @@ class S3Server:
             return [b"".join(self._store(environ, start_response))[:-1]]
         body = f"<Error><Code>Fault{fault}</Code><Message>No luck</Message></Error>"
         return Response(body, fault)(environ, start_response)
+
+    def _store(self, environ, start_response):
+        with self._one_at_a_time:  # moto's buckets are not thread-safe.
+            return self._moto(environ, start_response)
 
 
 @pytest.fixture(scope="session")
