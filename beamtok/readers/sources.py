@@ -1,5 +1,6 @@
 """Finding the files that INPUT arguments stand for, and naming them."""
 
+import functools
 import itertools
 import os
 import re
@@ -92,6 +93,16 @@ def _real(path: str) -> str:
     return path if storage.is_url(path) else os.path.realpath(path)
 
 
+def _real_paths(files: list[FileInfo]) -> dict[str, str]:
+    """Resolve each folder only once, as that takes a system call for every part of its path."""
+    real_folder, real = functools.cache(_real), {}
+    for path, _, _ in files:
+        folder, _, name = path.rpartition("/")
+        is_link = os.path.islink(path)
+        real[path] = _real(path) if is_link else storage.join(real_folder(folder or "/"), name)
+    return real
+
+
 def _root_of(path: str, given: str) -> str:
     """Return the path up to its first part with a wildcard, unless a file has that very name."""
     if not _WILDCARD.search(given) or os.path.exists(path):
@@ -112,7 +123,7 @@ def _expand(given: str, reserved: tuple[str, ...]) -> dict[str, _Match]:
         raise InputError(f"{given} is a pipe or a device. Save its content to a file first.")
     else:
         files = [named] if named else store.walk(path)
-    real = {info.path: _real(info.path) for info in files}
+    real = _real_paths(files)
     others = [info for info in files if not f"{real[info.path]}/".startswith(reserved)]
     usable = others if named else list(_corpus_files(others, root))
     if not usable:

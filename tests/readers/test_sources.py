@@ -32,7 +32,8 @@ def test_a_glob_matches_as_in_a_shell(tmp_path):
 def test_a_file_matched_twice_is_read_once_whatever_the_order(tmp_path):
     make(tmp_path, "in/a.txt")
     (tmp_path / "in/loop").symlink_to(tmp_path / "in")
-    inputs = [tmp_path, tmp_path / "in/a.txt", tmp_path / "*/a.txt"]
+    (tmp_path / "link.txt").symlink_to(tmp_path / "in/a.txt")
+    inputs = [tmp_path, tmp_path / "in/loop/a.txt", tmp_path / "*/a.txt"]
     assert names(*inputs) == names(*reversed(inputs)) == ["in/a.txt"]
 
 
