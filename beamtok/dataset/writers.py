@@ -47,9 +47,7 @@ class ParquetWriter(Writer):
     def close(self) -> list[Content]:
         assert self._file
         self._file.close()
-        content = Content(".parquet", memoryview(self._sink.getvalue()), self._rows, self._tokens)
-        del self._file, self._sink  # Our owner may live until the garbage collector next runs.
-        return [content]
+        return [Content(".parquet", memoryview(self._sink.getvalue()), self._rows, self._tokens)]
 
     def _open(self, schema: pa.Schema) -> pq.ParquetWriter:
         encodings = {

@@ -17,6 +17,8 @@ from beamtok.readers.sources import Source
 from beamtok.readers.survey import Finding, Stretch, stretches_of, survey
 from beamtok.work.job import Job
 
+_FEW_FILES, _FEW_BYTES = 100, 32 << 20
+
 
 @dataclasses.dataclass(frozen=True)
 class Inventory:
@@ -44,7 +46,12 @@ def take_inventory(
     of_outputs = [Stretch(storage.join(folder.path, file.path), 0, file.size) for file in rechecked]
 
     stretches = [*itertools.chain.from_iterable(of_inputs), *of_outputs]
-    findings = iter(runner.map("Checking", survey, stretches, Finding, scratch))
+    if len(stretches) <= _FEW_FILES and sum(each.cost for each in stretches) <= _FEW_BYTES:
+        findings: Iterator[Finding] = map(
+            survey, stretches
+        )  # Sooner done than a pipeline is started.
+    else:
+        findings = iter(runner.map("Checking", survey, stretches, Finding, scratch))
     corpus.surveyed = corpus.surveyed or [
         _describe(source, list(itertools.islice(findings, len(own))), known.get(source.path))
         for source, own in zip(unread, of_inputs, strict=True)

@@ -1,6 +1,7 @@
 """Running Beam pipelines, here or on a cluster, with progress, clear errors and a quick stop."""
 
 import contextlib
+import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions
 
@@ -29,6 +31,11 @@ _Result = TypeVar("_Result")
 _REMOTE_LANES = 2048
 _POLL_SECONDS = 5.0
 _STOP_SECONDS = 1.0
+
+# Beam warns that its local runner ignores the number of workers, which is not so.
+logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").addFilter(
+    lambda record: "direct_num_workers" not in record.getMessage()
+)
 
 
 @contextlib.contextmanager
@@ -76,8 +83,8 @@ class Runner:
             plan = Plan(folder, items, self.lanes)
 
             def build(pipeline: beam.Pipeline, watcher_id: str) -> None:
-                lanes = pipeline | "Plan" >> beam.Create(plan.lanes, reshuffle=False)
-                _ = lanes | stage >> RunLanes(folder, work, type(items[0]), watcher_id)
+                work_on = RunLanes(plan.lanes, folder, work, type(items[0]), watcher_id)
+                _ = pipeline | stage >> work_on
 
             self.run(stage, build, plan.cost, "bytes", plan.cost_done)
             return plan.results(result_type)
@@ -121,6 +128,7 @@ class Runner:
         finally:
             watcher.stopped.set()
             thread.join(_STOP_SECONDS)
+        pa.default_memory_pool().release_unused()  # The next stage's threads would not reuse it.
         if watcher.error:
             raise watcher.error
 

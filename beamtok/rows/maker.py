@@ -62,7 +62,8 @@ class RowMaker:
         return rejects
 
     def close(self) -> None:
-        for split, sequences in self._to_pack.items():
+        while self._to_pack:
+            split, sequences = self._to_pack.popitem()
             assert self._output.max_length
             assert self._output.pack
             packed = pack(Rows.concatenate(sequences), self._output.max_length, self._output.pack)

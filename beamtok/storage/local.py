@@ -34,7 +34,7 @@ class LocalStore(Store):
             return None
         if not stat.S_ISREG(status.st_mode):
             return None
-        return FileInfo(path, status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
+        return FileInfo(path, status.st_size, str(status.st_mtime_ns))
 
     def walk(self, folder: str) -> list[FileInfo]:
         def fail(error: OSError) -> None:  # An unreadable folder must not pass for an empty one.

@@ -158,7 +158,7 @@ class Tokenizer:
         self, text: str, *, add_special_tokens: bool = True, allow_special: bool = False
     ) -> list[int]:
         ids = self.engine.encode_one(batches.utf8(text), allow_special)
-        return [*self._head, *ids, *self._tail] if add_special_tokens else ids
+        return self._head + ids + self._tail if add_special_tokens else ids
 
     def encode_batch(
         self,

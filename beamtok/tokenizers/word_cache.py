@@ -11,7 +11,8 @@ from beamtok.tokenizers.normalizer import collapse_table, order_table
 from beamtok.tokenizers.ragged import Ragged, with_room
 from beamtok.tokenizers.splitter import scanner_for
 
-_BUDGET = 160 << 20  # Bytes, at which the cache starts afresh. It holds about 2 million words.
+# At either of these the cache starts afresh. Any more words would double its table to 128 MB.
+_MOST_WORDS, _MOST_BYTES = 1_000_000, 160 << 20
 
 
 class WordCache:
@@ -25,7 +26,8 @@ class WordCache:
 
     def encode(self, words: Ragged, rows: Int32s) -> Ragged:
         """Return the ids of each row of words."""
-        if self._lexicon.nbytes + self._ids.nbytes > _BUDGET:
+        size = self._lexicon.nbytes + self._ids.nbytes
+        if len(self._lexicon) > _MOST_WORDS or size > _MOST_BYTES:
             self._clear()
         known = len(self._lexicon)
         numbers = self._lexicon.add(words)

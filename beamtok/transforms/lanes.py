@@ -85,13 +85,16 @@ class Plan:
 class RunLanes(beam.PTransform):  # type: ignore[misc]
     """The workers' side: applies `work` to every item of each lane, and writes the lane's results."""
 
-    def __init__(self, folder: str, work: _Work, item_type: type, watcher_id: str) -> None:
+    def __init__(
+        self, lanes: Sequence[Lane], folder: str, work: _Work, item_type: type, watcher_id: str
+    ) -> None:
         super().__init__()
-        self._arguments = (folder, work, item_type, watcher_id)
+        self._lanes, self._arguments = lanes, (folder, work, item_type, watcher_id)
 
-    def expand(self, lanes: beam.PCollection) -> beam.PCollection:
-        spread = lanes | "Spread" >> beam.Reshuffle()
-        return spread | "Work" >> beam.Map(_run_lane, *self._arguments)
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        # Spreading is most of a small pipeline's cost, and one lane does not need it.
+        lanes = begin | "Plan" >> beam.Create(self._lanes, reshuffle=len(self._lanes) > 1)
+        return lanes | "Work" >> beam.Map(_run_lane, *self._arguments)
 
 
 def _run_lane(lane: Lane, folder: str, work: _Work, item_type: Any, watcher_id: str) -> int:

@@ -46,8 +46,11 @@ class PartSharder:
         folder = DATA if self._seed is None else SPILLS
         return [
             file
-            for split, writer in sorted(self._writers.items())
-            for file in self._job.staging.put_all(writer, split, f"{folder}/{split}/{self._name}")
+            for split in sorted(self._writers)
+            # Our maker refers back to us, so what is not dropped here waits for the collector.
+            for file in self._job.staging.put_all(
+                self._writers.pop(split), split, f"{folder}/{split}/{self._name}"
+            )
         ]
 
     def _write(self, split: str, rows: pa.RecordBatch) -> None:

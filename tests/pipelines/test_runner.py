@@ -63,7 +63,7 @@ def test_the_job_graph_does_not_grow_with_the_plan(tmp_path):
     def graph_size(items):
         plan = Plan(str(tmp_path), [Item(1)] * items, 64)
         pipeline = beam.Pipeline(options=Runner().options)
-        _ = pipeline | beam.Create(plan.lanes) | RunLanes(str(tmp_path), double, Item, "")
+        _ = pipeline | RunLanes(plan.lanes, str(tmp_path), double, Item, "")
         return pipeline.to_runner_api().ByteSize()
 
     assert graph_size(64_000) < 1.2 * graph_size(64)
