@@ -14,10 +14,16 @@ from benchmarks.results import Row, as_markdown
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(whole_jobs.train, whole_jobs.tokenize, whole_jobs.bound, whole_jobs.datatrove),
-        *(whole_jobs.prepare, whole_jobs.run, whole_jobs.workers, whole_jobs.startup),
+        *(whole_jobs.train, whole_jobs.tokenize, whole_jobs.other_inputs, whole_jobs.datatrove),
+        *(whole_jobs.prepare, whole_jobs.run, whole_jobs.uneven, whole_jobs.startup),
         *(in_memory.encode, in_memory.prepared, in_memory.decode, in_memory.presets),
-        *(in_memory.libraries, features.options, features.commands),
+        *(
+            in_memory.libraries,
+            features.options,
+            features.formats,
+            features.commands,
+            features.report,
+        ),
     )
 }
 

@@ -106,7 +106,7 @@ def libraries(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
 
 def _trained(inputs: Inputs, stopwatch: Stopwatch, preset: str, *flags: str) -> Path:
     folder = stopwatch.work / "tokenizers" / f"{preset}-{len(flags)}"
-    Stopwatch(stopwatch.work, 1, 1).compare(
+    stopwatch.prepare(
         Program.command("train", inputs.mix / "1.jsonl", "-o", folder, "--config", preset, *flags)
     )
     return folder

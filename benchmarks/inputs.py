@@ -148,6 +148,11 @@ class Inputs:
         return [lines[number::_FILES] for number in range(_FILES)]
 
 
+def size_of(folder: Path) -> str:
+    size = sum(file.stat().st_size for file in folder.iterdir())
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+
+
 def _texts(path: Path) -> Iterator[str]:
     with path.open("rb") as lines:
         yield from (json.loads(line)["text"] for line in lines)

@@ -69,6 +69,10 @@ class Stopwatch:
             for taken in samples
         ]
 
+    def prepare(self, program: Program) -> None:
+        """Run a program for its output alone."""
+        self._run(program, self.work / "outputs" / "unused")
+
     def _run(self, program: Program, output: Path) -> Timing:
         if not program.keeps_output:
             shutil.rmtree(output, ignore_errors=True)

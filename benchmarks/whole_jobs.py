@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from benchmarks.inputs import Inputs
-from benchmarks.measuring import OUTPUT, Program, Stopwatch
+from benchmarks.inputs import Inputs, size_of
+from benchmarks.measuring import OUTPUT, Program, Stopwatch, Timing
 from benchmarks.results import Row, described
 
 _LOSSLESS = ("--config", "lossless", "--pattern", "gpt2")
@@ -21,36 +21,20 @@ def train(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
         Program.command("train", inputs.large_text, "-o", OUTPUT, *_LOSSLESS),
         Program.script("gigabpe", "gigabpe", "train_gigabpe", inputs.large_text, OUTPUT),
     )
-    yield Row.of_processes("`train`, large mix as JSON Lines", ours, theirs, "2x, in 1 GB")
-    yield Row.of_processes("`train`, large mix as the peer's text files", from_text, theirs)
+    yield Row.of_processes(f"`train`, {size_of(inputs.large)}", ours, theirs, "2x, in 1 GB")
+    yield Row.of_processes("The same from the peer's text files", from_text, theirs)
 
 
 def tokenize(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
-    ours, plain, tuned = _against_gigatoken(inputs.large, inputs.gpt2, stopwatch, "plain", "tuned")
-    yield Row.of_processes("`tokenize`, large mix, GPT-2", ours, plain, "1.5x, in half the memory")
-    yield Row.of_processes("`tokenize`, large mix, GPT-2", ours, tuned)
-    trained = stopwatch.work / "trained"
-    Stopwatch(stopwatch.work, 1, 1).compare(
-        Program.command("train", inputs.mix, "-o", trained, *_LOSSLESS)
-    )
-    for work, corpus, tokenizer in (
-        ("large mix, our own 32,000 tokens", inputs.large, trained / "tokenizer.json"),
-        ("mix in documents of 140 characters", inputs.tweets, inputs.gpt2),
-        ("unseen text", inputs.unseen, inputs.gpt2),
-        ("1 MB", inputs.small, inputs.gpt2),
-    ):
-        yield Row.of_processes(
-            f"`tokenize`, {work}", *_against_gigatoken(corpus, tokenizer, stopwatch, "plain")
-        )
-
-
-def bound(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     """No tokenizer that reads and writes with pyarrow can beat pyarrow doing only that."""
     shards = stopwatch.work / "shards"
-    command = ("tokenize", inputs.mix, "--tokenizer", inputs.gpt2, "-o")
-    Stopwatch(stopwatch.work, 1, 1).compare(Program.command(*command, shards))
-    ours, alone = stopwatch.compare(
-        Program.command("tokenize", inputs.large, "--tokenizer", inputs.gpt2, "-o", OUTPUT),
+    stopwatch.prepare(
+        Program.command("tokenize", inputs.mix, "--tokenizer", inputs.gpt2, "-o", shards)
+    )
+    ours, plain, tuned, bound, one_worker = stopwatch.compare(
+        _beamtok(inputs.large, inputs.gpt2),
+        _gigatoken(inputs.large, inputs.gpt2),
+        _gigatoken(inputs.large, inputs.gpt2, "tuned"),
         Program.script(
             "pyarrow reading and writing alone",
             "beamtok",
@@ -60,8 +44,30 @@ def bound(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
             shards,
             OUTPUT,
         ),
+        _beamtok(inputs.large, inputs.gpt2, "--workers", 1, label="one worker"),
     )
-    yield Row.of_processes("`tokenize`, large mix, GPT-2", ours, alone, "the bound")
+    _check_agreement(ours, plain)
+    for other, goal in (
+        (plain, "1.5x, in half the memory"),
+        (tuned, ""),
+        (bound, "the bound"),
+        (one_worker, "1.8x"),
+    ):
+        yield Row.of_processes(f"`tokenize`, {size_of(inputs.large)}, GPT-2", ours, other, goal)
+
+
+def other_inputs(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
+    trained = stopwatch.work / "trained"
+    stopwatch.prepare(Program.command("train", inputs.mix, "-o", trained, *_LOSSLESS))
+    for kind, corpus, tokenizer in (
+        ("our own 32,000 tokens", inputs.large, trained / "tokenizer.json"),
+        ("documents of 140 characters", inputs.tweets, inputs.gpt2),
+        ("unseen text", inputs.unseen, inputs.gpt2),
+        ("GPT-2", inputs.small, inputs.gpt2),
+    ):
+        timings = stopwatch.compare(_beamtok(corpus, tokenizer), _gigatoken(corpus, tokenizer))
+        _check_agreement(*timings)
+        yield Row.of_processes(f"`tokenize`, {size_of(corpus)}, {kind}", *timings)
 
 
 def datatrove(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
@@ -74,7 +80,7 @@ def datatrove(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
         ),
         dataclasses.replace(peer, is_slow=True),
     )
-    yield Row.of_processes("`tokenize`, large mix, GPT-2", ours, theirs, "30x")
+    yield Row.of_processes(f"`tokenize`, {size_of(inputs.large)}, GPT-2", ours, theirs, "30x")
 
 
 def prepare(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
@@ -86,7 +92,7 @@ def prepare(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
         Program.command("prepare", inputs.mix, "-o", OUTPUT),
         dataclasses.replace(peer, is_slow=True),
     )
-    yield Row.of_processes("`prepare`, mix", *timings, "3x")
+    yield Row.of_processes(f"`prepare`, {size_of(inputs.mix)}", *timings, "3x")
 
 
 def run(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
@@ -100,16 +106,15 @@ def run(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     timings = stopwatch.compare(
         Program.command("run", inputs.mix, "-o", OUTPUT), dataclasses.replace(peer, is_slow=True)
     )
-    yield Row.of_processes("`run`, mix", *timings, "15x")
+    yield Row.of_processes(f"`run`, {size_of(inputs.mix)}", *timings, "15x")
 
 
-def workers(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
-    for name, corpus in (("large mix", inputs.large), ("uneven files", inputs.uneven)):
-        command = ("tokenize", corpus, "--tokenizer", inputs.gpt2, "-o", OUTPUT, "--workers")
-        timings = stopwatch.compare(
-            Program.command(*command, 2), Program.command(*command, 1, label="one worker")
-        )
-        yield Row.of_processes(f"`tokenize`, two workers, {name}", *timings, "1.8x")
+def uneven(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
+    timings = stopwatch.compare(
+        _beamtok(inputs.uneven, inputs.gpt2),
+        _beamtok(inputs.uneven, inputs.gpt2, "--workers", 1, label="one worker"),
+    )
+    yield Row.of_processes(f"`tokenize`, {size_of(inputs.uneven)}, uneven files", *timings, "1.8x")
 
 
 def startup(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
@@ -123,29 +128,31 @@ def startup(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     yield Row("`--help`", described(help_text), goal="0.3 s")
 
 
-def _against_gigatoken(corpus: Path, tokenizer: Path, stopwatch: Stopwatch, *writers: str) -> list:
-    labels = {"plain": "gigatoken and pyarrow", "tuned": "the same with our Parquet settings"}
-    ours, *peers = stopwatch.compare(
-        Program.command(
-            "tokenize",
-            corpus,
-            "--tokenizer",
-            tokenizer,
-            "--no-eos",
-            "--allow-special",
-            "-o",
-            OUTPUT,
-        ),
-        *(
-            Program.script(
-                labels[writer], "gigatoken", "tokenize_gigatoken", corpus, tokenizer, OUTPUT, writer
-            )
-            for writer in writers
-        ),
+def _beamtok(corpus: Path, tokenizer: Path, *flags: object, label: str = "beamtok") -> Program:
+    as_the_peer = ("--no-eos", "--allow-special")
+    return Program.command(
+        "tokenize",
+        corpus,
+        "--tokenizer",
+        tokenizer,
+        "-o",
+        OUTPUT,
+        *as_the_peer,
+        *flags,
+        label=label,
     )
-    if _checksum(ours.output) != _checksum(peers[0].output):
-        raise SystemExit(f"beamtok and gigatoken give different ids for {corpus}")
-    return [ours, *peers]
+
+
+def _gigatoken(corpus: Path, tokenizer: Path, *flags: str) -> Program:
+    label = "the same with our Parquet settings" if flags else "gigatoken and pyarrow"
+    return Program.script(
+        label, "gigatoken", "tokenize_gigatoken", corpus, tokenizer, OUTPUT, *flags
+    )
+
+
+def _check_agreement(ours: Timing, theirs: Timing) -> None:
+    if _checksum(ours.output) != _checksum(theirs.output):
+        raise SystemExit(f"beamtok and {theirs.label} give different ids")
 
 
 def _checksum(folder: Path) -> tuple[int, int]:

@@ -46,12 +46,13 @@ def take_inventory(
     of_outputs = [Stretch(storage.join(folder.path, file.path), 0, file.size) for file in rechecked]
 
     stretches = [*itertools.chain.from_iterable(of_inputs), *of_outputs]
-    if len(stretches) <= _FEW_FILES and sum(each.cost for each in stretches) <= _FEW_BYTES:
-        findings: Iterator[Finding] = map(
-            survey, stretches
-        )  # Sooner done than a pipeline is started.
-    else:
-        findings = iter(runner.map("Checking", survey, stretches, Finding, scratch))
+    # A few small files are hashed sooner than a pipeline is started.
+    is_little = len(stretches) <= _FEW_FILES and sum(each.cost for each in stretches) <= _FEW_BYTES
+    findings = iter(
+        map(survey, stretches)
+        if is_little
+        else runner.map("Checking", survey, stretches, Finding, scratch)
+    )
     corpus.surveyed = corpus.surveyed or [
         _describe(source, list(itertools.islice(findings, len(own))), known.get(source.path))
         for source, own in zip(unread, of_inputs, strict=True)

@@ -74,6 +74,8 @@ def as_chunks(texts: Texts) -> list[Ragged]:
             .cast(pa.string())
             .chunks
         )
+        for chunk in chunks if array is texts else ():  # Kernels rely on valid UTF-8.
+            chunk.validate(full=True)
     except UnicodeEncodeError as error:
         raise InputError(_SURROGATE) from error
     except pa.ArrowException as error:
