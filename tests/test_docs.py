@@ -16,7 +16,7 @@ import pytest
 from beamtok.cli.main import invoke
 
 ROOT = Path(__file__).parent.parent
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 # A command that needs no shell: plain words, quoted strings, and perhaps a comment.
 PLAIN_COMMAND = re.compile(r"""beamtok(?:[\w\s./=,:%@-]|'[^']*'|"[^"$`\\]*")*(?:\s#.*)?""")

@@ -47,7 +47,7 @@ def write_records(path, records):
 
 
 def tokenize(source, output, tokenizer, max_rejects=0, **settings):
-    config = load_config(base=tokenizer.preparation, **settings)
+    config = load_config(None, base=tokenizer.preparation, **settings)
     return pipelines.tokenize(str(source), str(output), tokenizer, config, max_rejects=max_rejects)
 
 

@@ -27,14 +27,14 @@ def preset_names() -> list[str]:
 
 
 def load_config(
-    source: ConfigSource = None,
+    source: ConfigSource,
     *,
     base: Config | None = None,
     **settings: Any,
 ) -> Config:
     """Load a preset or a TOML file, and override `settings` such as `vocab_size=8000`.
 
-    `base`, or else the default preset, stands in for a missing source and underlies a file that
+    `base`, or else the default preset, stands in for a source of None and underlies a file that
     does not say what it `extends`. A setting of None is left as it is.
     """
     underlying = _read(DEFAULT_PRESET, {}, ()) if base is None else msgspec.to_builtins(base)

@@ -181,7 +181,10 @@ class Output(Section, frozen=True):
                 megatron and (self.pad or self.pack or self.masks),
                 "Megatron's files hold only ids, and it packs them itself: use Parquet for these",
             ),
-            (sum(self.splits.values()) >= 1, "the splits must leave a share for train"),
+            (
+                sum(self.splits.values()) >= 1,
+                "train gets the rest, so the other splits must leave it a share",
+            ),
             (
                 any(
                     not re.fullmatch(r"(?!(train|all)$)\w+", name, re.ASCII) for name in self.splits

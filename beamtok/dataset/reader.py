@@ -29,7 +29,10 @@ def open_dataset(path: str | os.PathLike[str]) -> tuple[OutputFolder, Manifest]:
             )
         if manifest := read_manifest(candidate):
             return folder, manifest
-    raise InputError(f"{root} has no manifest, so it holds no finished dataset. Run the job again.")
+    raise InputError(
+        f"{root} has no manifest, so it holds no finished dataset. Check the path, or run the job "
+        "again."
+    )
 
 
 def read_checked(folder: str, file: StoredFile) -> bytes:

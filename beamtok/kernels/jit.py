@@ -112,4 +112,4 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
 @functools.cache
 def _say_compiling() -> None:
-    logging.getLogger("beamtok").info("Compiling kernels. This happens once per installation.")
+    logging.getLogger("beamtok").info("Compiling kernels. Each is compiled once, on first use.")

@@ -36,6 +36,12 @@ def publish_dataset(
     inventory: Inventory,
     old: Manifest | None,
 ) -> Manifest:
+    if not shards and job.kind == "count" and job.config.dna:
+        raise InputError(
+            "The input has no text outside its DNA to train a base on. Add some, or use an "
+            "existing "
+            "base: beamtok tokenize INPUT --config dna --tokenizer BASE."
+        )
     if not shards:
         raise InputError(
             f"The input has no text, so nothing was published in {folder.path}. Check the input."

@@ -51,10 +51,12 @@ class DatasetSummary(msgspec.Struct, kw_only=True):
         splits: Counter[str] = Counter()
         for shard in manifest.shards:
             splits[shard.split or ""] += shard.rows
+        splits.update(dict.fromkeys(manifest.settings.output.splits, 0))  # Show an empty one too.
         self.splits, self.rows, self.engine = dict(splits), splits.total(), manifest.engine
         self.shards = sum(bool(shard.rows) for shard in manifest.shards)
         self.padding_tokens = sum(shard.tokens for shard in manifest.shards) - self.tokens
-        self.bytes_per_token = self.bytes / self.tokens if self.tokens else None
+        encoded = self.tokens + self.losses.get("truncated_tokens", 0)
+        self.bytes_per_token = self.bytes / encoded if encoded else None
 
 
 class TokenizerSummary(msgspec.Struct, kw_only=True):

@@ -1,6 +1,7 @@
 """The job that writes a corpus's ids and masks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.pipelines.corpus_job import run_job
@@ -20,11 +21,15 @@ def tokenize(
     runner: Runner | None = None,
     max_rejects: int | str = 0,
     dry_run: bool = False,
+    **overrides: Any,
 ) -> DatasetSummary:
-    """Write shards, redoing only what changed. `config` overrides the tokenizer's own preparation."""
+    """Write shards, redoing only what changed. The tokenizer's own preparation applies.
+
+    `overrides` such as `max_length=512` change single settings, and `config` replaces them all.
+    """
     options = JobOptions.of(runner, max_rejects, dry_run)
     tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
-    settings = load_config(config, base=tokenizer.preparation)
+    settings = load_config(config, base=tokenizer.preparation, **overrides)
     tokenizer, settings = matched(tokenizer, settings)
     corpus = Corpus.find(inputs, settings, output)
     return run_job(define_job("tokenize", corpus, output, settings, tokenizer), corpus, options)

@@ -120,7 +120,8 @@ def _check_records(source: Source, records: list[Any], settings: Input) -> None:
 
 def _check_text(source: Source, records: list[Any], path: str, option: str) -> None:
     if not _has_field(records, path):
-        raise _no_field(source, records, path, option)
+        looks_like_chat = _has_field(records, "messages") or _has_field(records, "completion")
+        raise _no_field(source, records, path, f"--chat or {option}" if looks_like_chat else option)
     kinds = {type(look_up(record, path)) for record in records} - {type(None)}
     if kinds and not kinds & {str, bytes}:
         raise InputError(

@@ -1,5 +1,6 @@
 """What becomes of text that is encoded and decoded, and what normalization does to it."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -14,6 +15,7 @@ from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.work.checking import came_back, text_engine
 
+_DNA = re.compile(r"(?<=<dna>)[^<]+")
 _EXAMPLES = 4
 _CONTEXT = 24  # Characters shown on each side of a difference.
 
@@ -26,7 +28,12 @@ def round_trips(tokenizer: Tokenizer, texts: Ragged, encoded: Encoded) -> Fideli
         decoded = engine.decode(encoded.ids)
     changed = _changed_rows(texts, decoded)
     normalized = text_engine(tokenizer).normalizer.apply(texts.take(changed))
-    pairs = zip(as_strings(normalized), as_strings(decoded.take(changed)), strict=True)
+    originals = as_strings(normalized)
+    if isinstance(engine, DnaEngine):  # K-mers drop case and line breaks by design.
+        originals = [
+            _DNA.sub(lambda bases: "".join(bases[0].upper().split()), each) for each in originals
+        ]
+    pairs = zip(originals, as_strings(decoded.take(changed)), strict=True)
     different = [(wanted, got) for wanted, got in pairs if not came_back(wanted, got)]
     shown = different[:: len(different) // _EXAMPLES + 1]
     return Fidelity(

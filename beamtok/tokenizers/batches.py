@@ -120,7 +120,9 @@ def _as_integers(rows: IdRows) -> Ragged:
             rows = pa.array([row.tolist() if hasattr(row, "tolist") else row for row in rows])
         lists = rows.cast(pa.list_(pa.int32()))
     except (pa.ArrowException, OverflowError, TypeError) as error:
-        raise UsageError(f"Expected rows of integer ids: {error}") from error
+        raise UsageError(
+            "`decode` takes one list of integer ids, and `decode_batch` a list of them."
+        ) from error
     if lists.null_count or lists.flatten().null_count:
         raise UsageError("Expected rows of integer ids, without nulls.")
     return Ragged.from_arrow(lists)

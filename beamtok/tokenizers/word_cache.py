@@ -50,9 +50,9 @@ class WordCache:
     def _clear(self) -> None:
         self._lexicon = Lexicon()
         self._ids, self._offsets = np.zeros(0, np.int32), np.zeros(1, np.int32)
-        seeds = self._model.ordinary_ids if self._model.ignore_merges else np.zeros(0, np.int32)
-        self._lexicon.add(self._model.tokens.take(seeds))
-        self._remember(0, Ragged.singles(seeds))
+        whole = self._model.ordinary_ids if self._model.ignore_merges else np.zeros(0, np.int32)
+        self._lexicon.add(self._model.tokens.take(whole))
+        self._remember(0, Ragged.singles(whole))
 
     def _remember(self, first: int, ids: Ragged) -> None:
         start, last = self._offsets[first], first + len(ids)

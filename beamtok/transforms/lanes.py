@@ -127,5 +127,6 @@ def _results_path(folder: str, lane: Lane) -> str:
 
 def _not_shared(folder: str) -> BeamtokError:
     return BeamtokError(
-        f"The workers and this machine do not see the same {folder}. Write to storage that they share."
+        f"The workers and this machine do not see the same {folder}. Write to storage that they "
+        "share."
     )

@@ -56,6 +56,11 @@ class PartSharder:
     def _write(self, split: str, rows: pa.RecordBatch) -> None:
         if "input_ids" in rows.schema.names:
             self._written["tokens"] += len(Ragged.from_arrow(rows["input_ids"]).values)
+        if "loss_mask" in rows.schema.names:
+            masks = Ragged.from_arrow(rows["loss_mask"])
+            self._written["rows_without_loss"] += int(
+                (masks.where(masks.values > 0).lengths == 0).sum()
+            )
         if self._seed is not None:
             rows = rows.append_column(_PLACE, self._draw_places(split, len(rows)))
         self._written["rows"] += len(rows)

@@ -33,7 +33,12 @@ def start(arguments, **streams):
         "PYTHONHASHSEED": "random",
         "TERM": "xterm",
     }
-    return subprocess.Popen([sys.executable, *arguments], env=environment, **streams)
+    # A test run that was started in the background ignores Ctrl-C, and its children would too.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen([sys.executable, *arguments], env=environment, **streams)
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_the_summary_goes_to_stdout_and_progress_to_stderr_without_control_codes(capsys):
@@ -115,16 +120,22 @@ def test_a_files_name_cannot_drive_the_terminal(folder, capsys):
     assert "\\x1b]0;title\\x07.txt:1" in capsys.readouterr().err
 
 
-def test_a_new_process_finds_nothing_to_do_and_draws_a_bar_on_a_terminal():
+def test_a_new_process_finds_nothing_to_do():
     invoke(TOKENIZE)
+    process = start(["-m", "beamtok", *TOKENIZE, "--json"], stdout=subprocess.PIPE)
+    summary = json.loads(process.communicate()[0])
+    assert (summary["parts_made"], summary["published"]) == (0, False)
+
+
+def test_a_terminal_gets_a_bar_with_a_rate():
     screen, terminal = os.openpty()
-    process = start(["-m", "beamtok", *TOKENIZE, "--json"], stdout=subprocess.PIPE, stderr=terminal)
+    process = start(["-m", "beamtok", *TOKENIZE], stdout=subprocess.PIPE, stderr=terminal)
+    os.close(terminal)  # So that reading fails, rather than waits, once the command has ended.
     drawn = b""
     while b"100%" not in drawn:
         drawn += os.read(screen, 4096)
-    summary = json.loads(process.communicate()[0])
-    assert (summary["parts_made"], summary["published"]) == (0, False)
-    assert re.search(rb"Checking.*B/s", drawn)
+    process.communicate()
+    assert re.search(rb"Tokenizing.*B/s", drawn)
 
 
 STUCK_WORKER = """

@@ -69,7 +69,7 @@ def test_a_wrong_file_is_refused_with_the_remedy(tmp_path, text, message):
 
 def test_an_unknown_keyword_gets_a_suggestion():
     with pytest.raises(UsageError, match="Did you mean vocab_size"):
-        load_config(vocabsize=1)
+        load_config("bytelevel", vocabsize=1)
 
 
 def test_the_manual_lists_every_setting_with_its_flag():

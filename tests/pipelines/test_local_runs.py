@@ -93,7 +93,9 @@ def test_a_local_run_opens_no_socket_and_starts_no_program(flags, sample, tmp_pa
     for owner, name in ((socket, "getaddrinfo"), (grpc, "server"), (grpc, "insecure_channel")):
         monkeypatch.setattr(owner, name, refuse)
     runner = pipelines.Runner(flags, workers=2)
-    summary = pipelines.run(sample, tmp_path, load_config(vocab_size=300), runner=runner)
+    summary = pipelines.run(
+        sample, tmp_path, load_config("bytelevel", vocab_size=300), runner=runner
+    )
     assert summary.tokenize.rows
     assert attempts == []
 

@@ -10,7 +10,7 @@ from beamtok.cli.main import invoke
 from beamtok.pipelines import count, report, run
 from beamtok.pipelines.report import REPORT_NAMES
 
-CONFIG = load_config(vocab_size=500)
+CONFIG = load_config("bytelevel", vocab_size=500)
 
 
 class Page(HTMLParser):

@@ -158,7 +158,10 @@ def test_output_inside_the_corpus_is_not_read_the_next_night(place, tmp_path):
     [(pipelines.count, {}), (pipelines.prepare, {}), (pipelines.prepare, {"shuffle": 1})],
 )
 def test_the_other_jobs_also_end_as_a_fresh_run_would(job, settings, tmp_path):
-    corpus, config = Nightly.under(tmp_path).corpus, load_config(shard_mb=0.01, **settings)
+    corpus, config = (
+        Nightly.under(tmp_path).corpus,
+        load_config("bytelevel", shard_mb=0.01, **settings),
+    )
     job(corpus, tmp_path / "out", config)
     assert not job(corpus, tmp_path / "out", config).published
     (corpus / "book.txt").rename(corpus / "novel.txt")
@@ -171,7 +174,11 @@ def test_the_other_jobs_also_end_as_a_fresh_run_would(job, settings, tmp_path):
 
 def test_a_nightly_run_keeps_its_tokenizer_until_told_to_retrain(tmp_path):
     write(tmp_path / "corpus/a.jsonl", some_jsonl(0, 30))
-    arguments = tmp_path / "corpus", tmp_path / "out", load_config(vocab_size=300, shard_mb=0.01)
+    arguments = (
+        tmp_path / "corpus",
+        tmp_path / "out",
+        load_config("bytelevel", vocab_size=300, shard_mb=0.01),
+    )
     pipelines.run(*arguments)
     tokenizer = files_in(tmp_path / "out/tokenizer")
     write(tmp_path / "corpus/b.txt", "Quite other words. " * 200)

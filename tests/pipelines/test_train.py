@@ -14,7 +14,7 @@ PARTS = ("stories.txt", "hindi.txt", "world.jsonl")
 
 
 def small(**settings):
-    return load_config(**{"vocab_size": 900} | settings)
+    return load_config("bytelevel", **{"vocab_size": 900} | settings)
 
 
 def model(folder):

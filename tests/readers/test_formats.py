@@ -213,7 +213,7 @@ def test_a_file_that_changes_after_it_was_listed_fails_before_a_part_is_complete
     path = write(tmp_path / "a.txt", "a line\n" * 1000)
     (source,) = find_sources([str(path)])
     os.truncate(path, size)
-    reading, parts = Reading(load_config(documents="line", shard_mb=0.001)), set()
+    reading, parts = Reading(load_config("bytelevel", documents="line", shard_mb=0.001)), set()
     with pytest.raises(InputError, match="changed while it was being read"):
         parts.update(batch.part for batch in read(Extent(source), reading))
     assert parts == {0}

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(
     "BEAMTOK_FLINK_JAR" not in os.environ, reason="run by `make test-flink`"
 )
 HERE = Path(__file__).parent / "flink"
-CONFIG = load_config(vocab_size=600, shard_mb=0.004)
+CONFIG = load_config("bytelevel", vocab_size=600, shard_mb=0.004)
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_a_run_on_s3_outlives_a_killed_worker_and_gives_the_local_bytes(
 
 
 def test_shuffled_sentences_are_the_local_ones_and_verify(flink, sample, tmp_path):
-    config = load_config(shuffle=1, shard_mb=0.004)
+    config = load_config("bytelevel", shuffle=1, shard_mb=0.004)
     pipelines.prepare(str(sample), str(tmp_path / "flink"), config, runner=flink)
     pipelines.prepare(str(sample), str(tmp_path / "local"), config)
     assert contents(tmp_path / "flink") == contents(tmp_path / "local")

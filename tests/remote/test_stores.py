@@ -16,7 +16,7 @@ from tests.remote.folders import contents, upload
 pytestmark = pytest.mark.skipif(
     "BEAMTOK_CLOUD" not in os.environ, reason="run by `make test-cloud`"
 )
-CONFIG = load_config(vocab_size=600, shard_mb=0.01)
+CONFIG = load_config("bytelevel", vocab_size=600, shard_mb=0.01)
 
 
 @pytest.fixture(params=["s3", "gs"])
@@ -80,7 +80,7 @@ def test_compressed_csv_and_parquet_inputs_read_as_local_ones(bucket, sample, tm
     (inputs / "a.jsonl.gz").write_bytes(gzip.compress((sample / "world.jsonl").read_bytes()))
     (inputs / "b.csv").write_text('text\n"One,\ntwo."\nThree.\n')
     pq.write_table(pa.table({"text": lines}), inputs / "c.parquet", row_group_size=20)
-    config = load_config(shuffle=3, shard_mb=0.004)
+    config = load_config("bytelevel", shuffle=3, shard_mb=0.004)
     pipelines.prepare(f"{upload(inputs, f'{bucket}/in')}/*.*", f"{bucket}/out", config)
     pipelines.prepare(str(inputs), str(tmp_path / "out"), config)
     assert contents(f"{bucket}/out") == contents(tmp_path / "out")

@@ -165,6 +165,8 @@ def test_saved_counts_give_exact_figures_from_a_small_sample(sample, tmp_path):
 
 
 def test_counts_of_other_rows_than_the_shards_have_are_not_called_exact(sample, tmp_path):
-    config = load_config(vocab_size=700, pack="concat", max_length=64)  # Counts are by sentence.
+    config = load_config(
+        "bytelevel", vocab_size=700, pack="concat", max_length=64
+    )  # Counts are by sentence.
     run(sample, tmp_path / "run", config, report=False)
     assert report(tmp_path / "run", tmp_path, sample_mb=0.01).figures.basis.usage == "sample"

@@ -10,7 +10,7 @@ DOCUMENTS = data.texts(1500)
 
 def shuffled(source, output, seed, shard_mb=0.03, workers=1):
     tokenizer = data.tokenizer_with()
-    config = load_config(base=tokenizer.preparation, shuffle=seed, shard_mb=shard_mb)
+    config = load_config(None, base=tokenizer.preparation, shuffle=seed, shard_mb=shard_mb)
     runner = pipelines.Runner(workers=workers)
     pipelines.tokenize(str(source), str(output), tokenizer, config, runner=runner)
     return data.read_rows(output)

@@ -37,7 +37,7 @@ def test_the_cut_does_not_depend_on_how_words_are_divided():
 
 def test_a_capped_training_reports_its_cut_and_ignores_the_shard_size(sample, tmp_path):
     for shard_mb in (0.002, 32):
-        config = load_config(vocab_size=400, max_word_bytes=5000, shard_mb=shard_mb)
+        config = load_config("bytelevel", vocab_size=400, max_word_bytes=5000, shard_mb=shard_mb)
         summary = pipelines.train(str(sample), str(tmp_path / str(shard_mb)), config)
     assert 0.1 < summary.cut_share < 0.9
     assert json.loads((tmp_path / "32/training.json").read_text())["cut_share"] == summary.cut_share

@@ -14,7 +14,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from beamtok import InputError, Tokenizer, UsageError, load_config, pipelines
 from beamtok.transforms import CountWords, LearnTokenizer, Prepare, ReadDocuments, Tokenize
 
-CONFIG = load_config(vocab_size=500, shard_mb=0.004)
+CONFIG = load_config("bytelevel", vocab_size=500, shard_mb=0.004)
 SHAPES = {
     "strings": lambda records: [record["text"] for record in records],
     "dicts": lambda records: records,
@@ -100,7 +100,7 @@ def test_prepared_files_are_the_commands(settings, sample, collect, tmp_path):
 def test_padding_and_splits_are_the_commands(sample, out, collect, tmp_path):
     settings = {"max_length": 16, "pad": True, "stride": 2, "splits": {"test": 0.3}}
     tokenizer, source = Tokenizer.load(out), sample / "world.jsonl"
-    config = load_config(base=tokenizer.preparation, **settings)
+    config = load_config(None, base=tokenizer.preparation, **settings)
     pipelines.tokenize(str(source), str(tmp_path / "out"), tokenizer, config)
     batches = collect(lambda p: p | ReadDocuments(source) | Tokenize(tokenizer, **settings))
     held_out = [each.drop_columns("split") for each in batches if str(each["split"][0]) == "test"]

@@ -49,6 +49,7 @@ def read_pair(fetch: Fetch, pattern: str | None) -> Files:
     if vocab is None or merges is None:
         raise InputError(
             "found no tokenizer.json, SentencePiece model, or vocab.json with merges.txt there. "
+            "Of several sizes, name one's subfolder. "
             "If `transformers` loads it, its `save_pretrained` writes a tokenizer.json"
         )
     settings = _settings(fetch)

@@ -41,8 +41,10 @@ def resolve(
         return read_pair(beside, pattern), None
     _refuse_options(source, pattern=pattern)
     if content is None:
-        inner = _in_folder(storage.join(path, "tokenizer"))  # The output of `run` stands for it.
-        return read_folder(inner if inner(folder.RECORD) else _in_folder(path)), None
+        # The output of `run` or `tokenize` stands for its tokenizer.
+        inner = (_in_folder(storage.join(path, each)) for each in ("tokenizer", "_tokenizer"))
+        ours = (fetch for fetch in inner if fetch(folder.RECORD))
+        return read_folder(next(ours, _in_folder(path))), None
     if name in (folder.NATIVE, folder.SETTINGS) or (name in folder.NAMES and beside(folder.RECORD)):
         return read_folder(beside), None
     if suffix in _PICKLE_SUFFIXES:
