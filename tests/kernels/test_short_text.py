@@ -68,7 +68,7 @@ def test_short_texts_alone_make_the_cache_grow():
 
 
 def test_a_full_cache_starts_afresh_without_changing_ids(monkeypatch):
-    monkeypatch.setattr(word_cache, "_BUDGET", 0)
+    monkeypatch.setattr(word_cache, "_MOST_WORDS", 0)
     tokenizer = Tokenizer(trained_files("lossless"))
     texts = random_texts(random.Random(2), 50)
     expected = expected_ids(tokenizer, texts)
