@@ -33,18 +33,18 @@ def cli() -> None:
     """
 
 
-class _WithoutPandas(MetaPathFinder):
-    """pyarrow imports pandas wherever it is installed, which costs 0.3 s that we have no use for."""
+class _WithoutUnusedImports(MetaPathFinder):
+    """pyarrow and Beam import these if they can, which costs 0.4 s that we have no use for."""
 
     def find_spec(self, fullname: str, *_: object) -> None:
-        if fullname == "pandas":
+        if fullname in ("pandas", "bson", "pymongo"):
             raise ModuleNotFoundError(name=fullname)
 
 
 def main() -> NoReturn:
     gc.disable()  # Importing Beam and Numba makes a million objects, none of them garbage.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # We use no BLAS; its idle threads spin.
-    sys.meta_path.insert(0, _WithoutPandas())
+    sys.meta_path.insert(0, _WithoutUnusedImports())
     status = invoke(sys.argv[1:])
     sys.stdout.flush()
     if status == INTERRUPTED:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import regex
 
 from beamtok.arrays import Bytes
+from beamtok.cache import cached_tables
 from beamtok.configs.schema import UnicodeForm, Whitespace
 from beamtok.kernels import normalize
 from beamtok.kernels.gather import SPILL
@@ -46,12 +47,19 @@ class Normalizer:
 def collapse_table(whitespace: Whitespace) -> Bytes:
     if whitespace == "none":
         return np.zeros(0, np.uint8)
-    return unicode.members(COLLAPSED[whitespace])[: _LAST_SPACE + 1].astype(np.uint8)
+    (spaces,) = cached_tables(
+        f"spaces {whitespace}", lambda: [unicode.members(COLLAPSED[whitespace])]
+    )
+    return spaces[: _LAST_SPACE + 1].astype(np.uint8)
 
 
 @functools.cache
 def order_table(form: UnicodeForm) -> Bytes:
     """Give each code point its combining class, or DOUBTFUL if it may change under `form`."""
+    return cached_tables(f"orders {form}", lambda: [_derive_orders(form)])[0]
+
+
+def _derive_orders(form: UnicodeForm) -> Bytes:
     orders = np.zeros(unicode.CODE_POINTS, np.uint8)
     marks = "".join(map(chr, np.flatnonzero(unicode.members(r"\P{ccc=0}"))))
     for combining_class in range(1, normalize.DOUBTFUL):

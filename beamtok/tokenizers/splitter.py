@@ -7,6 +7,7 @@ import numpy as np
 import regex
 
 from beamtok.arrays import Int32s
+from beamtok.cache import cached_tables
 from beamtok.errors import BadRows
 from beamtok.kernels import split
 from beamtok.tokenizers import unicode
@@ -42,7 +43,7 @@ class Splitter:
 @functools.lru_cache(maxsize=32)
 def scanner_for(pattern: str) -> split.Scanner | None:
     try:
-        return compile_pattern(pattern)
+        return split.Scanner(*cached_tables(f"pattern {pattern}", lambda: compile_pattern(pattern)))
     except (NotCompilable, RecursionError):
         return None
 

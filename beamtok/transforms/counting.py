@@ -95,19 +95,13 @@ class Train(beam.PTransform):  # type: ignore[misc]
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
         reading = (self._tables, self._watcher_id)
-        lowest_rank = (
-            counts
-            | "Measure" >> beam.FlatMap(_measure, *reading)
-            | "AddUp" >> beam.CombineGlobally(word_cap.added_up)
-            | "ChooseCut" >> beam.Map(word_cap.lowest_rank_kept, self._config.model.max_word_bytes)
-        )
+        once = counts.pipeline | "Once" >> beam.Impulse()
+        sizes = beam.pvalue.AsIter(counts | "Measure" >> beam.FlatMap(_measure, *reading))
+        most_bytes = self._config.model.max_word_bytes
+        lowest_rank = once | "ChooseCut" >> beam.Map(_choose_cut, sizes, most_bytes)
         kept = counts | "Cut" >> beam.FlatMap(_cut, *reading, beam.pvalue.AsSingleton(lowest_rank))
         goal = (self._config, self._sizes, self._base)
-        return (
-            counts.pipeline
-            | "Once" >> beam.Impulse()
-            | "Learn" >> beam.Map(_learn, beam.pvalue.AsIter(kept), *goal, self._watcher_id)
-        )
+        return once | "Learn" >> beam.Map(_learn, beam.pvalue.AsIter(kept), *goal, self._watcher_id)
 
 
 def _sum_partition(_: int, tables: Iterable[pa.RecordBatch]) -> list[pa.RecordBatch]:
@@ -127,6 +121,10 @@ def _read(element: Any, tables: _Tables, watcher_id: str | None) -> Iterator[Wor
 
 def _measure(element: Any, tables: _Tables, watcher_id: str | None) -> Iterator[word_cap.Sizes]:
     return map(word_cap.bytes_by_rank, _read(element, tables, watcher_id))
+
+
+def _choose_cut(_: bytes, sizes: Iterable[word_cap.Sizes], most_bytes: int) -> int:
+    return word_cap.lowest_rank_kept(word_cap.added_up(sizes), most_bytes)
 
 
 def _cut(

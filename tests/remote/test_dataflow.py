@@ -129,7 +129,7 @@ def test_the_flex_template_is_one_job_that_runs_the_command(service, gs, sample,
     template["launch"]([*service.flags, *(f"--{name}={value}" for name, value in given.items())])
     assert not service.failure
     stages = [job["name"].split("-")[1] for job in service.jobs[1:]]
-    assert stages == ["checking", "preparing"]
+    assert stages == ["preparing"]
     options = service.jobs[-1]["environment"]["sdkPipelineOptions"]["options"]
     assert options["sdk_container_image"] == given["sdk_container_image"]
     assert invoke(["prepare", str(sample), "-o", str(tmp_path)]) == 0
