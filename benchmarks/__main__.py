@@ -55,7 +55,7 @@ def main() -> None:
     saved = [path for name in SUITES if (path := work / "results" / f"{name}.json").exists()]
     rows = [Row(**row) for path in saved for row in json.loads(path.read_text())]
     print(as_markdown(rows))
-    if arguments.only == list(SUITES) or len(saved) == len(SUITES):
+    if len(saved) == len(SUITES):
         (work / "speed.svg").write_bytes(chart.draw(rows))
 
 

@@ -24,8 +24,9 @@ def encode(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
             ratios += [row.ratio] if corpus in CORPORA else []
             yield row
     yield Row(
-        "Geometric mean, without the unseen text",
+        "`encode_batch`, geometric mean of the four corpora",
         "",
+        against="the faster peer",
         ratio=statistics.geometric_mean(ratios),
         goal="1.5x",
     )
