@@ -22,18 +22,18 @@ def draw(rows: Sequence[Row]) -> bytes:
     )
     chart = pygal.HorizontalBar(
         style=style,
-        title="Times as fast as the peer, on two cores",
-        width=900,
+        title="Times as fast as the peer",
+        width=1000,
         height=90 + 34 * len(shown),
         js=[],
         show_legend=False,
         show_y_labels=True,
         truncate_label=-1,
-        print_values=True,
-        print_values_position="top",
-        value_formatter=lambda ratio: f"{ratio:.1f}x",
+        y_labels=[1, *range(5, int(max(row.ratio for row in shown)) + 5, 5)],
         range=(0, 1.1 * max(row.ratio for row in shown)),
     )
-    chart.x_labels = [f"{row.work.replace('`', '')} vs {row.against}" for row in shown]
+    chart.x_labels = [
+        f"{row.work.replace('`', '')} vs {row.against}:  {row.ratio:.2f}x" for row in shown
+    ]
     chart.add("", [row.ratio for row in shown])
     return chart.render()

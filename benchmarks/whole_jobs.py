@@ -97,7 +97,7 @@ def prepare(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
 
 def run(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     peer = Program.script(
-        "that script, tokenizers 0.23, pyarrow",
+        "sentencex, tokenizers 0.23 and pyarrow",
         "tokenizers-0",
         "run_tokenizers",
         inputs.mix,

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from beamtok.arrays import Flags, Int32s
 from beamtok.kernels import characters
 from beamtok.kernels.characters import END_OF_WORD, SPACE, UPPER
+from beamtok.kernels.utf8 import FIRST_LEAD_BYTE
 from beamtok.tokenizers import unicode
 from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.ragged import Ragged, allocate, interleaved
@@ -89,14 +90,20 @@ def starting_symbols(
     """Spell pieces in known units; a rare cluster in characters; a rare character in bytes."""
 
     def in_bytes(rare: Ragged) -> Ragged:
-        return Ragged(byte_ids[rare.values], rare.offsets)
+        return Ragged(byte_ids.take(rare.values), rare.offsets)
 
     def in_characters(rare: Ragged) -> Ragged:
         parts, groups = into_characters(rare)
         return units.ids_of(parts, in_bytes).grouped(groups)
 
-    parts, groups = spelling.units(pieces)
-    return units.ids_of(parts, in_characters if spelling.clusters else in_bytes).grouped(groups)
+    def in_units(others: Ragged) -> Ragged:
+        parts, groups = spelling.units(others)
+        return units.ids_of(parts, in_characters if spelling.clusters else in_bytes).grouped(groups)
+
+    # Every ASCII character and marker is a unit of one byte, so such pieces need no look-ups.
+    leads = np.flatnonzero((pieces.values >= FIRST_LEAD_BYTE) & (pieces.values < END_OF_WORD))
+    is_ascii = np.diff(np.searchsorted(leads, pieces.offsets)) == 0
+    return interleaved(is_ascii, in_bytes(pieces.take(is_ascii)), in_units(pieces.take(~is_ascii)))
 
 
 def into_characters(texts: Ragged) -> tuple[Ragged, Int32s]:
