@@ -1,21 +1,25 @@
 """Copying many short stretches of bytes. Ids are copied as their bytes too."""
 
+from typing import Any
+
+from numpy.typing import NDArray
+
 from beamtok.arrays import Bytes, Int32s, ReadBytes, ReadInt32s
 from beamtok.kernels.intrinsics import at, copy_32
 from beamtok.kernels.jit import kernel, step
 
-SPILL = 32  # A copy may write this many bytes past its end, so every target has room for them.
+SPILL = 32  # A copy may write this many items past its end, so every target has room for them.
 
 
 @step
-def copy_bytes(source: ReadBytes, start: int, length: int, out: Bytes, position: int) -> None:
+def copy_items(
+    source: NDArray[Any], start: int, length: int, out: NDArray[Any], position: int
+) -> None:
     """Copy in whole blocks, as one wide move beats a loop of the exact length."""
     if start + length + SPILL <= len(source):
-        copy_32(source, start, out, position)
-        done = 32
+        done = copy_32(source, start, out, position)
         while done < length:
-            copy_32(source, start + done, out, position + done)
-            done += 32
+            done += copy_32(source, start + done, out, position + done)
     else:
         for offset in range(length):
             out[at(position + offset)] = source[at(start + offset)]
@@ -29,7 +33,7 @@ def copy_spans(
     position = 0
     for span in range(len(starts)):
         length = (ends[span] - starts[span]) * width
-        copy_bytes(source, starts[span] * width, length, out, position)
+        copy_items(source, starts[span] * width, length, out, position)
         position += length
 
 
@@ -41,9 +45,9 @@ def copy_framed(
     position = 0
     for row in range(len(rows) - 1):
         length = (rows[row + 1] - rows[row]) * width
-        copy_bytes(head, 0, len(head), out, position)
-        copy_bytes(source, rows[row] * width, length, out, position + len(head))
-        copy_bytes(tail, 0, len(tail), out, position + len(head) + length)
+        copy_items(head, 0, len(head), out, position)
+        copy_items(source, rows[row] * width, length, out, position + len(head))
+        copy_items(tail, 0, len(tail), out, position + len(head) + length)
         position += len(head) + length + len(tail)
 
 
@@ -75,6 +79,6 @@ def copy_joined(
             length = (entry_offsets[at(key + 1)] << shift) - start
             copy_32(entries, start, out, position)
             if length > 32:
-                copy_bytes(entries, start, length, out, position)
+                copy_items(entries, start, length, out, position)
             position += length
         ends[row] = position >> shift

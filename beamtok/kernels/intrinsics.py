@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 at = np.uint64
 
 _I8, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 32, 64, 128))
-_BYTES_32, _BYTES_64 = ir.VectorType(_I8, 32), ir.VectorType(_I8, 64)
+_BYTES_64 = ir.VectorType(_I8, 64)
 
 
 def _operation(result: Any) -> Callable[[Callable[..., Any]], Callable[..., int]]:
@@ -58,9 +58,18 @@ def _load(code: Any, array: Any, index: Any, kind: Any) -> Any:
     return code.load(_address(code, array, index, kind), align=1)
 
 
+def _call(code: Any, name: str, result: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    return code.call(cgutils.get_or_insert_function(code.module, kind, name), operands)
+
+
+def _everywhere(code: Any, value: Any, kind: Any) -> Any:
+    first_lane = code.insert_element(kind(None), code.trunc(value, kind.element), _I32(0))
+    return code.shuffle_vector(first_lane, first_lane, ir.VectorType(_I32, kind.count)(None))
+
+
 def _compare_64(code: Any, operator: str, array: Any, index: Any, byte: Any) -> Any:
-    first_lane = code.insert_element(_BYTES_64(None), code.trunc(byte, _I8), _I32(0))
-    everywhere = code.shuffle_vector(first_lane, first_lane, ir.VectorType(_I32, 64)(None))
+    everywhere = _everywhere(code, byte, _BYTES_64)
     lanes = code.icmp_unsigned(operator, _load(code, array, index, _BYTES_64), everywhere)
     return code.bitcast(lanes, _I64)
 
@@ -71,11 +80,12 @@ def load_8(code: Any, array: Any, index: Any) -> Any:
     return _load(code, array, index, _I64)
 
 
-@_operation(types.none)
-def copy_32(code: Any, source: Any, start: Any, target: Any, position: Any) -> None:
-    """Copy 32 bytes from `source[start]` on to `target[position]` on."""
-    block = _load(code, source, start, _BYTES_32)
-    code.store(block, _address(code, target, position, _BYTES_32), align=1)
+@_operation(types.int64)
+def copy_32(code: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
+    """Copy 32 items from `source[start]` on to `target[position]` on. Return 32."""
+    kind = ir.VectorType(source.data.type.pointee, 32)
+    code.store(_load(code, source, start, kind), _address(code, target, position, kind), align=1)
+    return _I64(32)
 
 
 @_operation(types.int64)
@@ -88,6 +98,15 @@ def bits_equal(code: Any, array: Any, index: Any, byte: Any) -> Any:
 def bits_at_least(code: Any, array: Any, index: Any, byte: Any) -> Any:
     """Set bit i where `array[index + i] >= byte`, for 64 bytes."""
     return _compare_64(code, ">=", array, index, byte)
+
+
+@_operation(types.int64)
+def smallest(code: Any, array: Any, index: Any, count: Any) -> Any:
+    """Return the smallest of `count` int32s, taken as unsigned. All of 64 must be readable."""
+    kind = ir.VectorType(_I32, 64)
+    unwanted = code.icmp_signed(">=", kind(list(range(64))), _everywhere(code, count, kind))
+    items = code.or_(_load(code, array, index, kind), code.sext(unwanted, kind))
+    return code.zext(_call(code, "llvm.vector.reduce.umin.v64i32", _I32, items), _I64)
 
 
 @_operation(types.int64)
@@ -118,6 +137,4 @@ def mix(code: Any, left: Any, right: Any) -> Any:
 def prefetch(code: Any, array: Any, index: Any) -> None:
     """Start loading `array[index]` into the cache. Any index is harmless."""
     address = code.bitcast(code.gep(array.data, [index]), _I8.as_pointer())
-    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
-    function = cgutils.get_or_insert_function(code.module, kind, "llvm.prefetch.p0")
-    code.call(function, [address, _I32(0), _I32(3), _I32(1)])
+    _call(code, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))

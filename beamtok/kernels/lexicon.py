@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beamtok.arrays import Bytes, Int32s, Int64s, ReadBytes, ReadInt32s, ReadInt64s
-from beamtok.kernels.gather import copy_bytes
+from beamtok.kernels.gather import copy_items
 from beamtok.kernels.intrinsics import at, load_8, mix, prefetch
 from beamtok.kernels.jit import kernel, step
 
@@ -195,7 +195,7 @@ def _is_spelled(table: Table, number: int, text: ReadBytes, offsets: ReadInt32s,
 def _store(table: Table, text: ReadBytes, offsets: ReadInt32s, word: int) -> int:
     number: int = table.size[0]
     length = offsets[at(word + 1)] - offsets[at(word)]
-    copy_bytes(text, offsets[at(word)], length, table.spellings, table.offsets[at(number)])
+    copy_items(text, offsets[at(word)], length, table.spellings, table.offsets[at(number)])
     table.offsets[at(number + 1)] = table.offsets[at(number)] + length
     table.size[0] += 1
     return number

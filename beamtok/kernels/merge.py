@@ -1,42 +1,42 @@
 """Applying BPE merges to words: lowest rank first, leftmost on ties.
 
-A merge is one integer in an open-addressed table: left id, right id and rank + 1, 21 bits each.
+Words are merged in groups, laid out in cells that form a linked list, with a border around each:
 
-While a word is merged its symbols form a linked list, and a tournament tree holds the best pair:
-leaf `length + i` is the pair that starts at position i, as rank << 32 | i, and node n is the
-smaller of nodes 2n and 2n + 1. A merge mends three leaves, so even a huge word takes n log n.
+    symbols    |  t   he  ·  |  c   a   t  |       (| is a border, · a cell that was merged away)
+    pairs      -  9   -   -  -  40  7   -  -       (the rank of the pair that starts in the cell)
+
+A group goes in rounds: every word makes one merge, and then all the new pairs are looked up. No step
+waits for the one before, so the CPU overlaps their cache misses. A word's best pair is found with a
+few vector instructions. A word too long for that is a group of its own, with a tournament tree.
 """
 
 from typing import NamedTuple
 
 from beamtok.arrays import Int32s, Int64s, ReadInt32s
-from beamtok.kernels.intrinsics import at, mix, prefetch
+from beamtok.kernels.gather import copy_items
+from beamtok.kernels.intrinsics import at, smallest
 from beamtok.kernels.jit import kernel, step
+from beamtok.kernels.merge_table import NO_ID, NO_RANK, MergeTable, expect, pair_of, rank_of
 
-_BITS = 21
-MAX_ID = (1 << _BITS) - 2
-_RANK = (1 << _BITS) - 1
-_NO_PAIR = 1 << 62
-_MULTIPLIER = 0x2545F4914F6CDD1D
-
-
-class MergeTable(NamedTuple):
-    slots: Int64s
-    results: Int32s  # The id that each rank gives.
+_BORDER, _GONE = NO_ID, NO_ID + 1
+_SHORT = 64
+_CELL_BITS = 10
+GROUP_CELLS = 1 << _CELL_BITS
+_CELL = GROUP_CELLS - 1
+_ONE_MERGE = 1 << 2 * _CELL_BITS
 
 
 class Workspace(NamedTuple):
-    tree: Int64s  # Twice as long as the longest word.
+    # These have an item for each cell, and `tree` has two.
+    symbols: Int32s
     following: Int32s
     preceding: Int32s
-
-
-@kernel
-def enter_merges(table: MergeTable, lefts: Int32s, rights: Int32s, ranks: Int32s) -> None:
-    """Fill an empty table. A pair that is listed twice keeps its later rank."""
-    for index in range(len(lefts)):
-        pair = lefts[index] << _BITS | rights[index]
-        table.slots[_slot_of(table.slots, pair)] = pair << _BITS | ranks[index] + 1
+    tree: Int64s
+    # These have GROUP_CELLS items.
+    pairs: Int32s  # Rank << 10 | cell, so that the smallest is also the leftmost.
+    changed: Int32s  # The cells whose pairs are to be looked up.
+    unfinished: Int32s  # Each word's first cell | its length << 10 | merges it may make << 20.
+    keys: Int64s  # The pairs in the changed cells.
 
 
 @kernel
@@ -49,69 +49,90 @@ def merge_words(
     ends: Int32s,
 ) -> None:
     """Merge each word, down to `fewest` symbols at most, and pack the results into `symbols`."""
-    written = 0
-    for word in range(len(offsets) - 1):
-        current = symbols[offsets[word] : offsets[word + 1]]
-        for ahead in range(
-            offsets[word + 1], min(offsets[word + 1] + len(current), len(symbols) - 1)
-        ):
-            prefetch(
-                table.slots,
-                _home(table.slots, symbols[at(ahead)] << _BITS | symbols[at(ahead + 1)]),
-            )
-        _merge_word(table, current, fewest, work)
-        position = 0
-        while position < len(current):
-            symbols[at(written)] = current[at(position)]
-            written += 1
-            position = work.following[at(position)]
-        ends[word] = written
+    first = written = 0
+    while first < len(offsets) - 1:
+        words, cells = _lay_out(symbols, offsets[first:], fewest, work)
+        if words == 1 and cells > _SHORT + 2:
+            _merge_long_word(table, work, cells, fewest)
+        else:
+            _merge_group(table, work, words, cells)
+        written = _write_out(work.symbols[1:cells], symbols, written, ends[first:])
+        first += words
 
 
 @step
-def _merge_word(table: MergeTable, symbols: Int32s, fewest: int, work: Workspace) -> None:
-    tree, following, preceding = work
-    length = len(symbols)
-    for position in range(length):
-        following[at(position)], preceding[at(position)] = position + 1, position - 1
-        tree[at(length + position)] = _pair_at(table, symbols, position, position + 1)
-    for node in range(length - 1, 0, -1):
-        tree[at(node)] = min(tree[at(2 * node)], tree[at(2 * node + 1)])
-    for _ in range(length - fewest):
-        if tree[1] == _NO_PAIR:
+def _lay_out(symbols: Int32s, offsets: ReadInt32s, fewest: int, work: Workspace) -> tuple[int, int]:
+    """Take as many short words as fit, or one long one. Count the words and the cells."""
+    work.symbols[0] = _BORDER
+    words, cells = 0, 1
+    while words < len(offsets) - 1 and cells < GROUP_CELLS - _SHORT:
+        start = offsets[at(words)] + 0
+        length = offsets[at(words + 1)] - start
+        if words and length > _SHORT:
             break
-        left = tree[1] & 0xFFFFFFFF
-        right = following[at(left)]
-        before, after = preceding[at(left)], following[at(right)]
-        symbols[at(left)] = table.results[at(tree[1] >> 32)]
-        following[at(left)], preceding[at(after)] = after, left
-        _set_leaf(tree, length + right, _NO_PAIR)
-        _set_leaf(tree, length + left, _pair_at(table, symbols, left, after))
-        if before >= 0:
-            _set_leaf(tree, length + before, _pair_at(table, symbols, before, left))
+        copy_items(symbols, start, length, work.symbols, cells)
+        work.symbols[at(cells + length)] = _BORDER
+        work.unfinished[at(words)] = cells | length << _CELL_BITS | (length - fewest) * _ONE_MERGE
+        words, cells = words + 1, cells + length + 1
+        if length > _SHORT:
+            break
+    for cell in range(cells):
+        work.following[at(cell)], work.preceding[at(cell)] = cell + 1, cell - 1
+    return words, cells
 
 
 @step
-def _pair_at(table: MergeTable, symbols: Int32s, left: int, right: int) -> int:
-    if right >= len(symbols):
-        return _NO_PAIR
-    entry = table.slots[at(_slot_of(table.slots, symbols[at(left)] << _BITS | symbols[at(right)]))]
-    prefetch(table.results, entry & _RANK)
-    return (entry & _RANK) - 1 << 32 | left if entry else _NO_PAIR
+def _merge_group(table: MergeTable, work: Workspace, words: int, cells: int) -> None:
+    changes = cells - 1
+    for cell in range(changes):
+        work.changed[at(cell)] = cell
+    while words:
+        _look_up_changed(table, work, changes)
+        words = _choose_pairs(work, words)
+        changes = 2 * words
+        for index in range(0, changes, 2):
+            rank, left = work.changed[at(index)] >> _CELL_BITS, work.changed[at(index)] & _CELL
+            work.pairs[at(_join(table, work, left, rank))] = NO_RANK << _CELL_BITS
+            work.changed[at(index)], work.changed[at(index + 1)] = work.preceding[at(left)], left
 
 
 @step
-def _home(slots: Int64s, pair: int) -> int:
-    return mix(pair, _MULTIPLIER) >> 20 & len(slots) - 1
+def _look_up_changed(table: MergeTable, work: Workspace, changes: int) -> None:
+    for index in range(changes):
+        work.keys[at(index)] = pair = _pair_at(work, work.changed[at(index)] + 0)
+        expect(table.slots, pair)
+    for index in range(changes):
+        cell = work.changed[at(index)]
+        work.pairs[at(cell)] = rank_of(table.slots, work.keys[at(index)]) << _CELL_BITS | cell
 
 
 @step
-def _slot_of(slots: Int64s, pair: int) -> int:
-    slot = _home(slots, pair)
-    # One test for both ways to stop, so that whether the pair exists causes no misprediction.
-    while min(at(slots[at(slot)]), at(slots[at(slot)] >> _BITS ^ pair)):
-        slot = (slot + 1) & len(slots) - 1
-    return slot
+def _choose_pairs(work: Workspace, words: int) -> int:
+    """Drop the finished words, and put each other's best pair in an even item of `changed`."""
+    kept = 0
+    for index in range(words):
+        word = work.unfinished[at(index)] + 0
+        best = smallest(work.pairs, word & _CELL, word >> _CELL_BITS & _CELL)
+        work.unfinished[at(kept)], work.changed[at(2 * kept)] = word - _ONE_MERGE, best
+        kept += (best >> _CELL_BITS < NO_RANK) & (word >= _ONE_MERGE)
+    return kept
+
+
+@step
+def _merge_long_word(table: MergeTable, work: Workspace, cells: int, fewest: int) -> None:
+    """Leaf `leaves + i` holds rank << 32 | i, and node n the smaller of nodes 2n and 2n + 1."""
+    tree, leaves = work.tree, cells - 1
+    for cell in range(leaves):
+        tree[at(leaves + cell)] = rank_of(table.slots, _pair_at(work, cell)) << 32 | cell
+    for node in range(leaves - 1, 0, -1):
+        tree[at(node)] = min(tree[at(2 * node)], tree[at(2 * node + 1)])
+    for _ in range(cells - 2 - fewest):
+        rank, left = tree[1] >> 32, tree[1] & 0xFFFFFFFF
+        if rank == NO_RANK:
+            break
+        _set_leaf(tree, leaves + _join(table, work, left, rank), NO_RANK << 32)
+        for cell in (work.preceding[at(left)] + 0, left):
+            _set_leaf(tree, leaves + cell, rank_of(table.slots, _pair_at(work, cell)) << 32 | cell)
 
 
 @step
@@ -121,3 +142,31 @@ def _set_leaf(tree: Int64s, node: int, value: int) -> None:
         value = min(value, tree[at(node ^ 1)])
         node >>= 1
     tree[1] = value
+
+
+@step
+def _pair_at(work: Workspace, cell: int) -> int:
+    return pair_of(work.symbols[at(cell)], work.symbols[at(work.following[at(cell)])])
+
+
+@step
+def _join(table: MergeTable, work: Workspace, left: int, rank: int) -> int:
+    """Merge a cell with the next, and return that one, which is gone."""
+    right: int = work.following[at(left)] + 0
+    after = work.following[at(right)]
+    work.symbols[at(left)], work.symbols[at(right)] = table.results[at(rank)], _GONE
+    work.following[at(left)], work.preceding[at(after)] = after, left
+    return right
+
+
+@step
+def _write_out(cells: Int32s, out: Int32s, written: int, ends: Int32s) -> int:
+    kept = word = 0
+    for index in range(len(cells)):
+        symbol = cells[at(kept)] = cells[at(index)]
+        ends[at(word)] = written + kept
+        kept += symbol < _BORDER
+        word += symbol == _BORDER
+    for index in range(kept):
+        out[at(written + index)] = cells[at(index)]
+    return written + kept

@@ -1,7 +1,7 @@
 """Collapsing whitespace, and finding the few stretches of text that may not be normalized."""
 
 from beamtok.arrays import Bytes, Int32s, ReadBytes, ReadInt32s
-from beamtok.kernels.gather import copy_bytes
+from beamtok.kernels.gather import copy_items
 from beamtok.kernels.intrinsics import at, lowest_bit, without_lowest_bit
 from beamtok.kernels.jit import kernel, step
 from beamtok.kernels.utf8 import (
@@ -78,7 +78,7 @@ def tidy_spaces(
         while position < end:
             start = _next_suspect(text, position, end) if len(collapses) else end
             stop = _skip_run(collapses, text, start, end)
-            copy_bytes(text, position, start - position, out, written)
+            copy_items(text, position, start - position, out, written)
             written += start - position
             if start < end:
                 out[at(written)] = _SPACE if stop > start else text[at(start)]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from beamtok.arrays import Bytes, Int32s, ReadBytes
 from beamtok.kernels import gather, lexicon, merge, normalize, split
 from beamtok.kernels.jit import as_step, frequent_kernel, step
+from beamtok.kernels.merge_table import MergeTable
 
 LONGEST = 2000  # Bytes.
 ROOM = 2 * LONGEST + 64  # Items in each scratch array, and to spare in the cache.
@@ -23,7 +24,7 @@ class Encoder(NamedTuple):
     prefix_space: bool
     scanner: split.Scanner
     byte_ids: Int32s  # Empty if the alphabet is anything but all 256 bytes.
-    merges: merge.MergeTable
+    merges: MergeTable
     work: merge.Workspace
     words: lexicon.Table
     word_ids: Int32s

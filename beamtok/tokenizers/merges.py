@@ -6,7 +6,7 @@ import functools
 import numpy as np
 
 from beamtok.arrays import Int32s
-from beamtok.kernels import merge
+from beamtok.kernels import merge, merge_table
 from beamtok.tokenizers.ragged import Ragged, allocate
 
 
@@ -36,24 +36,30 @@ class Merges:
 
     def apply(self, symbols: Ragged, *, fewest: int = 1) -> Ragged:
         """Merge each row, in place, until no pair has a rank or only `fewest` symbols are left."""
-        longest = int(symbols.lengths.max(initial=0)) + 1
-        work = merge.Workspace(
-            allocate(2 * longest, np.int64),
-            allocate(longest, np.int32),
-            allocate(longest, np.int32),
-        )
+        work = workspace(int(symbols.lengths.max(initial=0)))
         offsets = np.zeros_like(symbols.offsets)
         merge.merge_words(self.table, symbols.values, symbols.offsets, fewest, work, offsets[1:])
         return Ragged(symbols.values[: offsets[-1]], offsets)
 
     @functools.cached_property
-    def table(self) -> merge.MergeTable:
+    def table(self) -> merge_table.MergeTable:
         ranks, results = np.arange(len(self), dtype=np.int32), self.results
         if self.ranked_by_result:
             ranks, results = (
                 self.results,
                 np.arange(self.results.max(initial=0) + 1, dtype=np.int32),
             )
-        table = merge.MergeTable(np.zeros(1 << (3 * len(self) + 1).bit_length(), np.int64), results)
-        merge.enter_merges(table, self.lefts, self.rights, ranks)
-        return table
+        slots = np.full(1 << (3 * len(self) + 1).bit_length(), merge_table.EMPTY, np.int64)
+        merge_table.enter_merges(slots, self.lefts, self.rights, ranks)
+        return merge_table.MergeTable(slots, results)
+
+
+def workspace(longest: int) -> merge.Workspace:
+    """Make room for merging words of up to `longest` symbols."""
+    cells = longest + 2 * merge.GROUP_CELLS
+    return merge.Workspace(
+        *allocate(3 * cells, np.int32).reshape(3, -1),
+        allocate(2 * cells, np.int64),
+        *np.empty((3, merge.GROUP_CELLS), np.int32),
+        np.empty(merge.GROUP_CELLS, np.int64),
+    )

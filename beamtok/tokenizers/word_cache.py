@@ -3,10 +3,11 @@
 import numpy as np
 
 from beamtok.arrays import Int32s
-from beamtok.kernels import merge, short_text
+from beamtok.kernels import short_text
 from beamtok.kernels.short_text import ROOM
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.lexicon import Lexicon
+from beamtok.tokenizers.merges import workspace
 from beamtok.tokenizers.normalizer import collapse_table, order_table
 from beamtok.tokenizers.ragged import Ragged, with_room
 from beamtok.tokenizers.splitter import scanner_for
@@ -75,7 +76,7 @@ class WordCache:
             scanner=scanner,
             byte_ids=model.byte_ids[: 0 if model.characters or model.lacks_bytes else None],
             merges=model.merges.table,
-            work=merge.Workspace(np.empty(ROOM, np.int64), *np.empty((2, ROOM), np.int32)),
+            work=workspace(ROOM),
             words=self._lexicon.table,
             word_ids=self._ids,
             word_id_offsets=self._offsets,

@@ -8,7 +8,7 @@ import regex
 
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError
-from beamtok.kernels.merge import MAX_ID
+from beamtok.kernels.merge_table import MAX_ID
 from beamtok.tokenizers import byte_names
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.dialect import portable

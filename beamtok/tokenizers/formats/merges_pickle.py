@@ -7,7 +7,7 @@ from typing import NoReturn
 import msgspec
 
 from beamtok.errors import InputError
-from beamtok.kernels.merge import MAX_ID
+from beamtok.kernels.merge_table import MAX_ID
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.dialect import portable
 from beamtok.tokenizers.merges import Merges
