@@ -9,7 +9,7 @@ One UPPER raises the next character. Two raise all characters up to the next mar
 from typing import NamedTuple
 
 from beamtok.arrays import Bytes, Flags, Int32s, ReadBytes, ReadInt32s
-from beamtok.kernels.intrinsics import at
+from beamtok.kernels.intrinsics import at, widen
 from beamtok.kernels.jit import kernel, step
 from beamtok.kernels.utf8 import FIRST_LEAD_BYTE, read_character, write_character
 
@@ -29,7 +29,7 @@ def mark_words(cases: Cases, text: ReadBytes, offsets: ReadInt32s, out: Bytes, e
     """Lower-case each word, with markers, and end it unless it is whitespace. Return the size."""
     written = 0
     for word in range(len(offsets) - 1):
-        position, end = offsets[word] + 0, offsets[word + 1] + 0
+        position, end = offsets[word], offsets[word + 1]
         marked_until = markers = 0
         while position < end:
             code_point, length = read_character(text, position)
@@ -68,10 +68,10 @@ def unmark_rows(
     """Undo `mark_words`, on any bytes at all. Return the size."""
     written = 0
     for row in range(len(offsets) - 1):
-        position, end = offsets[row] + 0, offsets[row + 1] + 0
+        position, end = offsets[row], offsets[row + 1]
         markers = 0
         while position < end:
-            byte, length = text[position] + 0, 1
+            byte, length = widen(text[position]), 1
             if byte == UPPER:
                 markers = 2 if markers == 1 else 1
             elif byte == END_OF_WORD:
@@ -94,7 +94,7 @@ def unmark_rows(
 
 @step
 def _starts_character(text: ReadBytes, position: int, end: int) -> bool:
-    lead = text[position] + 0
+    lead = widen(text[position])
     length = 1 + (lead >= FIRST_LEAD_BYTE) + (lead >= 0xE0) + (lead >= 0xF0)
     whole: bool = (lead < 0x80 or lead >= FIRST_LEAD_BYTE) and position + length <= end
     return whole

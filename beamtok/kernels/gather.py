@@ -1,20 +1,14 @@
 """Copying many short stretches of bytes. Ids are copied as their bytes too."""
 
-from typing import Any
-
-from numpy.typing import NDArray
-
-from beamtok.arrays import Bytes, Int32s, ReadBytes, ReadInt32s
+from beamtok.arrays import AnyArray, Bytes, Int32s, ReadBytes, ReadInt32s
 from beamtok.kernels.intrinsics import at, copy_32
 from beamtok.kernels.jit import kernel, step
 
-SPILL = 32  # A copy may write this many items past its end, so every target has room for them.
+SPILL = 32  # A copy may write this many bytes past its end, so every target has room for them.
 
 
 @step
-def copy_items(
-    source: NDArray[Any], start: int, length: int, out: NDArray[Any], position: int
-) -> None:
+def copy_items(source: AnyArray, start: int, length: int, out: AnyArray, position: int) -> None:
     """Copy in whole blocks, as one wide move beats a loop of the exact length."""
     if start + length + SPILL <= len(source):
         done = copy_32(source, start, out, position)
@@ -61,24 +55,46 @@ def measure_joined(entry_offsets: ReadInt32s, keys: ReadInt32s) -> int:
 
 
 @kernel
-def copy_joined(
+def join_bytes(
     entries: ReadBytes,
-    entry_offsets: ReadInt32s,
-    shift: int,
+    offsets: ReadInt32s,
     keys: ReadInt32s,
     rows: ReadInt32s,
     out: Bytes,
     ends: Int32s,
 ) -> None:
-    """Write the entries of each row's keys. Items are `1 << shift` bytes; `entries` end in SPILL."""
+    _join(entries, offsets, keys, rows, out, ends)
+
+
+@kernel
+def join_ids(
+    entries: ReadInt32s,
+    offsets: ReadInt32s,
+    keys: ReadInt32s,
+    rows: ReadInt32s,
+    out: Int32s,
+    ends: Int32s,
+) -> None:
+    _join(entries, offsets, keys, rows, out, ends)
+
+
+@step
+def _join(
+    entries: AnyArray,
+    offsets: ReadInt32s,
+    keys: ReadInt32s,
+    rows: ReadInt32s,
+    out: AnyArray,
+    ends: Int32s,
+) -> None:
+    """Write the entries of each row's keys. `entries` end in SPILL spare items."""
     position = 0
     for row in range(len(rows) - 1):
-        for index in range(rows[row], rows[row + 1]):
-            key = keys[at(index)]
-            start = entry_offsets[at(key)] << shift
-            length = (entry_offsets[at(key + 1)] << shift) - start
-            copy_32(entries, start, out, position)
-            if length > 32:
-                copy_items(entries, start, length, out, position)
+        for key in keys[rows[at(row)] : rows[at(row + 1)]]:
+            start = offsets[at(key)]
+            length = offsets[at(key + 1)] - start
+            done = copy_32(entries, start, out, position)
+            while done < length:
+                done += copy_32(entries, start + done, out, position + done)
             position += length
-        ends[row] = position >> shift
+        ends[at(row)] = position

@@ -4,7 +4,7 @@ Under NUMBA_BOUNDSCHECK=1 the wide loads and stores are checked like any other i
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -14,6 +14,8 @@ from numba.extending import intrinsic
 
 # Numba tests every signed index for being negative; `array[at(index)]` spares hot loops that.
 at = np.uint64
+# Items keep their array's type, so bytes do unsigned arithmetic and a tuple may have mixed types.
+widen = cast(Callable[[Any], int], np.int64)
 
 _I8, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 32, 64, 128))
 _BYTES_64 = ir.VectorType(_I8, 64)
@@ -82,10 +84,19 @@ def load_8(code: Any, array: Any, index: Any) -> Any:
 
 @_operation(types.int64)
 def copy_32(code: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
-    """Copy 32 items from `source[start]` on to `target[position]` on. Return 32."""
-    kind = ir.VectorType(source.data.type.pointee, 32)
+    """Copy 32 bytes from `source[start]` on to `target[position]` on. Count the items in them."""
+    item = source.data.type.pointee
+    kind = ir.VectorType(item, 256 // item.width)
     code.store(_load(code, source, start, kind), _address(code, target, position, kind), align=1)
-    return _I64(32)
+    return _I64(kind.count)
+
+
+@_operation(types.none)
+def copy_capped(code: Any, source: Any, target: Any, index: Any, cap: Any) -> None:
+    """Set `target[index + i]` to `min(source[index + i], cap)`, for 64 bytes."""
+    operands = _load(code, source, index, _BYTES_64), _everywhere(code, cap, _BYTES_64)
+    capped = _call(code, "llvm.umin.v64i8", _BYTES_64, *operands)
+    code.store(capped, _address(code, target, index, _BYTES_64), align=1)
 
 
 @_operation(types.int64)

@@ -4,17 +4,19 @@ All turn Numba's reference counting off, which makes passing arrays around free.
 code cannot allocate: its caller hands it every buffer, and it reports how much it filled.
 """
 
+import contextlib
 import functools
 import inspect
 import logging
 import threading
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from numba.core import event
 
+from beamtok.arrays import AnyArray
 from beamtok.cache import cache_folder
 
 _Arguments = ParamSpec("_Arguments")
@@ -28,8 +30,17 @@ _compile_lock = threading.Lock()
 
 def step(function: _Function) -> _Function:
     """Compile a helper that kernels call. It is inlined into them, and Python cannot call it."""
-    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-    return cast(_Function, compiler(function))
+    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    specialize = compiled.get_call_template
+
+    # Numba would compile it again for each constant, and each width of integer, that it is given.
+    def as_annotated(given: tuple[Any, ...], keywords: Any) -> Any:
+        pairs = zip(_annotations(function), given, strict=True)
+        wanted = [actual if kind is AnyArray else _numba_type(kind) for kind, actual in pairs]
+        return specialize(tuple(wanted), keywords)
+
+    compiled.get_call_template = as_annotated
+    return cast(_Function, compiled)
 
 
 def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -76,17 +87,30 @@ def as_step(compiled: _Function) -> _Function:
 
 @functools.cache
 def _compile(function: Callable[..., _Result]) -> Callable[..., _Result]:
-    parameters = inspect.signature(function).parameters.values()
-    signature = tuple(_numba_type(parameter.annotation) for parameter in parameters)
+    signature = tuple(map(_numba_type, _annotations(function)))
     # Numba's own cache misses edits to callees in other files, so ours is keyed on all of them.
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_folder("kernels"))
+    # Its vectorizer slows our short loops down, and the long ones use `intrinsics`.
+    with (
+        _numba_settings(CACHE_DIR=str(cache_folder("kernels")), LOOP_VECTORIZE=False),
+        event.install_listener("numba:compile", _CompileNotice()),
+    ):
+        compiler = numba.njit(signature, nogil=True, cache=True, **_OPTIONS)
+        return cast(Callable[..., _Result], compiler(function))
+
+
+@contextlib.contextmanager
+def _numba_settings(**ours: object) -> Iterator[None]:
+    settings = vars(numba.config)
+    users = {name: settings[name] for name in ours}
+    settings.update(ours)
     try:
-        with event.install_listener("numba:compile", _CompileNotice()):
-            compiler = numba.njit(signature, nogil=True, cache=True, **_OPTIONS)
-            return cast(Callable[..., _Result], compiler(function))
+        yield
     finally:
-        numba.config.CACHE_DIR = users_folder
+        settings.update(users)
+
+
+def _annotations(function: Callable[..., Any]) -> list[Any]:
+    return [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
 
 
 def _numba_type(annotation: Any) -> Any:
@@ -95,6 +119,8 @@ def _numba_type(annotation: Any) -> Any:
     if hasattr(annotation, "_fields"):
         fields = [_numba_type(field) for field in annotation.__annotations__.values()]
         return numba.types.BaseTuple.from_types(fields, annotation)
+    if typing.get_origin(annotation) is tuple:
+        return numba.types.Tuple(tuple(map(_numba_type, typing.get_args(annotation))))
     readonly = typing.get_origin(annotation) is typing.Annotated
     array = typing.get_args(annotation)[0] if readonly else annotation
     element = typing.get_args(array)[-1]

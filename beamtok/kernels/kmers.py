@@ -1,7 +1,7 @@
 """Turning nucleotide letters into the numbers of non-overlapping k-mers."""
 
 from beamtok.arrays import Bytes, Int8s, Int32s, ReadBytes, ReadInt32s
-from beamtok.kernels.intrinsics import at
+from beamtok.kernels.intrinsics import at, widen
 from beamtok.kernels.jit import kernel, step
 
 # A byte's code is its base, 0 to 3, or one of these:
@@ -27,7 +27,7 @@ def encode_kmers(
     """
     written = lost = 0
     for row in range(len(rows) - 1):
-        position, end = rows[row] + 0, rows[row + 1] + 0
+        position, end = rows[row], rows[row + 1]
         seen[row] = 0
         while position < end:
             number, kinds, bases = 0, AMBIGUOUS, k
@@ -53,8 +53,8 @@ def _read_plain(codes: Bytes, text: ReadBytes, start: int, k: int) -> tuple[int,
     number = kinds = 0
     position = start
     while position + 3 <= start + k:  # Three at a time, as the loop costs more than a base does.
-        first, second = codes[text[at(position)]] + 0, codes[text[at(position + 1)]] + 0
-        third = codes[text[at(position + 2)]] + 0
+        first, second = widen(codes[text[at(position)]]), widen(codes[text[at(position + 1)]])
+        third = widen(codes[text[at(position + 2)]])
         number = number << 6 | first << 4 | second << 2 | third
         kinds |= first | second | third
         position += 3
@@ -72,7 +72,7 @@ def _read_carefully(
     """Read up to k bases across whitespace, and pad them on the right with base 0."""
     number = kinds = bases = 0
     while position < end and bases < k:
-        code = codes[text[at(position)]] + 0
+        code = widen(codes[text[at(position)]])
         kinds |= code
         if code != IGNORED:
             number, bases = number << 2 | code & 3, bases + 1

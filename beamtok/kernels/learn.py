@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from beamtok.arrays import Int32s, Int64s
 from beamtok.kernels.heap import Heap, pop, push
-from beamtok.kernels.intrinsics import at, mix, prefetch
+from beamtok.kernels.intrinsics import at, mix, prefetch, widen
 from beamtok.kernels.jit import frequent_kernel, kernel, step
 
 NEVER_MERGES = 1 << 40  # As the length of a symbol, keeps it out of all pairs.
@@ -148,7 +148,7 @@ def _replace(
     saved = met = distinct = 0
     for index in range(len(positions)):
         prefetch(cells, 2 * positions[at(min(index + _LOOK_AHEAD, len(positions) - 1))])
-        first = positions[at(index)] + 0
+        first = widen(positions[at(index)])
         if cells[at(2 * first)] != left:
             continue
         second = first + _span(cells, first + 1)

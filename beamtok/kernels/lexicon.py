@@ -21,16 +21,20 @@ from beamtok.kernels.jit import kernel, step
 
 BLOCK = 256  # Words whose slots are fetched from memory together.
 KEY_ITEMS = 4 * BLOCK
+_HEADS, _TAILS, _HOMES, _WORDS = range(0, KEY_ITEMS, BLOCK)
 MISSING = -1
 
 _SHORT = 11
 _LONG = 0x7F << 24
 _TAIL = 0xFFFFFFFF
-# By length, which of the next 8 and 3 bytes are the word's own.
-_HEAD_MASKS = np.array([(1 << 8 * min(size, 8)) - 1 for size in range(13)], np.uint64).view(
-    np.int64
-)
-_TAIL_MASKS = np.array([(1 << 8 * max(size - 8, 0)) - 1 & 0xFFFFFF for size in range(13)], np.int64)
+# By length: which of the next 8 bytes are the word's own, which of the 3 after, and its length + 1.
+_HEAD, _TAIL_BYTES, _LENGTH = 0, 16, 32
+_BY_LENGTH = np.array(
+    [(1 << 8 * min(size, 8)) - 1 for size in range(16)]
+    + [(1 << 8 * max(size - 8, 0)) - 1 & 0xFFFFFF for size in range(16)]
+    + [size + 1 << 24 for size in range(16)],
+    np.uint64,
+).view(np.int64)
 # Each has bytes that UTF-8 never holds, so no text cancels it and zeroes a product.
 _SALT, _OTHER_SALT = 0x2DFF8D72C1A7F9E5, 0x5BC0E995F6D1FA37
 
@@ -40,7 +44,9 @@ class Table(NamedTuple):
     spellings: Bytes  # Word i is spellings[offsets[i]:offsets[i + 1]].
     offsets: Int32s
     size: Int64s  # One item: the number of words.
-    keys: Int64s  # Scratch, of KEY_ITEMS: head, tail, home slot and word, for each word of a block.
+    keys: (
+        Int64s  # Scratch, of KEY_ITEMS: the heads, tails, home slots and places of a block's words.
+    )
 
 
 @kernel
@@ -48,41 +54,40 @@ def number_words(
     table: Table, text: ReadBytes, offsets: ReadInt32s, first: int, add: bool, numbers: Int32s
 ) -> int:
     """Number the words from `first` on. Return the word at which room ran out, or their count."""
-    count = len(offsets) - 1
-    for block in range(first, count, BLOCK):
+    for start in range(first, len(offsets) - 1, BLOCK):
         if add and table.size[0] + BLOCK > len(table.slots) // 4:
-            return block
-        end = min(block + BLOCK, count)
-        left = end - block
-        if offsets[end] + 16 <= len(text):
-            left = _number_at_home(table, text, offsets, block, end, numbers)
+            return start
+        block = offsets[start : start + BLOCK + 1]
+        left = len(block) - 1
+        if block[-1] + 16 <= len(text):
+            left = _number_at_home(table.slots, table.keys, text, block, numbers[start:])
         else:
-            for index in range(left):
-                table.keys[4 * index + 3] = block + index
-        _number_the_rest(table, text, offsets, left, add, numbers)
-    return count
+            for word in range(left):
+                table.keys[at(_WORDS + word)] = word
+        _number_the_rest(table, text, block, left, add, numbers[start:])
+    return len(offsets) - 1
 
 
 @step
 def _number_at_home(
-    table: Table, text: ReadBytes, offsets: ReadInt32s, first: int, end: int, numbers: Int32s
+    slots: Int64s, keys: Int64s, text: ReadBytes, offsets: ReadInt32s, numbers: Int32s
 ) -> int:
     """Number the short words that are in their home slot, without a branch. List the others."""
-    slots, keys = table.slots, table.keys
-    for word in range(first, end):
-        start = offsets[at(word)]
-        length = min(offsets[at(word + 1)] - start, _SHORT + 1)  # No slot has that length.
-        head = load_8(text, start) & _HEAD_MASKS[at(length)]
-        tail = load_8(text, start + 8) & _TAIL_MASKS[at(length)] | (length + 1) << 24
-        _note_key(table, word - first, head, tail)
+    end = offsets[0]
+    for word in range(len(offsets) - 1):
+        start, end = end, offsets[at(word + 1)]
+        head, tail = _short_key(
+            text, start, min(end - start, _SHORT + 1)
+        )  # No slot has that length.
+        _note_key(slots, keys, word, head, tail)
     left = 0
-    for word in range(first, end):
-        key = 4 * (word - first)
-        home = keys[at(key + 2)]
+    for word in range(len(offsets) - 1):
+        home = keys[at(_HOMES + word)]
         found = slots[at(home + 1)]
-        numbers[at(word)] = found >> 32
-        keys[at(4 * left + 3)] = word
-        left += (slots[at(home)] ^ keys[at(key)]) | (found & _TAIL ^ keys[at(key + 1)]) != 0
+        wrong_head = slots[at(home)] ^ keys[at(_HEADS + word)]
+        wrong_tail = found & _TAIL ^ keys[at(_TAILS + word)]
+        numbers[at(word)], keys[at(_WORDS + left)] = found >> 32, word
+        left += wrong_head | wrong_tail != 0
     return left
 
 
@@ -92,16 +97,12 @@ def _number_the_rest(
 ) -> None:
     slots, keys = table.slots, table.keys
     for index in range(count):
-        word = keys[at(4 * index + 3)]
+        word = keys[at(_WORDS + index)]
         head, tail = _key(text, offsets[at(word)], offsets[at(word + 1)] - offsets[at(word)])
-        _note_key(table, index, head, tail)
-    for key in range(0, 4 * count, 4):
-        head, tail, slot, word = (
-            keys[at(key)],
-            keys[at(key + 1)],
-            keys[at(key + 2)],
-            keys[at(key + 3)],
-        )
+        _note_key(slots, keys, index, head, tail)
+    for index in range(count):
+        head, tail = keys[at(_HEADS + index)], keys[at(_TAILS + index)]
+        slot, word = keys[at(_HOMES + index)], keys[at(_WORDS + index)]
         while True:
             found = slots[at(slot + 1)]
             number = found >> 32
@@ -118,11 +119,10 @@ def _number_the_rest(
 
 
 @step
-def _note_key(table: Table, index: int, head: int, tail: int) -> None:
-    home = _hash(head, tail) & len(table.slots) - 2
-    prefetch(table.slots, home)
-    keys = table.keys
-    keys[at(4 * index)], keys[at(4 * index + 1)], keys[at(4 * index + 2)] = head, tail, home
+def _note_key(slots: Int64s, keys: Int64s, index: int, head: int, tail: int) -> None:
+    keys[at(_HOMES + index)] = home = _hash(head, tail) & len(slots) - 2
+    keys[at(_HEADS + index)], keys[at(_TAILS + index)] = head, tail
+    prefetch(slots, home)
 
 
 @kernel
@@ -165,16 +165,21 @@ def _key(text: ReadBytes, start: int, length: int) -> tuple[int, int]:
         for position in range(start, last - 8, 16):
             digest = _hash(load_8(text, position), load_8(text, position + 8) ^ digest)
         return _hash(load_8(text, max(start, last - 8)), load_8(text, last) ^ digest), _LONG
-    head = tail = 0
     if start + 16 <= len(text):
-        head = load_8(text, start) & _HEAD_MASKS[at(length)]
-        tail = load_8(text, start + 8) & _TAIL_MASKS[at(length)]
-    else:
-        for offset in range(min(length, 8)):
-            head |= (text[start + offset] & 0xFF) << 8 * offset
-        for offset in range(length - 8):
-            tail |= (text[start + 8 + offset] & 0xFF) << 8 * offset
-    return head, tail | (length + 1) << 24
+        return _short_key(text, start, length)
+    head = tail = 0
+    for offset in range(min(length, 8)):
+        head |= (text[start + offset] & 0xFF) << 8 * offset
+    for offset in range(length - 8):
+        tail |= (text[start + 8 + offset] & 0xFF) << 8 * offset
+    return head, tail | _BY_LENGTH[_LENGTH + length]
+
+
+@step
+def _short_key(text: ReadBytes, start: int, length: int) -> tuple[int, int]:
+    head = load_8(text, start) & _BY_LENGTH[at(_HEAD + length)]
+    tail = load_8(text, start + 8) & _BY_LENGTH[at(_TAIL_BYTES + length)]
+    return head, tail | _BY_LENGTH[at(_LENGTH + length)]
 
 
 @step

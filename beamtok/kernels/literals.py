@@ -21,14 +21,14 @@ def find_literals(trie: Trie, text: ReadBytes, rows: ReadInt32s, found: Int32s) 
     for block in range(0, len(text), 64):
         candidates = 0
         for byte in trie.first_bytes:
-            candidates |= find_equal(text, block, len(text), byte + 0)
+            candidates |= find_equal(text, block, len(text), byte)
         while candidates:
             start = block + lowest_bit(candidates)
             candidates = without_lowest_bit(candidates)
             while rows[row + 1] <= start:
                 row += 1
             if start >= resume:
-                end, literal = _longest_at(trie, text, start, rows[row + 1] + 0)
+                end, literal = _longest_at(trie, text, start, rows[row + 1])
                 if literal >= 0:
                     found[written], found[written + 1] = row, start
                     found[written + 2], found[written + 3] = end, literal

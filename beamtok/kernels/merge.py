@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from beamtok.arrays import Int32s, Int64s, ReadInt32s
 from beamtok.kernels.gather import copy_items
-from beamtok.kernels.intrinsics import at, smallest
+from beamtok.kernels.intrinsics import at, smallest, widen
 from beamtok.kernels.jit import kernel, step
 from beamtok.kernels.merge_table import NO_ID, NO_RANK, MergeTable, expect, pair_of, rank_of
 
@@ -66,7 +66,7 @@ def _lay_out(symbols: Int32s, offsets: ReadInt32s, fewest: int, work: Workspace)
     work.symbols[0] = _BORDER
     words, cells = 0, 1
     while words < len(offsets) - 1 and cells < GROUP_CELLS - _SHORT:
-        start = offsets[at(words)] + 0
+        start = offsets[at(words)]
         length = offsets[at(words + 1)] - start
         if words and length > _SHORT:
             break
@@ -99,7 +99,7 @@ def _merge_group(table: MergeTable, work: Workspace, words: int, cells: int) -> 
 @step
 def _look_up_changed(table: MergeTable, work: Workspace, changes: int) -> None:
     for index in range(changes):
-        work.keys[at(index)] = pair = _pair_at(work, work.changed[at(index)] + 0)
+        work.keys[at(index)] = pair = _pair_at(work, work.changed[at(index)])
         expect(table.slots, pair)
     for index in range(changes):
         cell = work.changed[at(index)]
@@ -111,7 +111,7 @@ def _choose_pairs(work: Workspace, words: int) -> int:
     """Drop the finished words, and put each other's best pair in an even item of `changed`."""
     kept = 0
     for index in range(words):
-        word = work.unfinished[at(index)] + 0
+        word = work.unfinished[at(index)]
         best = smallest(work.pairs, word & _CELL, word >> _CELL_BITS & _CELL)
         work.unfinished[at(kept)], work.changed[at(2 * kept)] = word - _ONE_MERGE, best
         kept += (best >> _CELL_BITS < NO_RANK) & (word >= _ONE_MERGE)
@@ -131,7 +131,7 @@ def _merge_long_word(table: MergeTable, work: Workspace, cells: int, fewest: int
         if rank == NO_RANK:
             break
         _set_leaf(tree, leaves + _join(table, work, left, rank), NO_RANK << 32)
-        for cell in (work.preceding[at(left)] + 0, left):
+        for cell in (widen(work.preceding[at(left)]), left):
             _set_leaf(tree, leaves + cell, rank_of(table.slots, _pair_at(work, cell)) << 32 | cell)
 
 
@@ -152,7 +152,7 @@ def _pair_at(work: Workspace, cell: int) -> int:
 @step
 def _join(table: MergeTable, work: Workspace, left: int, rank: int) -> int:
     """Merge a cell with the next, and return that one, which is gone."""
-    right: int = work.following[at(left)] + 0
+    right: int = work.following[at(left)]
     after = work.following[at(right)]
     work.symbols[at(left)], work.symbols[at(right)] = table.results[at(rank)], _GONE
     work.following[at(left)], work.preceding[at(after)] = after, left

@@ -2,7 +2,7 @@
 
 from beamtok.arrays import Bytes, Int32s, ReadBytes, ReadInt32s
 from beamtok.kernels.gather import copy_items
-from beamtok.kernels.intrinsics import at, lowest_bit, without_lowest_bit
+from beamtok.kernels.intrinsics import at, lowest_bit, widen, without_lowest_bit
 from beamtok.kernels.jit import kernel, step
 from beamtok.kernels.utf8 import (
     FIRST_LEAD_BYTE,
@@ -31,7 +31,7 @@ def find_doubtful(orders: Bytes, text: ReadBytes, rows: ReadInt32s, bounds: Int3
             position = block + lowest_bit(leads)
             leads = without_lowest_bit(leads)
             code_point, length = read_character(text, position)
-            order = orders[at(code_point)] + 0
+            order = widen(orders[at(code_point)])
             out_of_order = (position == last_end) & (order != 0) & (order < last_order)
             last_order, last_end = order, position + length
             if ((order == DOUBTFUL) | out_of_order) and position >= checked:
@@ -70,7 +70,7 @@ def tidy_spaces(
     """
     written = 0
     for row in range(len(rows) - 1):
-        position, end = rows[row] + 0, rows[row + 1] + 0
+        position, end = rows[row], rows[row + 1]
         if prefix and position < end:
             out[at(written)] = _SPACE
             collapsed = _skip_run(collapses, text, position, end) > position

@@ -3,10 +3,7 @@
 A character's kind and a word's roles are bit sets, so that one test asks for several of them.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, cast
-
-import numpy as np
+from typing import NamedTuple
 
 from beamtok.arrays import Int32s, Int64s, ReadBytes
 from beamtok.kernels.intrinsics import at
@@ -58,9 +55,6 @@ WORD_SLOTS = 1 << 14
 ROLE_BITS = 8
 HASH_FACTOR = 1_000_003
 HASH_MASK = (1 << 42) - 1  # Leaves room to multiply without overflow.
-
-# Numba compiles a step anew for an int32 argument, and for one that starts out as a literal.
-widen = cast(Callable[[int], int], np.int64)
 
 
 class Tables(NamedTuple):

@@ -24,7 +24,6 @@ from beamtok.kernels.punctuation import (
     kind_at,
     skip,
     skip_back,
-    widen,
 )
 from beamtok.kernels.stops import ends_sentence, read_tail
 from beamtok.kernels.utf8 import is_continuation
@@ -51,7 +50,7 @@ def cut_pieces(tables: Tables, text: ReadBytes, documents: ReadInt32s, pieces: P
     count = 0
     pieces.offsets[0] = 0
     for document in range(len(documents) - 1):
-        position, end = widen(documents[document]), widen(documents[document + 1])
+        position, end = documents[document], documents[document + 1]
         start = position = skip(tables, text, position, end, WHITE)
         while start < end:
             position, kind = _find_stop_or_break(tables, text, position, end)

@@ -14,7 +14,14 @@ the first character of a row, or SKIP. No pass branches on the text or looks at 
 from typing import NamedTuple
 
 from beamtok.arrays import Bytes, Int32s, ReadBytes, ReadInt32s, Uint16s
-from beamtok.kernels.intrinsics import at, count_bits, lowest_bit, without_lowest_bit
+from beamtok.kernels.intrinsics import (
+    at,
+    copy_capped,
+    count_bits,
+    lowest_bit,
+    widen,
+    without_lowest_bit,
+)
 from beamtok.kernels.jit import kernel, step
 from beamtok.kernels.utf8 import FIRST_LEAD_BYTE, find_at_least, read_character
 
@@ -58,9 +65,12 @@ def find_words(
 
 @step
 def _classify(classes: Bytes, text: ReadBytes, rows: ReadInt32s, symbols: Bytes) -> None:
-    for position in range(len(text)):
-        symbols[at(position)] = min(text[at(position)], SKIP)
     for start in range(0, len(text), 64):
+        if start + 64 <= len(text):
+            copy_capped(text, symbols, start, SKIP)
+        else:
+            for position in range(start, len(text)):
+                symbols[at(position)] = min(text[at(position)], SKIP)
         leads = find_at_least(text, start, len(text), FIRST_LEAD_BYTE)
         while leads:
             position = start + lowest_bit(leads)
@@ -73,7 +83,7 @@ def _classify(classes: Bytes, text: ReadBytes, rows: ReadInt32s, symbols: Bytes)
 
 @step
 def _advance(table: Uint16s, inputs: Bytes, states: Bytes, position: int, state: int) -> int:
-    following: int = table[at(state + inputs[at(position)])] + 0
+    following: int = widen(table[at(state + inputs[at(position)])])
     states[at(position)] = following
     return following
 

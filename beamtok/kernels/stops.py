@@ -50,7 +50,6 @@ from beamtok.kernels.punctuation import (
     kind_before,
     roles_of,
     skip,
-    widen,
 )
 from beamtok.kernels.utf8 import read_character
 
@@ -76,7 +75,7 @@ class Word(NamedTuple):
 @step
 def read_tail(tables: Tables, text: ReadBytes, stop: int, end: int) -> Tail:
     """Take in further stops, closing quotes and brackets, emoji, footnotes and verse numbers."""
-    position, kinds, stops, enclosed = stop, widen(0), 0, False
+    position, kinds, stops, enclosed = stop, 0, 0, False
     while True:
         kind, after = kind_at(tables, text, position, end)
         if kind & SPACE:  # As in ". . ." and "« Oui. »", but not in ".NET" or "»Ja«".

@@ -33,7 +33,6 @@ from beamtok.kernels.punctuation import (
     roles_of,
     skip,
     skip_back,
-    widen,
 )
 from beamtok.kernels.sentences import AT_LINE, AT_STOP, Pieces
 from beamtok.kernels.utf8 import FIRST_LEAD_BYTE, is_continuation
@@ -54,9 +53,9 @@ def rejoin_lines(
     tables: Tables, text: ReadBytes, layouts: ReadInt32s, pieces: Pieces, scratch: Scratch
 ) -> None:
     """Turn the starts, ends and offsets of pieces into those of sentences, in place."""
-    count = piece = widen(0)
+    count = piece = 0
     for layout in range(len(layouts) - 1):
-        last = widen(pieces.offsets[layouts[layout + 1]])
+        last = pieces.offsets[layouts[layout + 1]]
         width = _typical_width(text, pieces, piece, last, scratch)
         wrapped = NARROWEST <= width <= WIDEST and _is_wrapped(
             tables, text, pieces, piece, last, scratch.widths, width
@@ -81,9 +80,7 @@ def _typical_width(text: ReadBytes, pieces: Pieces, first: int, last: int, scrat
     for piece in range(first, last):
         ending = pieces.endings[at(piece)]
         if ending & AT_LINE:
-            width = _width(
-                text, widen(pieces.starts[at(line_start)]), widen(pieces.ends[at(piece)])
-            )
+            width = _width(text, pieces.starts[at(line_start)], pieces.ends[at(piece)])
             scratch.widths[at(piece)] = width
             scratch.histogram[at(width)] += ending == AT_LINE
             open_lines += ending == AT_LINE
@@ -154,11 +151,9 @@ def _is_wrapped(
 @step
 def _reads_on(tables: Tables, text: ReadBytes, pieces: Pieces, piece: int) -> bool:
     """Do the words around the break after an open line look like the middle of a sentence?"""
-    start, end = widen(pieces.starts[at(piece)]), widen(pieces.ends[at(piece)])
+    start, end = pieces.starts[at(piece)], pieces.ends[at(piece)]
     before = kind_before(tables, text, end)[0]
-    after = kind_at(
-        tables, text, widen(pieces.starts[at(piece + 1)]), widen(pieces.ends[at(piece + 1)])
-    )[0]
+    after = kind_at(tables, text, pieces.starts[at(piece + 1)], pieces.ends[at(piece + 1)])[0]
     if before & STOP:  # A title before a name; before lower case it may be a stop after all.
         return not after & LOWER
     if after & (LOWER | CASELESS | WIDE) or before & PAUSE or before & after & UPPER:
@@ -173,9 +168,9 @@ def _runs_on(
     tables: Tables, text: ReadBytes, pieces: Pieces, piece: int, line_width: int, width: int
 ) -> bool:
     """In wrapped text, was this open line broken for lack of room? Headings and code were not."""
-    start, end = widen(pieces.starts[at(piece + 1)]), widen(pieces.ends[at(piece + 1)])
+    start, end = pieces.starts[at(piece + 1)], pieces.ends[at(piece + 1)]
     first, after = kind_at(tables, text, start, end)
-    if (first | kind_before(tables, text, widen(pieces.ends[at(piece)]))[0]) & BRACE:
+    if (first | kind_before(tables, text, pieces.ends[at(piece)])[0]) & BRACE:
         return False
     if first & (BULLET | DIGIT):
         marker_end = skip(tables, text, after, end, first & DIGIT)

@@ -59,7 +59,9 @@ def _script(text: str) -> str:
 
 def _chips(engine: Engine, text: str) -> Iterator[Chip]:
     run: list[int] = []
-    for token_id in engine.encode_one(text.encode(), allow_special=False):
+    for token_id in engine.encode(
+        Ragged.from_texts([text]), allow_special=False
+    ).ids.values.tolist():
         run.append(token_id)
         if len(run) == 1 and "<0x" not in (piece := engine.piece(token_id)):
             yield Chip(piece, run)

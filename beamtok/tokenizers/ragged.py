@@ -157,11 +157,10 @@ class Ragged:
         Knowing the `most` values that this can give saves a pass.
         """
         out = self._room_for(most or gather.measure_joined(self.offsets, keys.values))
-        entries = with_room(self.values, self.offsets[-1] + gather.SPILL).view(np.uint8)
-        offsets, shift = np.zeros_like(keys.offsets), self.values.itemsize.bit_length() - 1
-        gather.copy_joined(
-            entries, self.offsets, shift, keys.values, keys.offsets, out.view(np.uint8), offsets[1:]
-        )
+        entries = with_room(self.values, self.offsets[-1] + gather.SPILL)
+        offsets = np.zeros_like(keys.offsets)
+        join = gather.join_ids if self.values.dtype == np.int32 else gather.join_bytes
+        join(entries, self.offsets, keys.values, keys.offsets, out, offsets[1:])
         return Ragged(out[: offsets[-1]], offsets)
 
     def framed(self, head: Sequence[int], tail: Sequence[int]) -> "Ragged":
