@@ -62,14 +62,16 @@ def concatenated(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
 
 
 def take(rows: pa.RecordBatch, chosen: Int64s) -> pa.RecordBatch:
-    """Like Arrow's `take`, which copies lists an item at a time."""
-    columns = [
-        Ragged.from_arrow(column).take(chosen).to_lists()
-        if pa.types.is_list(column.type) and not column.type.value_field.nullable
-        else column.take(chosen)
-        for column in rows.columns
-    ]
-    return pa.record_batch(columns, rows.schema)
+    """Like Arrow's `take`, which copies lists an item at a time, and is slow on short strings."""
+
+    def taken(column: pa.Array) -> pa.Array:
+        if pa.types.is_list(column.type) and not column.type.value_field.nullable:
+            return Ragged.from_arrow(column).take(chosen).to_lists()
+        if column.type == pa.string() and not column.null_count:
+            return Ragged.from_arrow(column).take(chosen).to_strings()
+        return column.take(chosen)
+
+    return pa.record_batch(list(map(taken, rows.columns)), rows.schema)
 
 
 def shares_of(size: int, budget: int) -> list[Share]:

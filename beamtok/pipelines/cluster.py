@@ -60,6 +60,13 @@ class Cluster:
         except Exception:
             _log.warning("The job may still be running. Cancel it in the runner's own interface.")
 
+    @staticmethod
+    def explained(error: Exception) -> BeamtokError:
+        """Find the cause in the pages of Java and Python traces that a runner reports."""
+        return marked_error(str(error)) or BeamtokError(
+            f"The job failed: {_cause(error)}\nFinished work is kept, so run the same command again."
+        )
+
     def _describe(self, job: Any, pipeline: beam.Pipeline) -> str:
         settings = pipeline.options.view_as(groups.GoogleCloudOptions)
         if self._kind == DATAFLOW:
@@ -79,13 +86,6 @@ class Cluster:
     def _wheel(self) -> Path:
         self._wheel_folder = tempfile.TemporaryDirectory(prefix="beamtok-")
         return build_wheel(Path(self._wheel_folder.name))
-
-
-def explained(error: Exception) -> BeamtokError:
-    """Find the cause in the pages of Java and Python traces that a runner reports."""
-    return marked_error(str(error)) or BeamtokError(
-        f"The job failed: {_cause(error)}\nFinished work is kept, so run the same command again."
-    )
 
 
 def _cause(error: Exception) -> str:

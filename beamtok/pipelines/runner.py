@@ -1,12 +1,13 @@
 """Running Beam pipelines, here or on a cluster, with progress, clear errors and a quick stop."""
 
 import contextlib
+import functools
 import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import apache_beam as beam
 import pyarrow as pa
@@ -15,12 +16,14 @@ from apache_beam.options.pipeline_options import DirectOptions
 
 from beamtok import storage
 from beamtok.errors import BeamtokError, UsageError
-from beamtok.pipelines.cluster import Cluster, explained
 from beamtok.pipelines.options import DATAFLOW, LOCAL, beam_options, runner_of
 from beamtok.tokenizers.batches import available_cores
 from beamtok.transforms.lanes import Costed, Plan, RunLanes
 from beamtok.transforms.watching import Watcher, marked_error
 from beamtok.work.job import Advance
+
+if TYPE_CHECKING:
+    from beamtok.pipelines.cluster import Cluster
 
 # Given a stage's name, its total and its unit, yields a function to report progress to.
 ShowProgress = Callable[[str, int, str], AbstractContextManager[Advance]]
@@ -56,8 +59,14 @@ class Runner:
         self.is_local = runner_of(self.options) == LOCAL
         threads: int = self.options.view_as(DirectOptions).direct_num_workers or available_cores()
         self.lanes = threads if self.is_local else _REMOTE_LANES
-        self._cluster, self._progress = Cluster(self.options), progress
+        self._progress = progress
         FileSystems.set_options(self.options)
+
+    @functools.cached_property
+    def _cluster(self) -> "Cluster":
+        from beamtok.pipelines.cluster import Cluster  # Flink's runner is slow to import.
+
+        return Cluster(self.options)
 
     def check_reachable(self, paths: Iterable[str]) -> None:
         """Refuse the paths that workers are sure not to find. Others may be mounted on them."""
@@ -144,7 +153,7 @@ class Runner:
                 if (state := job.wait_until_finish()) != "DONE":
                     watcher.fail(BeamtokError(f"The job ended as {state}. Run it again to go on."))
             except Exception as error:
-                watcher.fail(explained(error))
+                watcher.fail(self._cluster.explained(error))
             watcher.stopped.set()
 
         threading.Thread(target=wait, daemon=True).start()

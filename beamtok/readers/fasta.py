@@ -107,9 +107,7 @@ def _blocks(stream: Any, extent: Extent, step: int) -> Iterator[bytes]:
     pending = stream.read(streams.BEHIND).removeprefix(codecs.BOM_UTF8)
     streams.check_opening(extent.source, pending)
     if b"\r" in pending[:-1] and b"\n" not in pending:
-        raise InputError(
-            f"{extent.source.path} ends its lines with CR alone. Save it with LF or CRLF."
-        )
+        raise streams.lone_cr_error(extent.source)
     while more := stream.read(step):
         pending += more
         header = pending.find(b">", pending.rfind(b"\n") + 1)

@@ -35,7 +35,7 @@ def read_json(stream: Any, extent: Extent, reading: Reading) -> Iterator[Batch]:
         return
     for block in streams.read_blocks(stream, extent, reading.step(source), streams.cut_after_line):
         if extent.wants_part(reading.part_at(source, block.offset)):
-            lines = find_lines(source, block.data, block.lines_before)
+            lines = find_lines(source, block)
             if columns := _parse_quickly(lines, reading):
                 yield reading.batch(source, block.offset, lines.numbers, columns, [])
             else:
@@ -48,7 +48,7 @@ def json_records(stream: Any, source: Source, reading: Reading) -> Iterator[Reco
         yield from json_values(stream, source)
         return
     for block in streams.read_blocks(stream, Extent(source), streams.AHEAD, streams.cut_after_line):
-        yield from _parse_each(find_lines(source, block.data, block.lines_before))
+        yield from _parse_each(find_lines(source, block))
 
 
 def _parse_quickly(lines: Lines, reading: Reading) -> dict[str, pa.Array] | None:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from beamtok.arrays import Bytes, Int64s
-from beamtok.errors import InputError
+from beamtok.arrays import Int64s
 from beamtok.readers.sources import Source
+from beamtok.readers.streams import Block, lone_cr_error
 from beamtok.tokenizers.ragged import Ragged
 
 _LONE_CR = re.compile(rb"\r[^\r\n]")
@@ -26,11 +26,11 @@ class Lines(NamedTuple):
         return self.block.values[self.starts[line] : self.ends[line]].tobytes()
 
 
-def find_lines(source: Source, data: Bytes, lines_before: int) -> Lines:
-    breaks = np.flatnonzero(data == ord("\n"))
+def find_lines(source: Source, read: Block) -> Lines:
+    data, breaks, lines_before = read.data, read.breaks, read.lines_before
     if not lines_before and len(breaks) <= 1 and _LONE_CR.search(data.data):
-        raise InputError(f"{source.path} ends its lines with CR alone. Save it with LF or CRLF.")
-    block = Ragged(data, np.array([0, len(data)], np.int32))
+        raise lone_cr_error(source)
+    block = Ragged.one_row(data)
     starts, ends = np.append(0, breaks + 1), np.append(breaks, len(data))
     kept = np.flatnonzero(ends > starts)
     starts, ends = starts[kept], ends[kept]

@@ -79,7 +79,20 @@ def _sample(source: Source, reading: Reading) -> tuple[pa.Schema, list[Any]]:
             return pa.schema([]), []
         read = delimited_records if source.format in ("csv", "tsv") else json_records
         records = itertools.islice(read(stream, source, reading), _RECORDS_PER_FILE)
-        return pa.schema([]), [record.value for record in records]
+        sample = []
+        for record in records:
+            sample.append(record.value)
+            if _settles_all(record.value, reading):  # The others may be whole novels.
+                break
+        return pa.schema([]), sample
+
+
+def _settles_all(record: Any, reading: Reading) -> bool:
+    settings = reading.config.input
+    text_alone = len(reading.fields) == 2 and settings.id_field == Input().id_field
+    return (
+        text_alone and not settings.chat and isinstance(look_up(record, settings.text_field), str)
+    )
 
 
 def _check_plain(source: Source, opening: bytes, settings: Input) -> None:

@@ -16,14 +16,14 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok import storage
-from beamtok.arrays import Bytes
+from beamtok.arrays import Bytes, Int32s
 from beamtok.errors import InputError
+from beamtok.kernels.lines import find_breaks
 from beamtok.readers.documents import MAX_RECORD_BYTES, Extent
 from beamtok.readers.sources import Source
 from beamtok.tokenizers.ragged import allocate
 
 BEHIND, AHEAD = 1 << 10, 1 << 18  # How much a cut finder sees around a point.
-_NEWLINE = ord("\n")
 _SIGNATURES = {
     (b"\xff\xfe\0\0", b"\0\0\xfe\xff"): "is in UTF-32. Give --encoding utf-32",
     (b"\xff\xfe", b"\xfe\xff"): "is in UTF-16. Give --encoding utf-16",
@@ -40,6 +40,7 @@ FindCut = Callable[[bytes, int], int | None]
 class Block(NamedTuple):
     offset: int  # The multiple of the step at or before its start.
     data: Bytes
+    breaks: Int32s  # Where its line feeds are.
     lines_before: int
     is_last: bool
 
@@ -93,7 +94,7 @@ def read_blocks(stream: Any, extent: Extent, step: int, find_cut: FindCut) -> It
     window = Window(stream, extent, step, find_cut)
     if extent.start:
         start = window.cut_from(extent.start)
-        lines = extent.lines_before + count_lines(window.view(extent.start, start))
+        lines = extent.lines_before + len(_breaks_in(window.view(extent.start, start)))
     else:
         opening = window.view(0, BEHIND).tobytes()
         check_opening(extent.source, opening)
@@ -102,15 +103,21 @@ def read_blocks(stream: Any, extent: Extent, step: int, find_cut: FindCut) -> It
         cell = start - start % step
         end = window.cut_from(cell + step)
         data, is_last = window.view(start, end), not len(window.view(end, end + 1))
-        yield Block(cell, data, lines, is_last)
+        breaks = _breaks_in(data)
+        yield Block(cell, data, breaks, lines, is_last)
         if is_last:
             return
-        start, lines = end, lines + count_lines(data)
+        start, lines = end, lines + len(breaks)
         window.forget_before(start - BEHIND)
 
 
-def count_lines(data: Bytes) -> int:
-    return int(np.count_nonzero(data == _NEWLINE))
+def _breaks_in(data: Bytes) -> Int32s:
+    breaks = allocate(len(data), np.int32)  # Pages that are never written take no memory.
+    return breaks[: find_breaks(data, breaks)].copy()
+
+
+def lone_cr_error(source: Source) -> InputError:
+    return InputError(f"{source.path} ends its lines with CR alone. Save it with LF or CRLF.")
 
 
 def cut_after_line(window: bytes, point: int) -> int | None:

@@ -30,12 +30,12 @@ def _batch(block: streams.Block, source: Source, reading: Reading) -> Batch:
     unit = reading.config.input.documents
     columns: dict[str, Any] = {PARAGRAPH: unit == "paragraph"}
     if unit == "file":
-        texts = Ragged(block.data, np.array([0, len(block.data)], np.int32))
+        texts = Ragged.one_row(block.data)
         numbers = np.array([block.lines_before + 1])
         index = block.offset // reading.step(source)
         columns |= {"id": source.name, "index": index, CONTINUES: not block.is_last}
     else:
-        whole, starts, ends, numbers = find_lines(source, block.data, block.lines_before)
+        whole, starts, ends, numbers = find_lines(source, block)
         if unit == "paragraph":
             opens = np.diff(numbers, prepend=-1) > 1
             starts, ends, numbers = starts[opens], ends[np.roll(opens, -1)], numbers[opens]

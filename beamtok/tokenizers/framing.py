@@ -159,6 +159,6 @@ def _assemble(sources: Sequence[Ragged | int], lengths: Int32s) -> Ragged:
             starts[:, index] = size
             pools.append(np.full(lengths[:, index].max(initial=0), source, dtype))
         size += len(pools[-1])
-    pool = Ragged(np.concatenate(pools), np.array([0, size], np.int32))
+    pool = Ragged.one_row(np.concatenate(pools))
     values = pool.spans(starts.ravel(), (starts + lengths).ravel()).values
     return Ragged(values, offsets_of(lengths.sum(axis=1)))

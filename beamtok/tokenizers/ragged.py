@@ -13,7 +13,7 @@ from beamtok.arrays import Flags, Int32s
 from beamtok.errors import InputError
 from beamtok.kernels import gather
 
-BATCH_BYTES = 1 << 21  # Of text: small enough for the CPU's cache, large enough to hide Python.
+BATCH_BYTES = 5 << 20  # Of text: enough to hide Python, and to take a reader's block whole.
 _LARGEST_POOLED = 1 << 25
 _MAX_ITEMS = 2**31 - 1
 
@@ -24,6 +24,13 @@ def allocate(count: int, dtype: DTypeLike) -> NDArray[Any]:
     if size > _LARGEST_POOLED:  # NumPy asks for huge pages, and frees them at once.
         return np.empty(count, dtype)
     return np.frombuffer(pa.allocate_buffer(size), dtype)
+
+
+def filled(count: int, value: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Like `np.full`, from Arrow's pool."""
+    array = allocate(count, dtype)
+    array.fill(value)
+    return array
 
 
 def offsets_of(lengths: NDArray[Any]) -> Int32s:
@@ -80,12 +87,16 @@ class Ragged:
         return cls(values, np.arange(len(values) + 1, dtype=np.int32))
 
     @classmethod
+    def one_row(cls, values: NDArray[Any]) -> Self:
+        return cls(values, np.array([0, len(values)], np.int32))
+
+    @classmethod
     def concatenate(cls, parts: Sequence["Ragged"]) -> "Ragged":
         """Put the rows of several parts one after another."""
-        filled = [part for part in parts if len(part.values)]
-        if len(filled) == 1:
+        with_values = [part for part in parts if len(part.values)]
+        if len(with_values) == 1:
             return Ragged(
-                filled[0].values, offsets_of(np.concatenate([part.lengths for part in parts]))
+                with_values[0].values, offsets_of(np.concatenate([part.lengths for part in parts]))
             )
         builder = RaggedBuilder(sum(len(part.values) for part in parts))
         for part in parts:
@@ -202,10 +213,17 @@ class RaggedBuilder:
     def add(self, part: Ragged) -> None:
         start, self._size = self._size, self._size + len(part.values)
         check_size(self._size)
-        if len(self._offsets) == 1:  # Pages that are never written take no memory.
-            self._values = allocate(self._expected, part.values.dtype)
-        self._values = with_room(self._values, self._size)
-        self._values[start : self._size] = part.values
+        if len(self._offsets) == 1:  # An only part need not be copied.
+            self._values = part.values
+        else:
+            if len(self._offsets) == 2:  # Pages that are never written take no memory.
+                first, self._values = (
+                    self._values,
+                    allocate(max(self._expected, start), part.values.dtype),
+                )
+                self._values[:start] = first
+            self._values = with_room(self._values, self._size)
+            self._values[start : self._size] = part.values
         self._offsets.append(part.offsets[1:] + np.int32(start))
 
     def build(self) -> Ragged:

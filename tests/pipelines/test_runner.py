@@ -8,7 +8,7 @@ import pytest
 
 from beamtok import BeamtokError, InputError, UsageError
 from beamtok.pipelines import Runner
-from beamtok.pipelines.cluster import Cluster, explained
+from beamtok.pipelines.cluster import Cluster
 from beamtok.pipelines.shipping import build_wheel
 from beamtok.transforms.lanes import Plan, RunLanes, deal
 from beamtok.transforms.watching import watched
@@ -129,11 +129,13 @@ def test_a_remote_workers_message_survives_the_runners_report():
     message = 'नदी.txt has "two"\nlines.'
     with pytest.raises(RuntimeError) as raised, watched("in another process"):
         raise UsageError(message)
-    error = explained(RuntimeError(f"java.lang.Error: {raised.value!r}\n\tat Somewhere.java:1"))
+    error = Cluster.explained(
+        RuntimeError(f"java.lang.Error: {raised.value!r}\n\tat Somewhere.java:1")
+    )
     assert (type(error), str(error)) == (UsageError, message)
 
 
 def test_another_failure_is_cut_down_to_its_cause():
     report = "Traceback:\n  File x\nModuleNotFoundError: No module named 'beamtok'\n\tat X.java:1"
-    first_line = str(explained(RuntimeError(report))).splitlines()[0]
+    first_line = str(Cluster.explained(RuntimeError(report))).splitlines()[0]
     assert first_line == "The job failed: ModuleNotFoundError: No module named 'beamtok'"
