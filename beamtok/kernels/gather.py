@@ -46,6 +46,13 @@ def copy_framed(
 
 
 @kernel
+def translate(ids_by_byte: ReadInt32s, text: ReadBytes, ids: Int32s) -> None:
+    """NumPy's `take` would first widen every byte to eight."""
+    for position in range(len(text)):
+        ids[at(position)] = ids_by_byte[at(text[at(position)])]
+
+
+@kernel
 def measure_joined(entry_offsets: ReadInt32s, keys: ReadInt32s) -> int:
     """Count the items in the entries of all the keys."""
     total = 0

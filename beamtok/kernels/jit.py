@@ -94,8 +94,12 @@ def _compile(function: Callable[..., _Result]) -> Callable[..., _Result]:
         _numba_settings(CACHE_DIR=str(cache_folder("kernels")), LOOP_VECTORIZE=False),
         event.install_listener("numba:compile", _CompileNotice()),
     ):
-        compiler = numba.njit(signature, nogil=True, cache=True, **_OPTIONS)
-        return cast(Callable[..., _Result], compiler(function))
+        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+        # Before it reads its cache Numba sets up its whole compiler, which takes 0.2 s.
+        compiled._cache.load_overload = compiled._cache._load_overload
+        compiled.compile(signature)
+    compiled.disable_compile()
+    return cast(Callable[..., _Result], compiled)
 
 
 @contextlib.contextmanager

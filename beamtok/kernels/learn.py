@@ -14,7 +14,7 @@ grow and counts only fall. Outdated positions and heap entries are noticed when 
 
 from typing import NamedTuple
 
-from beamtok.arrays import Int32s, Int64s
+from beamtok.arrays import Int32s, Int64s, ReadInt32s
 from beamtok.kernels.heap import Heap, pop, push
 from beamtok.kernels.intrinsics import at, mix, prefetch, widen
 from beamtok.kernels.jit import frequent_kernel, kernel, step
@@ -47,6 +47,18 @@ class Neighbours(NamedTuple):
     sizes: Int64s  # Occurrences; then, while lists are filled, where the next position goes.
     distinct: Int32s
     met: Int32s  # Two integers each: the neighbour, and the position of its pair with the token.
+
+
+@kernel
+def lay_out(corpus: Corpus, symbols: ReadInt32s, offsets: ReadInt32s, weights: Int64s) -> None:
+    """Fill the cells. `weights` has each word's index into the corpus's own."""
+    cells, barrier = corpus.cells, len(corpus.lengths) - 1
+    for word in range(len(weights)):
+        for index in range(offsets[at(word)], offsets[at(word + 1)]):
+            cell = 2 * (index + word + 1)
+            cells[at(cell)], cells[at(cell + 1)] = symbols[at(index)], weights[at(word)]
+        cells[at(2 * (offsets[at(word)] + word))] = barrier
+    cells[-4] = cells[-2] = barrier  # Two, since the cell after a token's first is always read.
 
 
 @kernel

@@ -7,12 +7,13 @@ import msgspec
 import numpy as np
 
 from beamtok.arrays import Int32s
+from beamtok.kernels.gather import translate
 from beamtok.tokenizers import byte_names
 from beamtok.tokenizers.characters import Entries, Spelling, starting_symbols
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.merges import Merges
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.ragged import Ragged, allocate
 from beamtok.tokenizers.splitter import Splitter
 
 ABSENT = -1
@@ -72,7 +73,8 @@ class Bpe:
         """Return the symbols that merging starts from."""
         if self.characters:
             return starting_symbols(self.characters.spelling, self._units, self.byte_ids, pieces)
-        symbols = Ragged(self.byte_ids.take(pieces.values), pieces.offsets)
+        symbols = Ragged(allocate(len(pieces.values), np.int32), pieces.offsets)
+        translate(self.byte_ids, pieces.values, symbols.values)
         return symbols.where(symbols.values != ABSENT) if self.lacks_bytes else symbols
 
     def _spell_and_merge(self, pieces: Ragged) -> Ragged:

@@ -79,10 +79,8 @@ class Learner:
 
 
 def _lay_out(words: Ragged, counts: Int64s, lengths: Int64s) -> learn.Corpus:
-    barrier = len(lengths) - 1
     weights, weight_of_word = np.unique(counts, return_inverse=True)
-    # Two barriers close the row, since the cell after a token's first is always read.
-    cells = np.full((len(words.values) + len(words) + 2, 2), barrier, np.int32)
-    cells[1:-1, 0] = words.framed([], [barrier]).values
-    cells[1:-1, 1] = np.repeat(weight_of_word.astype(np.int32), words.lengths + 1)
-    return learn.Corpus(cells.ravel(), weights, lengths)
+    cells = np.zeros(2 * (len(words.values) + len(words) + 2), np.int32)
+    corpus = learn.Corpus(cells, weights, lengths)
+    learn.lay_out(corpus, words.values, words.offsets, weight_of_word)
+    return corpus

@@ -31,6 +31,10 @@ from beamtok.tokenizers.training import train_files
 from beamtok.tokenizers.vocabulary import starting_model
 from beamtok.tokenizers.word_cap import cap_words
 
+_DECODED_TOGETHER = (
+    1 << 17
+)  # Ids. Their text is then still in the CPU's cache when Python takes it.
+
 
 class Tokenizer:
     """Immutable, picklable, and safe to share between threads. Get one from `load` or `train`.
@@ -211,9 +215,12 @@ class Tokenizer:
         if skipped := self._skipped_ids(skip_special_tokens):
             kept = ~np.isin(rows.values, skipped, kind="table")
             rows, masks = rows.where(kept), None if masks is None else masks.where(kept)
-        if isinstance(self.engine, DnaEngine):
-            return batches.as_strings(self.engine.decode(rows, masks))
-        return batches.as_strings(self.engine.decode(rows))
+        parts = rows.batches(_DECODED_TOGETHER)
+        if isinstance(self.engine, DnaEngine) and masks is not None:
+            decoded = map(self.engine.decode, parts, masks.batches(_DECODED_TOGETHER))
+        else:
+            decoded = map(self.engine.decode, parts)
+        return [text for part in decoded for text in batches.as_strings(part)]
 
     def __call__(
         self,
