@@ -17,7 +17,7 @@ at = np.uint64
 # Items keep their array's type, so bytes do unsigned arithmetic and a tuple may have mixed types.
 widen = cast(Callable[[Any], int], np.int64)
 
-_I8, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 32, 64, 128))
+_I8, _I16, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 16, 32, 64, 128))
 _BYTES_64 = ir.VectorType(_I8, 64)
 
 
@@ -80,6 +80,16 @@ def _compare_64(code: Any, operator: str, array: Any, index: Any, byte: Any) -> 
 def load_8(code: Any, array: Any, index: Any) -> Any:
     """Read the 8 bytes from `array[index]` on as a little-endian integer."""
     return _load(code, array, index, _I64)
+
+
+@_operation(types.int64)
+def load_2(code: Any, array: Any, index: Any) -> Any:
+    return code.zext(_load(code, array, index, _I16), _I64)
+
+
+@_operation(types.none)
+def store_2(code: Any, array: Any, index: Any, value: Any) -> None:
+    code.store(code.trunc(value, _I16), _address(code, array, index, _I16), align=1)
 
 
 @_operation(types.int64)

@@ -18,7 +18,9 @@ from beamtok.kernels.intrinsics import (
     at,
     copy_capped,
     count_bits,
+    load_2,
     lowest_bit,
+    store_2,
     widen,
     without_lowest_bit,
 )
@@ -28,8 +30,8 @@ from beamtok.kernels.utf8 import FIRST_LEAD_BYTE, find_at_least, read_character
 SKIP, CHARACTER, ROW_START = 128, 129, 192
 MAX_CLASSES = ROW_START - CHARACTER
 WORD_START = 128
-# A state is held as the offset of its table row. With rows of 257, its low byte is its number.
-ROW_LENGTH = 257
+# A state is held as the offset of its table row, which is its number << 8.
+ROW_LENGTH = 256
 SPARE_WORDS = 9  # Word starts are written eight at a time, and the text's end follows them.
 
 _LANE = 1032  # Not a multiple of 1024, which would put all the lanes in the same cache sets.
@@ -83,9 +85,25 @@ def _classify(classes: Bytes, text: ReadBytes, rows: ReadInt32s, symbols: Bytes)
 
 @step
 def _advance(table: Uint16s, inputs: Bytes, states: Bytes, position: int, state: int) -> int:
-    following: int = widen(table[at(state + inputs[at(position)])])
-    states[at(position)] = following
+    following = widen(table[at(state + inputs[at(position)])])
+    states[at(position)] = following >> 8
     return following
+
+
+@step
+def _advance_2(
+    table: Uint16s, inputs: Bytes, states: Bytes, position: int, direction: int, state: int
+) -> int:
+    """Take two steps with one load and one store, as memory accesses are what limits the speed."""
+    is_forward = direction > 0
+    both = load_2(inputs, position if is_forward else position - 1)
+    first = widen(table[at(state + (both & 0xFF if is_forward else both >> 8))])
+    second = widen(table[at(first + (both >> 8 if is_forward else both & 0xFF))])
+    if is_forward:
+        store_2(states, position, first >> 8 | second)
+    else:
+        store_2(states, position - 1, second >> 8 | first)
+    return second
 
 
 @step
@@ -99,16 +117,16 @@ def _run(table: Uint16s, inputs: Bytes, states: Bytes, start: int, direction: in
     state = 0
     for _ in range(len(inputs) // _BLOCK):
         a, b, c, d, e, f, g, h = state, 0, 0, 0, 0, 0, 0, 0
-        for offset in range(_LANE):
+        for offset in range(0, _LANE, 2):
             position = start + direction * offset
-            a = _advance(table, inputs, states, position, a)
-            b = _advance(table, inputs, states, position + lane, b)
-            c = _advance(table, inputs, states, position + 2 * lane, c)
-            d = _advance(table, inputs, states, position + 3 * lane, d)
-            e = _advance(table, inputs, states, position + 4 * lane, e)
-            f = _advance(table, inputs, states, position + 5 * lane, f)
-            g = _advance(table, inputs, states, position + 6 * lane, g)
-            h = _advance(table, inputs, states, position + 7 * lane, h)
+            a = _advance_2(table, inputs, states, position, direction, a)
+            b = _advance_2(table, inputs, states, position + lane, direction, b)
+            c = _advance_2(table, inputs, states, position + 2 * lane, direction, c)
+            d = _advance_2(table, inputs, states, position + 3 * lane, direction, d)
+            e = _advance_2(table, inputs, states, position + 4 * lane, direction, e)
+            f = _advance_2(table, inputs, states, position + 5 * lane, direction, f)
+            g = _advance_2(table, inputs, states, position + 6 * lane, direction, g)
+            h = _advance_2(table, inputs, states, position + 7 * lane, direction, h)
         for guessed in range(1, 8):
             _correct_lane(table, inputs, states, start + guessed * lane, direction)
         start += 8 * lane

@@ -133,4 +133,4 @@ def _explore(
 
 
 def _as_table(transitions: Uint16s) -> Uint16s:
-    return np.pad(transitions * split.ROW_LENGTH, ((0, 0), (0, split.ROW_LENGTH - 256))).ravel()
+    return (transitions * split.ROW_LENGTH).ravel()

@@ -170,7 +170,7 @@ class Ragged:
         out = self._room_for(most or gather.measure_joined(self.offsets, keys.values))
         entries = with_room(self.values, self.offsets[-1] + gather.SPILL)
         offsets = np.zeros_like(keys.offsets)
-        join = gather.join_ids if self.values.dtype == np.int32 else gather.join_bytes
+        join = gather.join_bytes if self.values.dtype == np.uint8 else gather.join_ids
         join(entries, self.offsets, keys.values, keys.offsets, out, offsets[1:])
         return Ragged(out[: offsets[-1]], offsets)
 

@@ -29,6 +29,7 @@ def test_spans_are_slices(dtype):
         assert lists(found) == [values[start:end] for start, end in spans]
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
 def test_join_replaces_keys_by_their_rows_between_head_and_tail(dtype):
     rng = random.Random(1)
     for _ in range(100):
