@@ -1,4 +1,5 @@
 import ipaddress
+import json
 import os
 import socket
 from pathlib import Path
@@ -17,6 +18,11 @@ def shared_data():
 @pytest.fixture(scope="session")
 def sample():
     return Path(__file__).parent.parent / "examples" / "sample"
+
+
+@pytest.fixture(scope="session")
+def records(sample):
+    return list(map(json.loads, (sample / "world.jsonl").read_text("utf-8").splitlines()))
 
 
 @pytest.fixture(autouse=True)

@@ -17,11 +17,16 @@ if TYPE_CHECKING:
     from beamtok.pipelines import Runner
 
 
+def resume_collection() -> None:
+    """The imports are done, for which `main` turned garbage collection off."""
+    gc.freeze()
+    gc.enable()
+
+
 def make_runner(workers: int | None) -> "Runner":
     from beamtok.pipelines import Runner
 
-    gc.freeze()  # The imports are done, for which `main` turned collection off.
-    gc.enable()
+    resume_collection()
     return Runner(click.get_current_context().obj, workers, show_progress)
 
 

@@ -112,7 +112,7 @@ job = group(
     click.option("--dry-run", is_flag=True, help="Only say what would be done, and why."),
     as_json,
     reading,
-    click.option("--shard-mb", type=float, help="MB of input for each shard. Default: 32."),
+    click.option("--shard-mb", type=float, help="MiB of input for each shard. Default: 32."),
 )
 records = group(
     click.option("--pair-field", metavar="FIELD", help="The second text of each pair."),

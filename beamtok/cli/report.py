@@ -4,10 +4,10 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 import click
-import msgspec
 
 from beamtok.cli import options
-from beamtok.cli.terminal import printable
+from beamtok.cli.jobs import resume_collection
+from beamtok.cli.summaries import show
 from beamtok.errors import UsageError
 
 if TYPE_CHECKING:
@@ -45,19 +45,8 @@ def report(
     tokenizers = _load(
         names, given.pop("revision"), given.pop("pattern"), given.pop("special_tokens")
     )
-    summary = pipelines.report(inputs, output, tokenizers, **given)
-    if as_json:
-        click.echo(msgspec.json.encode(summary))
-        return
-    figures = summary.figures
-    basis = figures.basis.bytes_per_token
-    lines = [
-        ("Tokenizer", f"{each.name}: {each.overall.bytes_per_token:.2f} bytes per token ({basis})")
-        for each in figures.tokenizers
-    ]
-    lines += [("Note", f"{each.tokenizer}: {each.title}") for each in figures.findings]
-    for label, text in [*lines, ("Report", summary.page), ("Figures", summary.json)]:
-        click.echo(f"{click.style(f'{label:<11}', bold=True)} {printable(text)}")
+    resume_collection()
+    show(pipelines.report(inputs, output, tokenizers, **given), as_json)
 
 
 def _load(

@@ -10,6 +10,7 @@ import msgspec
 from beamtok.cli.terminal import amount, printable
 
 if TYPE_CHECKING:
+    from beamtok.pipelines.report import ReportSummary
     from beamtok.pipelines.summary import (
         DatasetSummary,
         RunSummary,
@@ -25,10 +26,8 @@ def show(summary: Any, as_json: bool) -> None:
     if as_json:
         click.echo(msgspec.json.encode(summary))
         return
-    describe: Any = {"run": _run, "train": _training, "verify": _verification}.get(
-        summary.job, _dataset
-    )
-    lines = list(describe(summary))
+    describers: Any = {"run": _run, "train": _training, "verify": _verification, "report": _report}
+    lines = list(describers.get(summary.job, _dataset)(summary))
     if getattr(summary, "seconds", 0):
         lines.append(("Time", f"{summary.seconds:,.1f} s"))
     for label, text in lines:
@@ -47,6 +46,17 @@ def _run(summary: "RunSummary") -> _Lines:
     yield "Counts", summary.count.output
     if summary.report:
         yield "Report", summary.report
+
+
+def _report(summary: "ReportSummary") -> _Lines:
+    basis = summary.figures.basis.bytes_per_token
+    for each in summary.figures.tokenizers:
+        ratio = each.overall.bytes_per_token
+        yield "Tokenizer", f"{each.name}: {ratio:.2f} bytes per token ({basis})"
+    for finding in summary.figures.findings:
+        yield "Note", f"{finding.tokenizer}: {finding.title}"
+    yield "Report", summary.page
+    yield "Figures", summary.json
 
 
 def _dataset(summary: "DatasetSummary") -> _Lines:

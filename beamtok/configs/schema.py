@@ -21,7 +21,6 @@ Mask = Literal["special_tokens_mask", "token_type_ids"]
 MAX_VOCABULARY = 2_000_000
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
-_Positive = Annotated[int, msgspec.Meta(ge=1)]
 _Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 
@@ -51,6 +50,10 @@ class Input(Section, frozen=True):
             raise ValueError("records are either chats or pairs: leave out chat or pair_field")
         if self.group_by and self.group_by_input:
             raise ValueError("group either by a field or by input, not both")
+
+    @property
+    def is_grouped(self) -> bool:
+        return bool(self.group_by or self.group_by_input)
 
 
 class Prepare(Section, frozen=True):

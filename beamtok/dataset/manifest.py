@@ -9,14 +9,16 @@ from beamtok import storage
 from beamtok.configs.schema import Config
 from beamtok.errors import InputError
 from beamtok.readers.documents import Reject
+from beamtok.readers.sources import Source, kind_of
 from beamtok.rows.maker import Carry
 
 FORMAT_VERSION = 1
 MANIFEST, CARD, DATA = "_manifest.json", "README.md", "data"
 REJECTS, SPILLS, TOKENIZER_COPY = "_rejects", "_spills", "_tokenizer"
+COUNTS, TOKENIZER, SHARDS = "counts", "tokenizer", "shards"  # The folders that `run` writes.
 RESERVED = (MANIFEST, CARD, DATA, REJECTS, SPILLS, TOKENIZER_COPY)
 
-# The totals that every job has. Any others count text that the ids do not hold.
+# The totals that every job has. Any others are notes, such as tokens that were cut off.
 COUNTED = ("documents", "written", "empty", "rejected", "bytes", "words", "rows", "tokens")
 
 Kind = Literal["prepare", "count", "tokenize"]
@@ -50,6 +52,10 @@ class InputFile(msgspec.Struct, frozen=True, omit_defaults=True):
     digests: list[str]  # Of its consecutive ranges.
     lines: list[int] = []  # In each range, if workers can start in mid-file.
     version: str | None = None  # The object store's own checksum.
+
+    def as_source(self, settings: Config, stamp: str = "") -> Source:
+        kind = kind_of(self.location, settings.input.format)
+        return Source(self.source, self.location, self.size, stamp, *kind, self.input)
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

@@ -105,3 +105,13 @@ def _join(
                 done += copy_32(entries, start + done, out, position + done)
             position += length
         ends[at(row)] = position
+
+
+@kernel
+def count_up(lengths: ReadInt32s, positions: Int32s) -> None:
+    """Write 0, 1, 2 and so on for each sequence in turn."""
+    start = 0
+    for length in lengths:
+        for position in range(length):
+            positions[at(start + position)] = position
+        start += length

@@ -7,7 +7,7 @@ one bit for each word of those bits says if any is set, so that long rows are se
 from typing import NamedTuple
 
 from beamtok.arrays import Int32s, Int64s, ReadInt32s
-from beamtok.kernels.intrinsics import at, lowest_bit
+from beamtok.kernels.intrinsics import lowest_bit
 from beamtok.kernels.jit import kernel, step
 
 NONE = -1
@@ -33,16 +33,6 @@ def fit_best(sizes: ReadInt32s, open_rows: OpenRows, rows: Int32s) -> None:
             row = _pop(open_rows, room)
         rows[item] = row
         _push(open_rows, room - sizes[item], row)
-
-
-@kernel
-def count_up(lengths: ReadInt32s, positions: Int32s) -> None:
-    """Write 0, 1, 2 and so on for each sequence in turn."""
-    start = 0
-    for length in lengths:
-        for position in range(length):
-            positions[at(start + position)] = position
-        start += length
 
 
 @step

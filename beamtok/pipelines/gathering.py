@@ -24,7 +24,7 @@ def final_shards(
     if not spills:
         return [file for file in files if file.path.startswith(names.DATA)]
     if job.kind == "count":
-        return sum_spills(job.staging, spills, inventory.intact, runner)
+        return _sum_spills(job.staging, spills, inventory.intact, runner)
     text_bytes = sum(part.totals.get("bytes", 0) for part in parts)
     return _shuffle_spills(job, spills, text_bytes, runner)
 
@@ -44,7 +44,7 @@ def _shuffle_spills(
     return [file for each in gathered for file in each]
 
 
-def sum_spills(
+def _sum_spills(
     staging: Staging,
     spills: list[StoredFile],
     published: dict[str, str],
@@ -54,8 +54,5 @@ def sum_spills(
     budget = min(max(sum(file.unpacked_size for file in spills) // 8 + 1, 4 << 20), 128 << 20)
     gatherings = plan_gatherings(staging, spills, published, budget)
     work = functools.partial(gather_counts, staging)
-    return [
-        file
-        for each in runner.map("Summing", work, gatherings, list[StoredFile], staging.path())
-        for file in each
-    ]
+    gathered = runner.map("Summing", work, gatherings, list[StoredFile], staging.path())
+    return [file for each in gathered for file in each]

@@ -17,10 +17,6 @@ OUR_REJECTS = re.compile(
 )
 
 
-class TooManyRejects(InputError):
-    pass
-
-
 @dataclasses.dataclass(frozen=True)
 class RejectLimit:
     count: int = 0
@@ -42,7 +38,7 @@ class RejectLimit:
 
 def show_rejects(
     parts: Sequence[Part], staging: Staging, folder: str, published: Collection[str]
-) -> TooManyRejects:
+) -> InputError:
     """Put the rejects in a folder in place of an earlier attempt's, and return the error to raise."""
     store = storage.store_for(folder)
     files = [file for part in parts for file in part.files if OUR_REJECTS.fullmatch(file.path)]
@@ -55,7 +51,7 @@ def show_rejects(
     rejected, documents = _total(parts, "rejected"), _total(parts, "documents")
     firsts = [reject for part in parts for reject in part.first_rejects][:REJECTS_SHOWN]
     listing = "".join(f"  {each.source}:{each.position}: {each.reason}\n" for each in firsts)
-    return TooManyRejects(
+    return InputError(
         f"{rejected:,} of {documents:,} records are bad, so nothing was published:\n{listing}"
         f"All of them are in {storage.join(folder, REJECTS)}. Mend them, or run again with "
         f"--max-rejects {rejected} to publish the rest without redoing the work."

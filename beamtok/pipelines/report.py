@@ -11,7 +11,7 @@ import msgspec
 import beamtok
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource
-from beamtok.dataset.manifest import MANIFEST
+from beamtok.dataset.manifest import COUNTS, MANIFEST, SHARDS
 from beamtok.dataset.reader import open_dataset
 from beamtok.dataset.staging import checksum
 from beamtok.errors import UsageError
@@ -80,7 +80,7 @@ def update_for_run(
 ) -> str | None:
     """Return the path of an up-to-date report. One that is neither that nor wanted is deleted."""
     paths = _paths(output)
-    manifests = (storage.read(storage.join(output, job, MANIFEST)) for job in ("counts", "shards"))
+    manifests = (storage.read(storage.join(output, job, MANIFEST)) for job in (COUNTS, SHARDS))
     generator = f"{_GENERATOR}, run {checksum(b''.join(filter(None, manifests)))}"
     contents = {path: storage.read(path) or b"" for path in paths}
     if all(generator.encode() in content for content in contents.values()):

@@ -9,12 +9,20 @@ import msgspec
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.configs.schema import Config
-from beamtok.dataset.manifest import MANIFEST, TOKENIZER_COPY, InputFile, Manifest, read_manifest
+from beamtok.dataset.manifest import (
+    COUNTS,
+    MANIFEST,
+    SHARDS,
+    TOKENIZER_COPY,
+    InputFile,
+    Manifest,
+    read_manifest,
+)
 from beamtok.dataset.reader import open_dataset
 from beamtok.errors import InputError, UsageError
 from beamtok.pipelines.saved_counts import SavedCounts, word_differences
 from beamtok.readers.preflight import inspect_sources
-from beamtok.readers.sources import Source, find_sources, kind_of
+from beamtok.readers.sources import Source, find_sources
 from beamtok.report.figures import Shards
 from beamtok.report.measuring import Subject
 from beamtok.rows.encoding import matched
@@ -56,7 +64,7 @@ def of_dataset(
     totals, rows = manifest.totals, sum(shard.rows for shard in manifest.shards)
     shards = Shards(totals["documents"], totals["bytes"], rows, totals["tokens"])
     subject = Subject({"tokenizer": tokenizer}, sources, manifest.settings, shards)
-    path = storage.join(root, "counts")
+    path = storage.join(root, COUNTS)
     counts = read_manifest(path)
     if not counts or counts.kind != "count" or _contents(counts) != _contents(manifest):
         return subject
@@ -72,7 +80,7 @@ def of_dataset(
 
 def _of_output(given: str) -> Subject | None:
     root = storage.absolute(given)
-    places = [storage.join(root, *folder, MANIFEST) for folder in ([], ["shards"])]
+    places = [storage.join(root, *folder, MANIFEST) for folder in ([], [SHARDS])]
     if not any(map(storage.store_for(root).info, places)):
         return None
     folder, manifest = open_dataset(root)
@@ -92,8 +100,7 @@ def _source(file: InputFile, config: Config) -> Source:
             f"{file.location} has changed or gone since the shards were made. Give the corpus as "
             "INPUT, and this folder as --tokenizer."
         )
-    kind = kind_of(file.location, config.input.format)
-    return Source(file.source, file.location, info.size, info.stamp, *kind, file.input)
+    return file.as_source(config, info.stamp)
 
 
 def _contents(manifest: Manifest) -> list[tuple[str, list[str], str | None]]:

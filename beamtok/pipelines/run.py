@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config
+from beamtok.dataset.manifest import COUNTS, SHARDS, TOKENIZER
 from beamtok.dataset.publishing import OutputFolder, open_output
 from beamtok.pipelines import saved_counts
 from beamtok.pipelines.corpus_job import run_job
@@ -18,7 +19,7 @@ from beamtok.pipelines.train import Goal, train_from
 from beamtok.rows.encoding import matched
 from beamtok.tokenizers.tokenizer import Tokenizer
 
-_FOLDERS = ("counts", "tokenizer", "shards")
+_FOLDERS = (COUNTS, TOKENIZER, SHARDS)
 
 
 def run(

@@ -17,7 +17,7 @@ from apache_beam.options.pipeline_options import DirectOptions
 from beamtok import storage
 from beamtok.errors import BeamtokError, UsageError
 from beamtok.pipelines.options import DATAFLOW, LOCAL, beam_options, runner_of
-from beamtok.tokenizers.batches import available_cores
+from beamtok.tokenizers.threads import available_cores
 from beamtok.transforms.lanes import Costed, Plan, RunLanes
 from beamtok.transforms.watching import Watcher, marked_error
 from beamtok.work.job import Advance

@@ -13,7 +13,8 @@ from beamtok.dataset.reader import open_dataset
 from beamtok.errors import InputError, UsageError
 from beamtok.pipelines.runner import Runner
 from beamtok.tokenizers.counts import WordFinder
-from beamtok.work.mixing import CountsFile, Weights, choose_weights, measure_groups
+from beamtok.work.counts_files import CountsFile
+from beamtok.work.mixing import Weights, choose_weights, measure_groups
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,10 +51,6 @@ def find(inputs: str | Sequence[str]) -> list[SavedCounts]:
     return counts
 
 
-def is_grouped(config: Config) -> bool:
-    return bool(config.input.group_by or config.input.group_by_input)
-
-
 def word_differences(one: Config, other: Config) -> list[str]:
     """Describe the differences in preparation and splitting, if they give other words."""
 
@@ -83,7 +80,7 @@ def check_alike(counts: Sequence[SavedCounts], config: Config) -> None:
 
 def check_mixable(mixture: Mixture, counted_with: Sequence[Config], are_saved: bool) -> None:
     """Raise if there is only one lot of text, so that the mixture would quietly do nothing."""
-    if len(counted_with) > 1 or is_grouped(counted_with[0]):
+    if len(counted_with) > 1 or counted_with[0].input.is_grouped:
         return
     if mixture.temperature != 1 or (mixture.weights and not are_saved):
         raise UsageError(

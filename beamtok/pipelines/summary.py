@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 
 from beamtok.dataset.manifest import COUNTED, Manifest
-from beamtok.work.checking import Check
+from beamtok.tokenizers.checking import Check
 
 
 class Change(msgspec.Struct, frozen=True):

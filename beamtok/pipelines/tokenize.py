@@ -25,7 +25,8 @@ def tokenize(
 ) -> DatasetSummary:
     """Write shards, redoing only what changed. The tokenizer's own preparation applies.
 
-    `overrides` such as `max_length=512` change single settings, and `config` replaces them all.
+    `overrides` such as `max_length=512` change single settings. A preset or a Config replaces them
+    all, and a TOML file is laid over them.
     """
     options = JobOptions.of(runner, max_rejects, dry_run)
     tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)

@@ -12,10 +12,10 @@ from beamtok.dataset.publishing import OutputFolder
 from beamtok.errors import InputError, UsageError
 from beamtok.pipelines.rejects import OUR_REJECTS
 from beamtok.pipelines.summary import TokenizerSummary
+from beamtok.tokenizers.checking import check_tokenizer
 from beamtok.tokenizers.formats import folder as formats
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.transforms.counting import Training
-from beamtok.work.checking import check_tokenizer
+from beamtok.transforms.training import Training
 
 TRAINING, NEW_TOKENS = "training.json", "new_tokens.json"
 NAMES = (*formats.NAMES, TRAINING, NEW_TOKENS)

@@ -21,12 +21,12 @@ from beamtok.pipelines.saved_counts import SavedCounts
 from beamtok.pipelines.summary import TrainingSummary
 from beamtok.report.sampling import draw_sample
 from beamtok.tokenizers.batches import as_strings
-from beamtok.tokenizers.formats import folder as formats
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.training import settings_to_extend, with_size
 from beamtok.tokenizers.vocabulary import check_vocab_size
-from beamtok.transforms.counting import Train, Training
 from beamtok.transforms.mixing import MixCounts
+from beamtok.transforms.training import Train, Training
+from beamtok.work.job import fetch_files, send_files
 
 _CHECKED_BYTES = 512 << 10
 
@@ -130,16 +130,18 @@ def _learn(
     """Also return the weights that the counts were mixed with."""
     weights = saved_counts.weights_for(counts, goal.config.mixture, runner, folder.staging.path())
     files = [file for saved in counts for file in saved.files]
-    grouped = any(saved_counts.is_grouped(saved.manifest.settings) for saved in counts)
+    grouped = any(saved.manifest.settings.input.is_grouped for saved in counts)
     result, base_path = folder.staging.path("training"), folder.staging.path("base")
     if goal.base is not None:
-        storage.write(base_path, msgspec.msgpack.encode(goal.base.files))
+        send_files(base_path, goal.base.files)
 
     def build(pipeline: beam.Pipeline, watcher_id: str) -> None:
         base = None
         if goal.base is not None:
             base = beam.pvalue.AsSingleton(
-                pipeline | "BasePath" >> beam.Create([base_path]) | "LoadBase" >> beam.Map(_load)
+                pipeline
+                | "BasePath" >> beam.Create([base_path])
+                | "LoadBase" >> beam.Map(fetch_files)
             )
         mix = MixCounts(files, weights, grouped, folder.staging.path("mix"), watcher_id)
         _ = (
@@ -158,10 +160,6 @@ def _learn(
 
 def _sample(corpus: Corpus, config: Config) -> list[str]:
     return as_strings(draw_sample(corpus.sources, config, _CHECKED_BYTES, reach=0).texts)
-
-
-def _load(path: str) -> formats.Files:
-    return msgspec.msgpack.decode(storage.read(path) or b"", type=dict[str, bytes])
 
 
 def _save(training: Training, path: str) -> None:

@@ -12,10 +12,10 @@ from beamtok.dataset.manifest import DATA, TOKENIZER_COPY, Manifest, is_hidden
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.reader import open_dataset, read_checked
 from beamtok.errors import InputError
+from beamtok.pipelines.remaking import remake_sample
 from beamtok.pipelines.runner import Runner
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.work.inspecting import Inspection, Inspector, Shard
-from beamtok.work.remaking import remake_sample
 
 _START_AFRESH = "Run the job into a new folder."
 

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.readers import streams
-from beamtok.readers.documents import CHUNK_BYTES, CONTINUES, CanCut, Extent, Reading
+from beamtok.readers.documents import CHUNK_BYTES, CONTINUES
+from beamtok.readers.reading import CanCut, Extent, Reading
 from beamtok.readers.sources import Source
 from beamtok.tokenizers.ragged import Ragged, offsets_of, owners, positions_within
 

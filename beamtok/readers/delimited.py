@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from beamtok.errors import InputError
 from beamtok.readers import streams
-from beamtok.readers.documents import MAX_RECORD_BYTES, Batch, Extent, Reading
+from beamtok.readers.documents import MAX_RECORD_BYTES, Batch
+from beamtok.readers.reading import Extent, Reading
 from beamtok.readers.records import Fault, Record, in_batches
 from beamtok.readers.sources import Source
 

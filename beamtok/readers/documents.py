@@ -1,19 +1,10 @@
-"""The batches that readers yield, and the description of what to read."""
+"""The batches of documents that readers yield."""
 
 import base64
 import dataclasses
-import functools
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-
-from beamtok.arrays import Int64s
-from beamtok.configs.schema import Config
-from beamtok.readers.sources import Source
 
 MAX_RECORD_BYTES = 512 << 20
 CHUNK_BYTES = 8 << 20  # A longer document becomes several rows.
@@ -23,22 +14,7 @@ OPENING_BYTES = 64 << 10  # So much of a document decides its split.
 # Columns for our own use.
 POSITION, PAIR, GROUP = "_position", "_pair", "_group"
 CONTINUES = "_continues"  # Flags a chunk whose document goes on in the next row.
-PARAGRAPH = (
-    "_paragraph"  # Flags a paragraph of a text file, which is wrapped as its neighbours are.
-)
-_OUR_COLUMNS = {
-    "id", "index", "source", "text", "start", "end", "input_ids", "attention_mask", "token_mask",
-    "special_tokens_mask", "token_type_ids", "loss_mask", "position_ids", "seq_lengths",
-}  # fmt: skip
-
-CanCut = Callable[[str, str], bool]  # Whether text may be cut between these two surroundings.
-
-
-class Field(NamedTuple):
-    column: str
-    path: str
-    type: pa.DataType
-    required: bool = False
+PARAGRAPH = "_paragraph"  # Flags a text file's paragraph, which is wrapped as its neighbours are.
 
 
 class Reject(msgspec.Struct, frozen=True):
@@ -57,104 +33,6 @@ class Batch:
     part: int  # Which of its file's shards it goes to.
     documents: pa.RecordBatch
     rejects: list[Reject]
-
-
-@dataclasses.dataclass(frozen=True)
-class Reading:
-    """How to read every file of a job into the same columns."""
-
-    config: Config
-    kept_types: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By field.
-    coordinates: bool = False
-    can_cut: CanCut | None = None
-
-    @functools.cached_property
-    def fields(self) -> list[Field]:
-        settings, string = self.config.input, pa.string()
-        fields = [
-            Field("text", settings.text_field, string, True),
-            Field("id", settings.id_field, string),
-        ]
-        fields += [Field(PAIR, settings.pair_field, string, True)] if settings.pair_field else []
-        fields += [Field(GROUP, settings.group_by, string)] if settings.group_by else []
-        for path, alias in self.kept_types.items():
-            column = f"kept_{path}" if path in _OUR_COLUMNS or path.startswith("_") else path
-            fields.append(Field(column, path, pa.type_for_alias(alias)))
-        return fields
-
-    @functools.cached_property
-    def schema(self) -> pa.Schema:
-        columns = {"id": pa.string(), "index": pa.int64(), "source": pa.string()}
-        columns |= {"start": pa.int64(), "end": pa.int64()} if self.coordinates else {}
-        columns |= {field.column: field.type for field in self.fields}
-        columns |= {GROUP: pa.string()} if self.config.input.group_by_input else {}
-        return pa.schema(
-            columns | {POSITION: pa.int64(), CONTINUES: pa.bool_(), PARAGRAPH: pa.bool_()}
-        )
-
-    def comes_whole(self, source: Source) -> bool:
-        """Tell whether a file is one document."""
-        return source.format == "text" and self.config.input.documents == "file"
-
-    def comes_in_chunks(self, source: Source) -> bool:
-        """Tell whether a file's documents may go on from one part to the next."""
-        return source.format == "fasta" or self.comes_whole(source)
-
-    def step(self, source: Source) -> int:
-        """Return the spacing of the points near which a file is cut into blocks."""
-        block_bytes = CHUNK_BYTES if self.comes_whole(source) else BLOCK_BYTES
-        step = min(block_bytes, self.config.output.shard_bytes)
-        if self.comes_whole(source) and self.config.output.splits:
-            return max(step, 2 * OPENING_BYTES)  # The first chunk must hold all of the opening.
-        return step
-
-    def part_bytes(self, source: Source) -> int:
-        step = self.step(source)
-        return max(1, self.config.output.shard_bytes // step) * step
-
-    def part_at(self, source: Source, offset: int) -> int:
-        return offset // self.part_bytes(source)
-
-    def batch(
-        self,
-        source: Source,
-        offset: int,
-        positions: Int64s,
-        columns: Mapping[str, Any],
-        rejects: list[Reject],
-    ) -> Batch:
-        """Fill in what `columns` lack. A record without an id is named by its file and position."""
-        usual = {"index": 0, "source": source.name, CONTINUES: False, PARAGRAPH: False}
-        group = source.input if self.config.input.group_by_input else None
-        given = {**usual, GROUP: group, POSITION: positions, **columns}
-        arrays = {
-            field.name: _as_column(given.get(field.name), field.type, len(positions))
-            for field in self.schema
-        }
-        if arrays["id"].null_count and source.name:
-            numbers = arrays[POSITION].cast(pa.string())
-            places = pc.binary_join_element_wise(arrays["source"], numbers, ":")
-            arrays["id"] = pc.coalesce(arrays["id"], places)
-        return Batch(self.part_at(source, offset), pa.record_batch(arrays, self.schema), rejects)
-
-
-def _as_column(value: Any, kind: pa.DataType, length: int) -> pa.Array:
-    if isinstance(value, pa.Array):
-        return value
-    if isinstance(value, list | np.ndarray):
-        return pa.array(value, kind)
-    return pa.repeat(pa.scalar(value, kind), length)
-
-
-@dataclasses.dataclass(frozen=True)
-class Extent:
-    """The share of one file that a worker reads."""
-
-    source: Source
-    start: int = 0
-    end: int | None = None  # These two are multiples of the step, in an uncompressed file.
-    lines_before: int = 0
-    wants_part: Callable[[int], bool] = lambda _: True
 
 
 def is_valid(strings: pa.Array) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 
 from beamtok.errors import InputError
 from beamtok.readers import streams
-from beamtok.readers.documents import CONTINUES, MAX_RECORD_BYTES, Batch, Extent, Reading
+from beamtok.readers.documents import CONTINUES, MAX_RECORD_BYTES, Batch
+from beamtok.readers.reading import Extent, Reading
 from beamtok.readers.sources import Source
 from beamtok.tokenizers.dna import CLOSE, OPEN
 
@@ -95,7 +96,7 @@ def read_fasta(stream: Any, extent: Extent, reading: Reading) -> Iterator[Batch]
     parser, offset = _Parser(source, dna.window * dna.k), 0
     for block in _blocks(stream, extent, reading.step(source)):
         windows = list(parser.windows(block))
-        if windows and extent.wants_part(offset // reading.part_bytes(source)):
+        if windows and extent.wants_part(reading.part_at(source, offset)):
             lines, *columns = map(list, zip(*windows, strict=True))
             named = dict(zip(_COLUMNS, columns, strict=True))
             yield reading.batch(source, offset, np.array(lines), named, [])

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.json
 
 from beamtok.readers import streams
-from beamtok.readers.documents import Batch, Extent, Reading
+from beamtok.readers.documents import Batch
 from beamtok.readers.json_values import json_values
 from beamtok.readers.lines import Lines, find_lines
+from beamtok.readers.reading import Extent, Reading
 from beamtok.readers.records import Fault, Record, in_batches, one_by_one, whole_columns
 from beamtok.readers.sources import Source
 

@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 
 from beamtok import storage
 from beamtok.errors import InputError
-from beamtok.readers.documents import Batch, Extent, Reading
+from beamtok.readers.documents import Batch
+from beamtok.readers.reading import Extent, Reading
 from beamtok.readers.records import Record, one_by_one, whole_columns
 from beamtok.readers.sources import Source
 

@@ -6,9 +6,10 @@ import msgspec
 import xxhash
 
 from beamtok.readers import streams
-from beamtok.readers.documents import Batch, Extent, Reading
+from beamtok.readers.documents import Batch
 from beamtok.readers.json_files import holds_lines
-from beamtok.readers.reading import coalesced, read
+from beamtok.readers.read import coalesced, read
+from beamtok.readers.reading import Extent, Reading
 from beamtok.readers.sources import Source
 
 _USUAL_RATIO = 4  # Of a compressed file's content to its size.

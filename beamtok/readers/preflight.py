@@ -13,9 +13,9 @@ from beamtok.configs.schema import Config, Input
 from beamtok.errors import InputError, UsageError, suggestion
 from beamtok.readers import streams
 from beamtok.readers.delimited import delimited_records
-from beamtok.readers.documents import Reading
 from beamtok.readers.json_files import json_records
 from beamtok.readers.parquet import sample_parquet
+from beamtok.readers.reading import Reading
 from beamtok.readers.records import Fault, look_up, paths_in
 from beamtok.readers.sources import Source
 

@@ -1,83 +1,138 @@
-"""Reading a share of any file."""
+"""The description of what to read: which fields, in which blocks, from which share of a file."""
 
-from collections.abc import Iterable, Iterator
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from beamtok import storage
-from beamtok.errors import InputError
-from beamtok.readers import streams
-from beamtok.readers.chunks import cut_long_records
-from beamtok.readers.delimited import read_delimited
-from beamtok.readers.documents import Batch, Extent, Reading
-from beamtok.readers.fasta import read_fasta
-from beamtok.readers.json_files import read_json
-from beamtok.readers.parquet import read_parquet
+from beamtok.arrays import Int64s
+from beamtok.configs.schema import Config
+from beamtok.readers.documents import (
+    BLOCK_BYTES,
+    CHUNK_BYTES,
+    CONTINUES,
+    GROUP,
+    OPENING_BYTES,
+    PAIR,
+    PARAGRAPH,
+    POSITION,
+    Batch,
+    Reject,
+)
 from beamtok.readers.sources import Source
-from beamtok.readers.text import read_text
 
-_STREAM_READERS = {
-    "text": read_text,
-    "jsonl": read_json,
-    "json": read_json,
-    "csv": read_delimited,
-    "tsv": read_delimited,
-    "fasta": read_fasta,
-}
-_WORTH_A_BATCH = 1 << 20  # Bytes.
+_OUR_COLUMNS = {
+    "id", "index", "source", "text", "start", "end", "input_ids", "attention_mask", "token_mask",
+    "special_tokens_mask", "token_type_ids", "loss_mask", "position_ids", "seq_lengths",
+}  # fmt: skip
+
+CanCut = Callable[[str, str], bool]  # Whether text may be cut between these two surroundings.
 
 
-def read(extent: Extent, reading: Reading) -> Iterator[Batch]:
-    """Yield the batches of the wanted parts, in order."""
-    source, settings = extent.source, reading.config.input
-    cuts_records = not (reading.comes_in_chunks(source) or settings.chat or settings.pair_field)
-    part = None
-    for batch in _read(extent, reading):
-        if part not in (None, batch.part):  # The part before is about to be kept for later runs.
-            _check_unchanged(source)
-        part = batch.part
-        if cuts_records:
-            batch = Batch(part, cut_long_records(batch.documents, source, reading), batch.rejects)
-        yield batch
-    _check_unchanged(source)
+class Field(NamedTuple):
+    column: str
+    path: str
+    type: pa.DataType
+    required: bool = False
 
 
-def coalesced(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Join small batches of the same part, such as those of tiny files."""
-    pending: list[Batch] = []
-    size = 0
-    for batch in batches:
-        if pending and batch.part != pending[0].part:
-            yield _joined(pending)
-            pending, size = [], 0
-        pending.append(batch)
-        size += batch.documents["text"].nbytes + 64 * len(batch.rejects)
-        if size >= _WORTH_A_BATCH:
-            yield _joined(pending)
-            pending, size = [], 0
-    if pending:
-        yield _joined(pending)
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How to read every file of a job into the same columns."""
 
+    config: Config
+    kept_types: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By field.
+    coordinates: bool = False
+    can_cut: CanCut | None = None
 
-def _joined(batches: list[Batch]) -> Batch:
-    if len(batches) == 1:
-        return batches[0]
-    documents = pa.concat_batches([batch.documents for batch in batches])
-    return Batch(batches[0].part, documents, [each for batch in batches for each in batch.rejects])
+    @functools.cached_property
+    def fields(self) -> list[Field]:
+        settings, string = self.config.input, pa.string()
+        fields = [
+            Field("text", settings.text_field, string, True),
+            Field("id", settings.id_field, string),
+        ]
+        fields += [Field(PAIR, settings.pair_field, string, True)] if settings.pair_field else []
+        fields += [Field(GROUP, settings.group_by, string)] if settings.group_by else []
+        for path, alias in self.kept_types.items():
+            column = f"kept_{path}" if path in _OUR_COLUMNS or path.startswith("_") else path
+            fields.append(Field(column, path, pa.type_for_alias(alias)))
+        return fields
 
-
-def _check_unchanged(source: Source) -> None:
-    now = storage.store_for(source.path).info(source.path)
-    if not now or (now.size, now.stamp) != (source.size, source.stamp):
-        raise InputError(
-            f"{source.path} changed while it was being read. Run again once it is complete."
+    @functools.cached_property
+    def schema(self) -> pa.Schema:
+        columns = {"id": pa.string(), "index": pa.int64(), "source": pa.string()}
+        columns |= {"start": pa.int64(), "end": pa.int64()} if self.coordinates else {}
+        columns |= {field.column: field.type for field in self.fields}
+        columns |= {GROUP: pa.string()} if self.config.input.group_by_input else {}
+        return pa.schema(
+            columns | {POSITION: pa.int64(), CONTINUES: pa.bool_(), PARAGRAPH: pa.bool_()}
         )
 
+    def comes_whole(self, source: Source) -> bool:
+        """Tell whether a file is one document."""
+        return source.format == "text" and self.config.input.documents == "file"
 
-def _read(extent: Extent, reading: Reading) -> Iterator[Batch]:
-    source = extent.source
-    if source.format == "parquet":
-        yield from read_parquet(extent, reading)
-    else:
-        with streams.open_text(source, reading.config.input.encoding) as stream:
-            yield from _STREAM_READERS[source.format](stream, extent, reading)
+    def comes_in_chunks(self, source: Source) -> bool:
+        """Tell whether a file's documents may go on from one part to the next."""
+        return source.format == "fasta" or self.comes_whole(source)
+
+    def step(self, source: Source) -> int:
+        """Return the spacing of the points near which a file is cut into blocks."""
+        block_bytes = CHUNK_BYTES if self.comes_whole(source) else BLOCK_BYTES
+        step = min(block_bytes, self.config.output.shard_bytes)
+        if self.comes_whole(source) and self.config.output.splits:
+            return max(step, 2 * OPENING_BYTES)  # The first chunk must hold all of the opening.
+        return step
+
+    def part_bytes(self, source: Source) -> int:
+        step = self.step(source)
+        return max(1, self.config.output.shard_bytes // step) * step
+
+    def part_at(self, source: Source, offset: int) -> int:
+        return offset // self.part_bytes(source)
+
+    def batch(
+        self,
+        source: Source,
+        offset: int,
+        positions: Int64s,
+        columns: Mapping[str, Any],
+        rejects: list[Reject],
+    ) -> Batch:
+        """Fill in what `columns` lack. A record without an id is named by its file and position."""
+        usual = {"index": 0, "source": source.name, CONTINUES: False, PARAGRAPH: False}
+        group = source.input if self.config.input.group_by_input else None
+        given = {**usual, GROUP: group, POSITION: positions, **columns}
+        arrays = {
+            field.name: _as_column(given.get(field.name), field.type, len(positions))
+            for field in self.schema
+        }
+        if arrays["id"].null_count and source.name:
+            numbers = arrays[POSITION].cast(pa.string())
+            places = pc.binary_join_element_wise(arrays["source"], numbers, ":")
+            arrays["id"] = pc.coalesce(arrays["id"], places)
+        return Batch(self.part_at(source, offset), pa.record_batch(arrays, self.schema), rejects)
+
+
+def _as_column(value: Any, kind: pa.DataType, length: int) -> pa.Array:
+    if isinstance(value, pa.Array):
+        return value
+    if isinstance(value, list | np.ndarray):
+        return pa.array(value, kind)
+    return pa.repeat(pa.scalar(value, kind), length)
+
+
+@dataclasses.dataclass(frozen=True)
+class Extent:
+    """The share of one file that a worker reads."""
+
+    source: Source
+    start: int = 0
+    end: int | None = None  # These two are multiples of the step, in an uncompressed file.
+    lines_before: int = 0
+    wants_part: Callable[[int], bool] = lambda _: True

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.configs.schema import Input
-from beamtok.readers.documents import Batch, Extent, Field, Reading, Reject, is_valid
+from beamtok.readers.documents import Batch, Reject, is_valid
+from beamtok.readers.reading import Extent, Field, Reading
 from beamtok.readers.sources import Source
 
 _KINDS = {

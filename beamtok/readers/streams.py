@@ -19,9 +19,10 @@ from beamtok import storage
 from beamtok.arrays import Bytes, Int32s
 from beamtok.errors import InputError
 from beamtok.kernels.lines import find_breaks
-from beamtok.readers.documents import MAX_RECORD_BYTES, Extent
+from beamtok.readers.documents import MAX_RECORD_BYTES
+from beamtok.readers.reading import Extent
 from beamtok.readers.sources import Source
-from beamtok.tokenizers.ragged import allocate
+from beamtok.tokenizers.buffers import allocate
 
 BEHIND, AHEAD = 1 << 10, 1 << 18  # How much a cut finder sees around a point.
 _SIGNATURES = {

@@ -42,7 +42,7 @@ def stretches_of(
 def survey(stretch: Stretch, advance: Callable[[int], None] = lambda _: None) -> Finding:
     store = storage.store_for(stretch.path)
     version = store.version(stretch.path)
-    left, digest, lines = stretch.end - stretch.start, xxhash.xxh3_128(), 0
+    left, digest, lines = stretch.cost, xxhash.xxh3_128(), 0
     if version and version == stretch.known_version:
         advance(left)
         return Finding(None, 0, version)

@@ -8,8 +8,9 @@ import numpy as np
 from beamtok.arrays import Int64s
 from beamtok.readers import streams
 from beamtok.readers.chunks import chunk_cutter, cut_after_paragraph
-from beamtok.readers.documents import CONTINUES, PARAGRAPH, Batch, Extent, Reading, Reject, is_valid
+from beamtok.readers.documents import CONTINUES, PARAGRAPH, Batch, Reject, is_valid
 from beamtok.readers.lines import find_lines
+from beamtok.readers.reading import Extent, Reading
 from beamtok.readers.sources import Source
 from beamtok.tokenizers.ragged import Ragged
 

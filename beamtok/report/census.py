@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from beamtok.arrays import Int64s
-from beamtok.tokenizers.batches import available_cores
 from beamtok.tokenizers.bpe import Bpe
-from beamtok.work.mixing import CountsFile
+from beamtok.tokenizers.threads import available_cores
+from beamtok.work.counts_files import CountsFile
 
 
 @dataclasses.dataclass

@@ -17,14 +17,14 @@ from beamtok.report.passages import passages
 from beamtok.report.sampling import Sample
 from beamtok.report.usage import usage
 from beamtok.rows.preparing import row_settings
-from beamtok.tokenizers.batches import map_batches
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.bpe_engine import BpeEngine
+from beamtok.tokenizers.checking import first_tokens, text_engine
 from beamtok.tokenizers.engine import Encoded
 from beamtok.tokenizers.library_engines import HuggingFaceEngine
+from beamtok.tokenizers.threads import map_batches
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.work.checking import first_tokens, text_engine
-from beamtok.work.mixing import CountsFile
+from beamtok.work.counts_files import CountsFile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,8 +49,7 @@ def measure(
     sample, encodings = _encode(sample, list(tokenizers.values()))
     models = list(filter(None, map(_model, tokenizers.values())))
     census = None if sample.is_whole else census
-    settings = subject.config.input
-    groups_agree = settings.group_by or settings.group_by_input or not sample.grouped_by
+    groups_agree = subject.config.input.is_grouped or not sample.grouped_by
     by_group = census if groups_agree else None
     basis = figures.Bases(
         bytes_per_token="exact" if sample.is_whole or by_group else "sample",

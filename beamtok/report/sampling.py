@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from beamtok.configs.schema import Config, Output
-from beamtok.readers.documents import GROUP, PAIR, Extent, Reading
+from beamtok.readers.documents import GROUP, PAIR
 from beamtok.readers.plan import Task, has_ranges
-from beamtok.readers.reading import read
+from beamtok.readers.read import read
+from beamtok.readers.reading import Extent, Reading
 from beamtok.readers.sources import Source
-from beamtok.rows.preparing import row_settings, with_rows
+from beamtok.rows.preparing import as_plain_text, row_settings, with_rows, with_texts
 from beamtok.rows.table import Rows
 from beamtok.tokenizers.ragged import Ragged
-from beamtok.work.counting import chat_contents
 
 Floats = NDArray[np.float64]
 
@@ -170,12 +170,7 @@ def _blocks_in_passing(
 
 
 def _plain(documents: pa.RecordBatch, config: Config) -> pa.RecordBatch:
-    texts = chat_contents(documents["text"]) if config.input.chat else documents["text"]
-    return _with_texts(documents, texts).append_column(_SCALE, pa.array(np.ones(len(documents))))
-
-
-def _with_texts(documents: pa.RecordBatch, texts: pa.Array) -> pa.RecordBatch:
-    return documents.set_column(documents.schema.get_field_index("text"), "text", texts)
+    return as_plain_text(documents, config).append_column(_SCALE, pa.array(np.ones(len(documents))))
 
 
 def _opening(documents: pa.RecordBatch, source: Source, config: Config) -> pa.RecordBatch:
@@ -186,10 +181,10 @@ def _opening(documents: pa.RecordBatch, source: Source, config: Config) -> pa.Re
         end += 1
     count = int(np.searchsorted(texts.offsets[:-1], end))
     kept = Ragged(texts.values[:end], np.minimum(texts.offsets[: count + 1], end))
-    is_one_document = source.format == "text" and config.input.documents == "file"
+    is_one_document = Reading(config).comes_whole(source)
     lengths = Task((source,)).cost if is_one_document else texts.lengths[:count]
     scales = np.maximum(lengths / np.maximum(kept.lengths, 1), 1)
-    documents = _with_texts(documents[:count], kept.to_strings())
+    documents = with_texts(documents[:count], kept.to_strings())
     return documents.drop_columns(_SCALE).append_column(_SCALE, pa.array(scales))
 
 

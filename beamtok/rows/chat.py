@@ -12,6 +12,7 @@ from beamtok.arrays import Int32s
 from beamtok.errors import BadRows, UsageError
 from beamtok.rows.chat_template import ChatTemplate, Stretch
 from beamtok.tokenizers.engine import TEXT_MASK, Encoded
+from beamtok.tokenizers.formats.folder import role_tokens
 from beamtok.tokenizers.literals import ROW_END, Stretches
 from beamtok.tokenizers.ragged import Ragged, interleaved, offsets_of, owners
 from beamtok.tokenizers.tokenizer import Tokenizer
@@ -26,7 +27,7 @@ class ChatEncoder:
             )
         self._engine, names = tokenizer.engine, tokenizer.engine.tokens
         self._ids = {names[token_id]: token_id for token_id in sorted(self._engine.special_ids)}
-        variables = {f"{role}_token": names[token_id] for role, token_id in tokenizer.roles.items()}
+        variables = role_tokens(tokenizer.roles, self._engine)
         self._template = ChatTemplate(tokenizer.chat_template, self._ids, variables, allow_special)
         # SentencePiece, for one, never reads a special token from its spelling.
         self._readable = {

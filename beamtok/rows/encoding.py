@@ -13,12 +13,12 @@ from beamtok.readers.documents import PAIR
 from beamtok.rows.preparing import is_stream, row_settings
 from beamtok.rows.table import Rows
 from beamtok.rows.windows import Windows
-from beamtok.tokenizers.batches import for_each_batch
 from beamtok.tokenizers.dna import DnaEngine
 from beamtok.tokenizers.engine import Encoded
 from beamtok.tokenizers.framing import Columns, Template, truncated
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.threads import map_batches
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 
@@ -33,7 +33,7 @@ class RowEncoder:
         self._engine, self._output = tokenizer.engine, output
         self._masks = {*output.masks, *["token_type_ids"] * bool(config.input.pair_field)}
         self._of_sentences = row_settings(config).sentences
-        self._normalizer = Normalizer(config.prepare.unicode, config.prepare.whitespace)
+        self._normalizer = Normalizer.of(config.prepare)
         if config.input.chat or self._normalizer == self._engine.normalizer:
             self._normalizer = Normalizer()
         self._chat = None
@@ -81,9 +81,7 @@ class RowEncoder:
             # A library is slow enough for one block to be worth spreading over the cores.
             threads = 1 if engine.name == "beamtok" else None
             texts = self._normalizer.apply(texts)
-            parts = for_each_batch(
-                lambda batch: engine.encode(batch, allow_special), texts, threads
-            )
+            parts = map_batches(lambda batch: engine.encode(batch, allow_special), texts, threads)
             encoded = Encoded.concatenate(parts, len(texts.values))
         losses += encoded.losses
         return encoded.columns_with(token_mask=isinstance(engine, DnaEngine)) | extra_columns

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from beamtok.rows.packing import position_ids
 from beamtok.tokenizers.framing import Columns, Padding, with_attention_mask
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.ragged import Ragged, offsets_of, positions_within
 
 PER_TOKEN = (
     "input_ids",
@@ -46,7 +45,7 @@ def _finish(rows: pa.RecordBatch, padding: Padding | None) -> pa.RecordBatch:
     given = per_token_columns(rows)
     columns = with_attention_mask(given)
     if "seq_lengths" in rows.schema.names:
-        positions = position_ids(Ragged.from_arrow(rows["seq_lengths"]).values)
+        positions = positions_within(offsets_of(Ragged.from_arrow(rows["seq_lengths"]).values))
         columns["position_ids"] = Ragged(positions, columns["input_ids"].offsets)
     columns = padding.apply(columns) if padding else columns
     place = rows.schema.names.index("input_ids")

@@ -41,7 +41,7 @@ class RowMaker:
         self.carry = carry or Carry()
         self._config, self._output, self._prepare = config, config.output, row_settings(config)
         self._encoder, self._emit = encoder, emit
-        self._normalizer = Normalizer(config.prepare.unicode, config.prepare.whitespace)
+        self._normalizer = Normalizer.of(config.prepare)
         self._split_names = split_names(config.output.splits)
         self._to_pack: dict[str, list[Rows]] = defaultdict(list)
         self._packed_tokens: Counter[str] = Counter()

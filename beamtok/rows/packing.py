@@ -7,7 +7,7 @@ from beamtok.arrays import Int32s
 from beamtok.configs.schema import Pack
 from beamtok.kernels import packing
 from beamtok.rows.table import Rows
-from beamtok.tokenizers.ragged import Ragged, allocate, offsets_of
+from beamtok.tokenizers.ragged import Ragged, offsets_of
 
 
 def pack(sequences: Rows, length: int, method: Pack) -> Rows:
@@ -40,10 +40,3 @@ def best_fit(sizes: Int32s, length: int) -> Int32s:
     first_items = np.unique(rows, return_index=True)[1]
     new_numbers = np.argsort(np.argsort(first_items)).astype(np.int32)
     return new_numbers[rows]
-
-
-def position_ids(seq_lengths: Int32s) -> Int32s:
-    """Number the tokens of every sequence from 0."""
-    positions = allocate(int(seq_lengths.sum()), np.int32)
-    packing.count_up(seq_lengths, positions)
-    return positions

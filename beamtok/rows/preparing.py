@@ -1,5 +1,6 @@
 """Documents as rows of text, with the account of what became of each document."""
 
+import json
 from collections import Counter
 from collections.abc import Callable
 
@@ -26,6 +27,23 @@ def row_settings(config: Config) -> Prepare:
     # A line break inside a DNA region must not end it.
     whole = config.input.pair_field or config.input.chat or config.dna or is_stream(config)
     return msgspec.structs.replace(config.prepare, sentences=False) if whole else config.prepare
+
+
+def as_plain_text(documents: pa.RecordBatch, config: Config) -> pa.RecordBatch:
+    """Turn conversations, which are JSON, into what was said in them."""
+    if not config.input.chat:
+        return documents
+    conversations = map(json.loads, documents["text"].to_pylist())
+    texts = ["\n".join(message["content"] for message in each) for each in conversations]
+    return with_texts(documents, pa.array(texts, pa.string()))
+
+
+def with_texts(documents: pa.RecordBatch, texts: pa.Array) -> pa.RecordBatch:
+    return documents.set_column(documents.schema.get_field_index("text"), "text", texts)
+
+
+def with_documents(totals: Counter[str]) -> Counter[str]:
+    return totals + Counter(documents=totals["written"] + totals["empty"] + totals["rejected"])
 
 
 def document_ends(documents: pa.RecordBatch) -> tuple[Flags, Flags]:

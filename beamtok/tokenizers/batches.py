@@ -1,53 +1,18 @@
 """Between the Python API's lists, Arrow arrays and tensors, and the ragged batches inside."""
 
-import itertools
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from beamtok.errors import BadRows, InputError, UsageError
+from beamtok.errors import InputError, UsageError
 from beamtok.tokenizers.ragged import BATCH_BYTES, Ragged
 
 Texts: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
 IdRows: TypeAlias = Sequence[Sequence[int]] | np.ndarray | pa.Array | pa.ChunkedArray
-_Result = TypeVar("_Result")
 
-_WORTH_A_THREAD = 1 << 18  # Bytes.
 _SURROGATE = "A text holds a lone surrogate, which is not Unicode text. Remove or replace it."
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def map_batches(
-    function: Callable[[Ragged], _Result], texts: Ragged, threads: int | None = 1
-) -> list[_Result]:
-    return list(for_each_batch(function, texts, threads))
-
-
-def for_each_batch(
-    function: Callable[[Ragged], _Result], texts: Ragged, threads: int | None = 1
-) -> Iterator[_Result]:
-    """Apply a function to runs of rows, in order. With `threads` None, use all cores."""
-
-    def apply(first_row: int, batch: Ragged) -> _Result:
-        with BadRows.among(range(first_row, len(texts))):
-            return function(batch)
-
-    threads = threads or available_cores()
-    shared_out = max(len(texts.values) // (4 * threads), _WORTH_A_THREAD)
-    batches = list(texts.batches(BATCH_BYTES if threads == 1 else min(BATCH_BYTES, shared_out)))
-    first_rows = itertools.accumulate(map(len, batches), initial=0)
-    if min(threads, len(batches)) == 1:
-        yield from map(apply, first_rows, batches)
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            yield from pool.map(apply, first_rows, batches)
 
 
 def utf8(text: str) -> bytes:

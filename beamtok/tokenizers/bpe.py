@@ -9,11 +9,12 @@ import numpy as np
 from beamtok.arrays import Int32s
 from beamtok.kernels.gather import translate
 from beamtok.tokenizers import byte_names
+from beamtok.tokenizers.buffers import allocate
 from beamtok.tokenizers.characters import Entries, Spelling, starting_symbols
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.merges import Merges
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.ragged import Ragged, allocate
+from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.splitter import Splitter
 
 ABSENT = -1

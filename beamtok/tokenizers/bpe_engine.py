@@ -34,10 +34,7 @@ class BpeEngine(Engine):
     def tokens(self) -> list[str]:
         if self.model.characters:
             return list(map(self.piece, range(self.size)))
-        names = byte_names.to_names(self.model.tokens)
-        for token in self.model.added:
-            names[token.id] = token.content
-        return names
+        return self.model.names()
 
     @property
     def size(self) -> int:

@@ -12,7 +12,7 @@ from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.counts import WordCounts
 from beamtok.tokenizers.learner import Learner
 from beamtok.tokenizers.merges import Merges
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.ragged import Ragged, starts_character
 from beamtok.tokenizers.vocabulary import are_whole_words, starting_model
 
 Progress = Callable[[int], None]  # Is told now and then how many tokens have been added.
@@ -73,7 +73,7 @@ def _symbol_lengths(model: Bpe, vocab_size: int) -> Int64s:
     if model.characters:
         units = np.array(model.characters.units)
         tokens = model.tokens.take(units)
-        lengths[units] = tokens.where(tokens.values & 0xC0 != 0x80).lengths
+        lengths[units] = tokens.where(starts_character(tokens.values)).lengths
     else:
         lengths[model.ordinary_ids] = model.tokens.lengths[model.ordinary_ids]
     return lengths

@@ -13,8 +13,9 @@ from beamtok.kernels import characters
 from beamtok.kernels.characters import END_OF_WORD, SPACE, UPPER
 from beamtok.kernels.utf8 import FIRST_LEAD_BYTE
 from beamtok.tokenizers import unicode
+from beamtok.tokenizers.buffers import allocate
 from beamtok.tokenizers.lexicon import Lexicon
-from beamtok.tokenizers.ragged import Ragged, allocate, interleaved
+from beamtok.tokenizers.ragged import Ragged, interleaved, starts_character
 
 
 class Spelling(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
@@ -107,7 +108,7 @@ def starting_symbols(
 
 
 def into_characters(texts: Ragged) -> tuple[Ragged, Int32s]:
-    return texts.cut(texts.values & 0xC0 != 0x80)
+    return texts.cut(starts_character(texts.values))
 
 
 def case_pairs() -> tuple[str, str]:

@@ -9,16 +9,17 @@ import pyarrow.compute as pc
 from beamtok.arrays import Int64s
 from beamtok.configs.schema import Config
 from beamtok.kernels.lexicon import tally
-from beamtok.tokenizers.batches import map_batches
-from beamtok.tokenizers.dialect import portable
+from beamtok.tokenizers.buffers import with_room
+from beamtok.tokenizers.dialect import made_portable
 from beamtok.tokenizers.dna import Regions
 from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.ragged import Ragged, with_room
+from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.splitter import Splitter
+from beamtok.tokenizers.threads import map_batches
 
 SCHEMA = pa.schema([pa.field("word", pa.string(), False), pa.field("count", pa.int64(), False)])
-_ONES = np.zeros(0, np.int64)
+_NO_WEIGHTS = np.zeros(0, np.int64)  # Each word then counts once.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +58,7 @@ class WordCounter:
     def nbytes(self) -> int:
         return self._lexicon.nbytes + self._counts.nbytes
 
-    def add(self, words: Ragged, counts: Int64s = _ONES) -> "WordCounter":
+    def add(self, words: Ragged, counts: Int64s = _NO_WEIGHTS) -> "WordCounter":
         numbers = self._lexicon.add(words)
         self._counts = with_room(self._counts, len(self._lexicon))
         tally(numbers, counts, self._counts)
@@ -75,8 +76,8 @@ class WordFinder:
     """The front of the encoder, set up from the settings of a tokenizer yet to be trained."""
 
     def __init__(self, config: Config) -> None:
-        self.normalizer = Normalizer(config.prepare.unicode, config.prepare.whitespace)
-        self.splitter = Splitter(tuple(portable(each) or each for each in config.words.patterns))
+        self.normalizer = Normalizer.of(config.prepare)
+        self.splitter = Splitter(tuple(map(made_portable, config.words.patterns)))
         self._prefix_space = config.words.prefix_space
         self._regions = config.dna and Regions(config.dna)
 
@@ -89,7 +90,9 @@ class WordFinder:
             return self._split(stretches.texts.take(~is_dna))
 
     def count(self, texts: Ragged, counter: WordCounter) -> None:
-        for words in map_batches(self.words, texts):  # All are split first, in case one is bad.
+        for words in list(
+            map_batches(self.words, texts)
+        ):  # All are split first, in case one is bad.
             counter.add(words)
 
     def _split(self, texts: Ragged) -> Ragged:

@@ -37,6 +37,15 @@ def portable(pattern: str) -> str | None:
         return None
 
 
+def is_portable(pattern: str) -> bool:
+    return portable(pattern) == pattern
+
+
+def made_portable(pattern: str) -> str:
+    """Leave a pattern that cannot be made so as it is."""
+    return portable(pattern) or pattern
+
+
 def _portable_parts(pattern: str) -> list[str]:
     parts: list[str] = []
     open_groups: list[str] = []

@@ -11,9 +11,10 @@ from beamtok.arrays import Bytes, Flags
 from beamtok.configs.schema import Dna
 from beamtok.errors import BadRows
 from beamtok.kernels import kmers
+from beamtok.tokenizers.buffers import allocate
 from beamtok.tokenizers.engine import Encoded, Engine
 from beamtok.tokenizers.literals import AddedToken, Literals, Stretches
-from beamtok.tokenizers.ragged import Ragged, allocate, interleaved
+from beamtok.tokenizers.ragged import Ragged, interleaved
 
 OPEN, CLOSE, OOV = TAGS = ("<dna>", "</dna>", "<oov>")
 BASES = "ATCG"  # This order fixes the ids.

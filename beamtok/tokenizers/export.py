@@ -8,7 +8,7 @@ from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.bpe_engine import BpeEngine
-from beamtok.tokenizers.dialect import portable
+from beamtok.tokenizers.dialect import is_portable
 from beamtok.tokenizers.formats import folder, ranks, vocab_merges
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.normalizer import Normalizer
@@ -56,12 +56,8 @@ def _present(features: dict[str, object]) -> list[str]:
 
 
 def _write_huggingface(tokenizer: Tokenizer) -> Files:
-    roles = {f"{role}_token": tokenizer.id_to_token(each) for role, each in tokenizer.roles.items()}
-    settings = roles | folder.from_json(tokenizer.files[folder.SETTINGS])
-    return {
-        folder.NATIVE: tokenizer.files[folder.NATIVE],
-        folder.SETTINGS: folder.to_json(settings),
-    }
+    files = folder.with_roles_named(tokenizer.files, tokenizer.roles, tokenizer.engine)
+    return {name: files[name] for name in (folder.NATIVE, folder.SETTINGS)}
 
 
 def _write_tiktoken(model: Bpe) -> Files:
@@ -91,8 +87,7 @@ def _tiktoken_obstacles(model: Bpe) -> list[str]:
         {
             "a vocabulary that lacks some bytes": model.lacks_bytes,
             "a chain of patterns": len(patterns) > 1,
-            "a pattern that its regex engine reads differently": portable(patterns[-1])
-            != patterns[-1],
+            "a pattern that its regex engine reads differently": not is_portable(patterns[-1]),
             "a pattern that may leave text unmatched": not covers_all_text(patterns[-1]),
             "special tokens that take the spaces beside them": any(
                 token.lstrip or token.rstrip for token in model.added

@@ -12,7 +12,7 @@ from beamtok.tokenizers.tokenizer import Tokenizer
 
 def inspect_text(tokenizer: Tokenizer, config: Config, text: str) -> dict[str, Any]:
     engine, output = tokenizer.engine, config.output
-    normalizer = Normalizer(config.prepare.unicode, config.prepare.whitespace)
+    normalizer = Normalizer.of(config.prepare)
     texts = normalizer.apply(Ragged.from_texts([utf8(text)]))
     encoded = engine.encode(texts, output.allow_special).columns_with(token_mask=bool(config.dna))
     columns = tokenizer.template(bos=output.bos, eos=output.eos).fill([encoded])

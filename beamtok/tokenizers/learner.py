@@ -5,7 +5,8 @@ import numpy as np
 from beamtok.arrays import Int64s
 from beamtok.kernels import learn
 from beamtok.kernels.heap import Heap
-from beamtok.tokenizers.ragged import Ragged, with_room
+from beamtok.tokenizers.buffers import with_room
+from beamtok.tokenizers.ragged import Ragged
 
 
 class Learner:

@@ -5,7 +5,8 @@ import numpy as np
 from beamtok.arrays import Int32s, Int64s
 from beamtok.kernels import lexicon
 from beamtok.kernels.gather import SPILL
-from beamtok.tokenizers.ragged import Ragged, allocate, check_size, filled, with_room
+from beamtok.tokenizers.buffers import allocate, check_size, filled, with_room
+from beamtok.tokenizers.ragged import Ragged
 
 
 class Lexicon:

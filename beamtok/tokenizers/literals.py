@@ -12,7 +12,8 @@ import regex
 from beamtok.arrays import Flags, Int32s
 from beamtok.errors import BadRows
 from beamtok.kernels import literals
-from beamtok.tokenizers.ragged import Ragged, allocate, offsets_of, owners, side_by_side
+from beamtok.tokenizers.buffers import allocate
+from beamtok.tokenizers.ragged import Ragged, offsets_of, owners, side_by_side
 
 ROW_END = -1
 _SPACE_AFTER, _SPACE_BEFORE = regex.compile(r"\s*"), regex.compile(r"(?r)\s*")

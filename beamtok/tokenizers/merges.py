@@ -7,7 +7,8 @@ import numpy as np
 
 from beamtok.arrays import Int32s
 from beamtok.kernels import merge, merge_table
-from beamtok.tokenizers.ragged import Ragged, allocate
+from beamtok.tokenizers.buffers import allocate
+from beamtok.tokenizers.ragged import Ragged
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,9 +58,7 @@ class Merges:
 def workspace(longest: int) -> merge.Workspace:
     """Make room for merging words of up to `longest` symbols."""
     cells = longest + 2 * merge.GROUP_CELLS
-    return merge.Workspace(
-        *allocate(3 * cells, np.int32).reshape(3, -1),
-        allocate(2 * cells, np.int64),
-        *np.empty((3, merge.GROUP_CELLS), np.int32),
-        np.empty(merge.GROUP_CELLS, np.int64),
-    )
+    symbols, following, preceding = allocate(3 * cells, np.int32).reshape(3, -1)
+    pairs, changed, unfinished = np.empty((3, merge.GROUP_CELLS), np.int32)
+    tree, keys = allocate(2 * cells, np.int64), np.empty(merge.GROUP_CELLS, np.int64)
+    return merge.Workspace(symbols, following, preceding, tree, pairs, changed, unfinished, keys)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+from typing import Self
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,11 +11,12 @@ import regex
 
 from beamtok.arrays import Bytes
 from beamtok.cache import cached_tables
-from beamtok.configs.schema import UnicodeForm, Whitespace
+from beamtok.configs.schema import Prepare, UnicodeForm, Whitespace
 from beamtok.kernels import normalize
 from beamtok.kernels.gather import SPILL
 from beamtok.tokenizers import unicode
-from beamtok.tokenizers.ragged import Ragged, allocate
+from beamtok.tokenizers.buffers import allocate
+from beamtok.tokenizers.ragged import Ragged
 
 COLLAPSED: dict[Whitespace, str] = {"all": r"\s", "horizontal": r"[\t\p{Zs}]"}
 _LAST_SPACE = 0x3000
@@ -24,6 +26,10 @@ _LAST_SPACE = 0x3000
 class Normalizer:
     unicode: UnicodeForm = "none"
     whitespace: Whitespace = "none"
+
+    @classmethod
+    def of(cls, settings: Prepare) -> Self:
+        return cls(settings.unicode, settings.whitespace)
 
     def apply(self, texts: Ragged, *, prefix_space: bool = False) -> Ragged:
         if self.unicode != "none":

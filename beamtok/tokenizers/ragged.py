@@ -7,30 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from beamtok.arrays import Flags, Int32s
-from beamtok.errors import InputError
+from beamtok.arrays import Bytes, Flags, Int32s
 from beamtok.kernels import gather
+from beamtok.tokenizers.buffers import MAX_ITEMS, allocate, check_size, with_room
 
 BATCH_BYTES = 5 << 20  # Of text: enough to hide Python, and to take a reader's block whole.
-_LARGEST_POOLED = 1 << 25
-_MAX_ITEMS = 2**31 - 1
-
-
-def allocate(count: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Like `np.empty`, but from Arrow's pool, which reuses pages instead of faulting in new ones."""
-    size = int(count) * np.dtype(dtype).itemsize
-    if size > _LARGEST_POOLED:  # NumPy asks for huge pages, and frees them at once.
-        return np.empty(count, dtype)
-    return np.frombuffer(pa.allocate_buffer(size), dtype)
-
-
-def filled(count: int, value: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Like `np.full`, from Arrow's pool."""
-    array = allocate(count, dtype)
-    array.fill(value)
-    return array
 
 
 def offsets_of(lengths: NDArray[Any]) -> Int32s:
@@ -43,7 +26,15 @@ def offsets_of(lengths: NDArray[Any]) -> Int32s:
 
 def positions_within(offsets: Int32s) -> Int32s:
     """Number the items of every row from 0."""
-    return np.arange(offsets[-1], dtype=np.int32) - np.repeat(offsets[:-1], np.diff(offsets))
+    positions = allocate(offsets[-1], np.int32)
+    gather.count_up(np.diff(offsets), positions)
+    return positions
+
+
+def starts_character(text: Bytes) -> Flags:
+    """Flag the bytes of UTF-8 that do not continue a character."""
+    starts: Flags = text & 0xC0 != 0x80
+    return starts
 
 
 def owners(offsets: Int32s) -> Int32s:
@@ -206,7 +197,7 @@ class RaggedBuilder:
     """Collects rows as they come, so that each part can be freed while it is still in cache."""
 
     def __init__(self, expected: int) -> None:
-        self._expected, self._size = min(expected, _MAX_ITEMS), 0
+        self._expected, self._size = min(expected, MAX_ITEMS), 0
         self._values: NDArray[Any] = np.zeros(0)
         self._offsets = [np.zeros(1, np.int32)]
 
@@ -237,23 +228,9 @@ def interleaved(chosen: Flags, first: Ragged, second: Ragged) -> Ragged:
     return Ragged.concatenate([first, second]).take(order)
 
 
-def with_room(array: NDArray[Any], size: int) -> NDArray[Any]:
-    """Return the array if it holds `size` items, else a longer copy that ends in zeros."""
-    if size <= len(array):
-        return array
-    longer = np.zeros(max(size, min(2 * len(array), _MAX_ITEMS)), array.dtype)
-    longer[: len(array)] = array
-    return longer
-
-
 def side_by_side(*columns: Ragged) -> Ragged:
     """Make row i of the i-th rows of all the columns."""
     count, width = len(columns[0]), len(columns)
     order = np.arange(count * width).reshape(width, count).T.ravel()
     rows = Ragged.concatenate(columns).take(order)
     return Ragged(rows.values, rows.offsets[::width].copy())
-
-
-def check_size(count: int) -> None:
-    if count > _MAX_ITEMS:
-        raise InputError("A batch holds over 2 billion bytes or tokens. Pass fewer rows at a time.")

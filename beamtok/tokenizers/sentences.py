@@ -10,7 +10,8 @@ from beamtok.arrays import Int32s, Int64s
 from beamtok.kernels import punctuation as p
 from beamtok.kernels.sentences import Pieces, cut_pieces
 from beamtok.kernels.wrapping import WIDEST, Scratch, rejoin_lines
-from beamtok.tokenizers.ragged import Ragged, allocate
+from beamtok.tokenizers.buffers import allocate
+from beamtok.tokenizers.ragged import Ragged
 
 _CATEGORY_KINDS = {
     "Ll": p.LOWER,

@@ -12,8 +12,9 @@ from beamtok.errors import BadRows
 from beamtok.kernels import split
 from beamtok.tokenizers import unicode
 from beamtok.tokenizers.automata import compile_pattern, leaves_gaps
+from beamtok.tokenizers.buffers import allocate
 from beamtok.tokenizers.pattern import NotCompilable
-from beamtok.tokenizers.ragged import Ragged, allocate, offsets_of, owners
+from beamtok.tokenizers.ragged import Ragged, offsets_of, owners, starts_character
 
 MAX_WORD_BYTES = 32 << 20
 
@@ -72,6 +73,6 @@ def _search(pattern: str, texts: Ragged) -> tuple[Ragged, Int32s]:
         starts += [position + cut for cut in sorted(cuts)]
         counts.append(len(cuts))
         position += len(text)
-    character_starts = np.flatnonzero(texts.values & 0xC0 != 0x80)
+    character_starts = np.flatnonzero(starts_character(texts.values))
     offsets = np.append(character_starts[starts], len(texts.values)).astype(np.int32)
     return Ragged(texts.values, offsets), offsets_of(np.array(counts, np.int64))

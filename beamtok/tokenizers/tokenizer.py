@@ -16,7 +16,7 @@ from beamtok.configs.loading import load_config
 from beamtok.configs.schema import Config, Dna, Model
 from beamtok.errors import BadRows, InputError, UsageError
 from beamtok.tokenizers import batches
-from beamtok.tokenizers.batches import IdRows, Texts, for_each_batch
+from beamtok.tokenizers.batches import IdRows, Texts
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.bpe_engine import BpeEngine
 from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
@@ -27,6 +27,7 @@ from beamtok.tokenizers.formats import folder, sources
 from beamtok.tokenizers.framing import Padding, Template, with_attention_mask
 from beamtok.tokenizers.preparation import into_rows
 from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.threads import map_batches
 from beamtok.tokenizers.training import train_files
 from beamtok.tokenizers.vocabulary import starting_model
 from beamtok.tokenizers.word_cap import cap_words
@@ -67,7 +68,10 @@ class Tokenizer:
         pattern: str | None = None,
         special_tokens: Mapping[str, int | None] | None = None,
     ) -> "Tokenizer":
-        """Load a folder, a file or a Hugging Face name. The last two options are for `.tiktoken`."""
+        """Load a folder, a file or a Hugging Face name.
+
+        `pattern` is for `.tiktoken` and `vocab.json`, and `special_tokens` for `.tiktoken`.
+        """
         try:
             return cls(*sources.resolve(os.fspath(source), revision, pattern, special_tokens or {}))
         except UsageError:
@@ -302,7 +306,7 @@ class Tokenizer:
             first_row = 0
             for chunk in chunks:
                 with BadRows.among(range(first_row, first_row + len(chunk))):
-                    yield from for_each_batch(encode, chunk, threads)
+                    yield from map_batches(encode, chunk, threads)
                 first_row += len(chunk)
 
         chunks = batches.as_chunks(texts)

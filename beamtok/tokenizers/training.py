@@ -14,7 +14,7 @@ from beamtok.tokenizers.bpe_training import Learned, Progress, learn_bpe
 from beamtok.tokenizers.counts import WordCounts
 from beamtok.tokenizers.engine import Engine
 from beamtok.tokenizers.formats import folder
-from beamtok.tokenizers.formats.folder import Definition, Files
+from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.unigram import learn_unigram
@@ -42,7 +42,8 @@ def train_files(
     base_model = None
     if base:
         definition = folder.define(base)
-        base, base_model = _with_roles_named(base, definition), extendable_model(definition.engine)
+        base_model = extendable_model(definition.engine)
+        base = folder.with_roles_named(base, definition.roles, definition.engine)
     learned: Learned | None = None
     for size in sorted(set(sizes or [config.model.vocab_size]), reverse=True):
         recorded = with_size(config, size)
@@ -87,14 +88,6 @@ def settings_to_extend(engine: Engine, trained_with: Config | None) -> Config:
     patterns = [_PATTERN_NAMES.get(pattern, pattern) for pattern in model.splitter.patterns]
     words = Words(patterns[0] if len(patterns) == 1 else tuple(patterns), model.prefix_space)
     return Config(prepare=Prepare(**dataclasses.asdict(model.normalizer)), words=words)
-
-
-def _with_roles_named(files: Files, definition: Definition) -> Files:
-    """Write down which tokens start, end and pad. GPT-2, for one, leaves that to its class."""
-    names = definition.engine.tokens
-    roles = {f"{role}_token": names[token_id] for role, token_id in definition.roles.items()}
-    settings = roles | folder.from_json(files[folder.SETTINGS])
-    return {**files, folder.SETTINGS: folder.to_json(settings)}
 
 
 def _filled(model: Bpe, multiple: int) -> Bpe:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from beamtok.configs.schema import Config, Special
 from beamtok.errors import InputError
 from beamtok.tokenizers.counts import WordCounter, WordCounts
-from beamtok.tokenizers.ragged import Ragged, owners
+from beamtok.tokenizers.ragged import Ragged, owners, starts_character
 
 _LONGEST_WORD = 4192  # Bytes; SentencePiece skips longer lines.
 _LONGEST_PIECE = 512  # Characters; its own limit.
@@ -110,7 +110,7 @@ def _seeds(counts: WordCounts, longest: int) -> WordCounts:
     which takes as long as reading the corpus on one machine.
     """
     words = counts.words.slice(0, int(np.searchsorted(counts.words.offsets[:-1], _SEED_BYTES)))
-    starts = np.flatnonzero(words.values & 0xC0 != 0x80)  # Of every character.
+    starts = np.flatnonzero(starts_character(words.values))  # Of every character.
     bounds, word = np.append(starts, len(words.values)), owners(words.offsets)[starts]
     firsts = np.arange(len(starts))
     best, coverage = counts.take(firsts[:0]), np.zeros(0, np.int64)

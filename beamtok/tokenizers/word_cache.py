@@ -6,10 +6,11 @@ from beamtok.arrays import Int32s
 from beamtok.kernels import short_text
 from beamtok.kernels.short_text import ROOM
 from beamtok.tokenizers.bpe import Bpe
+from beamtok.tokenizers.buffers import with_room
 from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.merges import workspace
 from beamtok.tokenizers.normalizer import collapse_table, order_table
-from beamtok.tokenizers.ragged import Ragged, with_room
+from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.splitter import scanner_for
 
 # At either of these the cache starts afresh. Any more words would double its table to 128 MB.

@@ -1,7 +1,7 @@
 """Cutting rare words so that the learner's input fits its memory.
 
-Words are ranked by count, and equal counts by hash. The cut falls between ranks, so it is the same
-however the words are partitioned: each partition reports its bytes by rank, and the sums decide.
+Words are ranked by count, to 8 significant bits, and then by hash. The cut falls between ranks, so
+it is the same however the words are partitioned: each partition reports its bytes by rank.
 """
 
 import dataclasses

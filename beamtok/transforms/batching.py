@@ -1,7 +1,6 @@
 """Taking strings, dicts or Arrow batches from a user's pipeline as batches of documents."""
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,8 +10,9 @@ import pyarrow as pa
 
 from beamtok.configs.schema import Config
 from beamtok.errors import InputError, UsageError
-from beamtok.readers.documents import POSITION, Reading, Reject
+from beamtok.readers.documents import POSITION, Reject
 from beamtok.readers.preflight import declared_types
+from beamtok.readers.reading import Reading
 from beamtok.readers.records import Record, one_by_one, whole_columns
 from beamtok.readers.sources import Source
 from beamtok.tokenizers.ragged import BATCH_BYTES
@@ -25,10 +25,6 @@ def refuse(rejects: list[Reject]) -> None:
     for reject in rejects:
         place = f"{reject.source}:{reject.position}" if reject.source else "An element"
         raise InputError(f"{place} is bad: {reject.reason}.")
-
-
-def with_documents(totals: Counter[str]) -> Counter[str]:
-    return totals + Counter(documents=totals["written"] + totals["empty"])
 
 
 def require_global_window(elements: beam.PCollection, user: str) -> None:

@@ -11,7 +11,8 @@ import pyarrow as pa
 from beamtok import storage
 from beamtok.transforms.watching import watched
 from beamtok.work import summing
-from beamtok.work.mixing import CountsFile, Weights, rounded, weigh
+from beamtok.work.counts_files import CountsFile
+from beamtok.work.mixing import Weights, rounded, weigh
 
 
 class MixCounts(beam.PTransform):  # type: ignore[misc]

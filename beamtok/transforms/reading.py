@@ -10,9 +10,9 @@ import pyarrow as pa
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.dataset.staging import Staging
-from beamtok.readers.documents import Reading
 from beamtok.readers.plan import Task, has_ranges, plan_tasks
 from beamtok.readers.preflight import inspect_sources
+from beamtok.readers.reading import Reading
 from beamtok.readers.sources import Source, find_sources
 from beamtok.readers.survey import Stretch, stretches_of, survey
 from beamtok.transforms.batching import refuse

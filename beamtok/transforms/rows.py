@@ -15,9 +15,10 @@ from beamtok.errors import InputError, UsageError
 from beamtok.rows.encoding import RowEncoder, matched
 from beamtok.rows.finishing import finish
 from beamtok.rows.maker import Carry, RowMaker
+from beamtok.rows.preparing import with_documents
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.transforms.batching import AsDocuments, refuse, with_documents
+from beamtok.transforms.batching import AsDocuments, refuse
 from beamtok.transforms.watching import count_metrics
 from beamtok.work.job import settings_for
 

@@ -1,6 +1,5 @@
 """Counting the words of a part, and summing the parts' counts."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -16,13 +15,13 @@ from beamtok.dataset.staging import Staging
 from beamtok.dataset.writers import ParquetWriter
 from beamtok.errors import BadRows
 from beamtok.readers.documents import GROUP, Reject
-from beamtok.rows.preparing import row_settings, with_rows
+from beamtok.rows.preparing import as_plain_text, row_settings, with_rows
 from beamtok.rows.splits import TRAIN
 from beamtok.rows.table import Rows
-from beamtok.tokenizers.batches import map_batches
 from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
 from beamtok.tokenizers.lexicon import hash_words
 from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.threads import map_batches
 from beamtok.work.gathering import Gathering
 from beamtok.work.job import Advance, Job
 
@@ -66,9 +65,7 @@ class DocumentCounter:
         self._config, self._finder = config, finder
 
     def add(self, documents: pa.RecordBatch) -> list[Reject]:
-        if self._config.input.chat:
-            texts = chat_contents(documents["text"])
-            documents = documents.set_column(documents.schema.names.index("text"), "text", texts)
+        documents = as_plain_text(documents, self._config)
         return with_rows(documents, row_settings(self._config), self._add_rows, self.totals)
 
     def _add_rows(self, rows: Rows) -> None:
@@ -76,10 +73,8 @@ class DocumentCounter:
         for group, chosen in by_group(rows.labels, GROUP).items():
             for texts in rows.columns.values():
                 with BadRows.among(range(len(rows)) if chosen is None else chosen):
-                    batches = map_batches(
-                        self._finder.words, texts if chosen is None else texts.take(chosen)
-                    )
-                found += [(group, words) for words in batches]
+                    some = texts if chosen is None else texts.take(chosen)
+                    found += [(group, words) for words in map_batches(self._finder.words, some)]
         for group, words in found:
             self.counts.add_words(group, words)
             self.totals["words"] += len(words)
@@ -96,13 +91,6 @@ class PartCounter(DocumentCounter):
 
     def close(self) -> list[StoredFile]:
         return spill_counts(self._staging, self.counts.drain(), self._name)
-
-
-def chat_contents(chats: pa.Array) -> pa.Array:
-    """Turn conversations, as JSON, into what was said in them."""
-    conversations = map(json.loads, chats.to_pylist())
-    texts = ["\n".join(message["content"] for message in each) for each in conversations]
-    return pa.array(texts, pa.string())
 
 
 def by_group(table: pa.RecordBatch, column: str) -> dict[str | None, Int64s | None]:

@@ -16,10 +16,11 @@ from beamtok.dataset.megatron import MegatronWriter
 from beamtok.dataset.staging import Staging, checksum
 from beamtok.dataset.writers import ParquetWriter, TextWriter, Writer
 from beamtok.errors import BadRows, BeamtokError
-from beamtok.readers.documents import Reading
+from beamtok.readers.reading import Reading
 from beamtok.rows.encoding import RowEncoder
 from beamtok.rows.preparing import row_settings
 from beamtok.tokenizers.counts import WordFinder
+from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.framing import Padding
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.tokenizer import Tokenizer
@@ -68,8 +69,7 @@ class Job:
         with _loading:  # One copy, and so one set of warm caches, serves a whole process.
             tokenizer = _loaded.get(self.tokenizer_fingerprint)
             if tokenizer is None:
-                files = storage.read(self.staging.path("tokenizer")) or b""
-                tokenizer = Tokenizer(msgspec.msgpack.decode(files, type=dict[str, bytes]))
+                tokenizer = Tokenizer(fetch_files(self.staging.path("tokenizer")))
                 share(tokenizer)
         if tokenizer.fingerprint != self.tokenizer_fingerprint:
             raise BeamtokError(
@@ -92,9 +92,7 @@ class Job:
 
     def send_tokenizer(self) -> None:
         if self.tokenizer is not None:
-            storage.write(
-                self.staging.path("tokenizer"), msgspec.msgpack.encode(self.tokenizer.files)
-            )
+            send_files(self.staging.path("tokenizer"), self.tokenizer.files)
 
     def check_version(self) -> None:
         if self.version != beamtok.__version__:
@@ -122,6 +120,14 @@ class Job:
         except BadRows:
             return False
         return bool(whole.to_binary().equals(apart.to_binary()))
+
+
+def send_files(path: str, files: Files) -> None:
+    storage.write(path, msgspec.msgpack.encode(files))
+
+
+def fetch_files(path: str) -> Files:
+    return msgspec.msgpack.decode(storage.read(path) or b"", type=dict[str, bytes])
 
 
 def share(tokenizer: Tokenizer) -> str:

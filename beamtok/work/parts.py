@@ -12,6 +12,7 @@ from beamtok.dataset.staging import checksum
 from beamtok.readers.documents import Batch, Reject
 from beamtok.readers.plan import Task, reads_in_order
 from beamtok.rows.maker import Carry
+from beamtok.rows.preparing import with_documents
 from beamtok.work.counting import PartCounter
 from beamtok.work.job import Advance, Job
 from beamtok.work.sharding import PartSharder
@@ -65,8 +66,8 @@ def _make_part(
     if rejects:
         content = msgspec.json.Encoder().encode_lines(rejects)
         files.append(job.staging.put(f"{REJECTS}/{name}.jsonl", content))
-    totals = maker.totals + Counter(rejected=len(rejects))
-    totals["documents"] = totals["written"] + totals["empty"] + totals["rejected"]
+    totals = with_documents(maker.totals + Counter(rejected=len(rejects)))
+    totals.setdefault("documents", 0)
     shown = [msgspec.structs.replace(reject, bytes_base64="") for reject in rejects[:REJECTS_SHOWN]]
     return Part(number, files, dict(sorted(totals.items())), shown, maker.carry)
 

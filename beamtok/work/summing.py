@@ -9,7 +9,8 @@ from beamtok import storage
 from beamtok.dataset import spills
 from beamtok.tokenizers.counts import SCHEMA
 from beamtok.work.counting import sum_counts, word_addresses
-from beamtok.work.mixing import CountsFile, Weights, rounded, weigh
+from beamtok.work.counts_files import CountsFile
+from beamtok.work.mixing import Weights, rounded, weigh
 
 _BUDGET = 128 << 20
 

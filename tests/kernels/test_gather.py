@@ -29,8 +29,8 @@ def test_spans_are_slices(dtype):
         assert lists(found) == [values[start:end] for start, end in spans]
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
-def test_join_replaces_keys_by_their_rows_between_head_and_tail(dtype):
+@pytest.mark.parametrize("kind", [np.uint8, np.int32])
+def test_join_replaces_keys_by_their_rows_between_head_and_tail(kind):
     rng = random.Random(1)
     for _ in range(100):
         entries = random_rows(rng, rng.randint(1, 12))
@@ -38,7 +38,7 @@ def test_join_replaces_keys_by_their_rows_between_head_and_tail(dtype):
             rng.choices(range(len(entries)), k=rng.choice(LENGTHS)) for _ in range(rng.randrange(6))
         ]
         head, tail = (rng.choices(range(128), k=rng.choice([0, 0, 1, 2, 40])) for _ in range(2))
-        joined = ragged(entries, dtype).join(ragged(keys, np.int32)).framed(head, tail)
+        joined = ragged(entries, kind).join(ragged(keys, np.int32)).framed(head, tail)
         bodies = [[value for key in row for value in entries[key]] for row in keys]
         assert lists(joined) == [head + body + tail for body in bodies]
 

@@ -3,7 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from beamtok.rows.packing import best_fit, position_ids
+from beamtok.rows.packing import best_fit
+from beamtok.tokenizers.ragged import offsets_of, positions_within
 from tests.reference import packing as reference
 
 
@@ -31,4 +32,4 @@ def test_best_fit_equals_its_slow_twin(length):
 def test_positions_restart_with_each_sequence():
     lengths = random.Random(0).choices(range(40), k=200)
     expected = [position for length in lengths for position in range(length)]
-    assert position_ids(np.array(lengths, np.int32)).tolist() == expected
+    assert positions_within(offsets_of(np.array(lengths, np.int32))).tolist() == expected

@@ -9,6 +9,7 @@ import pytest
 from beamtok import InputError, Tokenizer, UsageError, load_config
 from beamtok.cli.main import invoke
 from beamtok.pipelines import count, run, train
+from tests.corpora import files_in
 
 PARTS = ("stories.txt", "hindi.txt", "world.jsonl")
 
@@ -19,10 +20,6 @@ def small(**settings):
 
 def model(folder):
     return json.loads((folder / "tokenizer.json").read_text("utf-8"))["model"]
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +93,7 @@ def test_senseless_weights_are_refused(counts, tmp_path, settings, message):
 def test_a_mixture_without_groups_is_refused_before_counting(sample, tmp_path, job, settings):
     with pytest.raises(UsageError, match="need groups"):
         job(sample, tmp_path, small(**settings))
-    assert not contents(tmp_path)
+    assert not files_in(tmp_path)
 
 
 def test_counts_of_other_preparation_are_refused_by_name(sample, counts, tmp_path):
@@ -140,15 +137,15 @@ class TestKeeping:
         return shutil.copytree(whole, tmp_path / "tokenizer")
 
     def test_new_text_does_not_replace_a_tokenizer(self, counts, folder):
-        before = contents(folder)
+        before = files_in(folder)
         assert train(counts[0], folder).kept
-        assert contents(folder) == before
+        assert files_in(folder) == before
 
     def test_other_settings_are_refused_by_name(self, counts, folder):
-        before = contents(folder)
+        before = files_in(folder)
         with pytest.raises(UsageError, match=r"model\.vocab_size: 900 -> 500.*--retrain"):
             train(counts, folder, sizes=[500])
-        assert contents(folder) == before
+        assert files_in(folder) == before
 
     def test_retrain_replaces_it_and_leaves_other_files(self, counts, folder):
         (folder / "notes.txt").write_text("mine")

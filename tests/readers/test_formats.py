@@ -11,8 +11,8 @@ import pytest
 from beamtok.configs.loading import load_config
 from beamtok.errors import InputError
 from beamtok.readers import chunks, streams
-from beamtok.readers.documents import Extent, Reading
-from beamtok.readers.reading import read
+from beamtok.readers.read import read
+from beamtok.readers.reading import Extent, Reading
 from beamtok.readers.sources import find_sources
 from tests.corpora import COMPRESS, as_jsonl, read_documents, some_jsonl, texts_of, write
 

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from beamtok.configs.loading import load_config
-from beamtok.readers.documents import Reading
 from beamtok.readers.plan import plan_tasks, shared_out
+from beamtok.readers.reading import Reading
 from beamtok.readers.sources import Source, find_sources, kind_of
 from tests.corpora import write
 

@@ -10,11 +10,6 @@ from beamtok.pipelines import report, run
 
 
 @pytest.fixture(scope="module")
-def records(sample):
-    return [json.loads(line) for line in (sample / "world.jsonl").read_text("utf-8").splitlines()]
-
-
-@pytest.fixture(scope="module")
 def texts(records):
     return [record["text"] for record in records]
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from beamtok import InputError, Tokenizer, UsageError
-from beamtok.tokenizers import batches
+from beamtok.tokenizers import threads
 from tests.random_texts import random_texts
 from tests.sample_tokenizers import PRESETS, documents, trained
 
@@ -69,7 +69,7 @@ def test_a_batch_is_any_sequence_of_strings_and_gives_an_arrow_list_array(tokeni
 
 
 def test_a_batch_spread_over_threads_keeps_its_order(tokenizer, monkeypatch):
-    monkeypatch.setattr(batches, "BATCH_BYTES", 500)
+    monkeypatch.setattr(threads, "BATCH_BYTES", 500)
     encoded = tokenizer.encode_batch(documents(), threads=3)
     assert encoded.to_pylist() == list(map(tokenizer.encode, documents()))
 

@@ -41,11 +41,6 @@ def collect(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def records(sample):
-    return list(map(json.loads, (sample / "world.jsonl").read_text("utf-8").splitlines()))
-
-
-@pytest.fixture(scope="module")
 def out(sample, tmp_path_factory):
     """What `beamtok run` makes of the records."""
     folder = tmp_path_factory.mktemp("run")

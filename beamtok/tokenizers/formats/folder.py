@@ -153,6 +153,15 @@ def role_settings(config: Config) -> Json:
     return settings
 
 
+def role_tokens(roles: Mapping[str, int], engine: Engine) -> Json:
+    return {f"{role}_token": engine.tokens[token_id] for role, token_id in roles.items()}
+
+
+def with_roles_named(files: Files, roles: Mapping[str, int], engine: Engine) -> Files:
+    """Write down which tokens start, end and pad. GPT-2, for one, leaves that to its class."""
+    return {**files, SETTINGS: to_json(role_tokens(roles, engine) | from_json(files[SETTINGS]))}
+
+
 def with_dna(files: Files, settings: Dna, first_id: int, config: Config | None) -> Files:
     size = len(dna.own_tokens(settings, first_id))
     record = DnaRecord(settings.k, first_id, size, auto_dna_tags=settings.auto_tags)
@@ -227,7 +236,7 @@ def _chat_template(settings: Json) -> str | None:
 def _define_sentencepiece(
     content: bytes, settings: Json, config: Config | None
 ) -> tuple[Engine, dict[str, int], Templates]:
-    normalizer = Normalizer(config.prepare.unicode, config.prepare.whitespace) if config else None
+    normalizer = Normalizer.of(config.prepare) if config else None
     engine = SentencePieceEngine(content, normalizer)
     ids = {piece: token_id for token_id, piece in enumerate(engine.tokens)}
     roles = engine.roles | _named_roles(settings, ids)

@@ -11,7 +11,7 @@ from beamtok.configs.patterns import PATTERNS
 from beamtok.configs.schema import UnicodeForm
 from beamtok.errors import InputError
 from beamtok.tokenizers.bpe import Bpe, CharacterAlphabet
-from beamtok.tokenizers.dialect import portable
+from beamtok.tokenizers.dialect import is_portable
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.normalizer import COLLAPSED, Normalizer
 from beamtok.tokenizers.ragged import Ragged
@@ -60,9 +60,9 @@ def added_tokens(file: Json) -> tuple[AddedToken, ...]:
 
 def is_native(model: Bpe) -> bool:
     """Tell whether Hugging Face gives the same ids for this model."""
-    is_portable = all(portable(each) == each for each in model.splitter.patterns)
+    splits_alike = all(map(is_portable, model.splitter.patterns))
     specials = [token.content for token in model.added if token.special]
-    return model.characters is None and is_portable and not are_looked_up(model, specials)
+    return model.characters is None and splits_alike and not are_looked_up(model, specials)
 
 
 def are_looked_up(model: Bpe, spellings: list[str]) -> bool:

@@ -11,7 +11,7 @@ from beamtok.errors import InputError
 from beamtok.kernels.merge_table import MAX_ID
 from beamtok.tokenizers import byte_names
 from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.dialect import portable
+from beamtok.tokenizers.dialect import is_portable
 from beamtok.tokenizers.formats import hf_json
 from beamtok.tokenizers.formats.hf_json import Json, steps
 from beamtok.tokenizers.literals import AddedToken
@@ -46,7 +46,7 @@ def read_bpe(file: Json) -> Bpe:
     if not is_bpe or any(map(model.get, _UNIMPLEMENTED)) or decoders != ["ByteLevel"]:
         raise NotOurs
     prefix_space, patterns = _read_words(file)
-    if not patterns or not (extension or all(portable(each) == each for each in patterns)):
+    if not patterns or not (extension or all(map(is_portable, patterns))):
         raise NotOurs
     vocabulary, added = model["vocab"], hf_json.added_tokens(file)
     bpe = Bpe(

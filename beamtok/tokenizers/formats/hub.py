@@ -11,7 +11,7 @@ _USUAL_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.json")
 
 
 def in_repository(name: str, revision: str | None) -> Fetch:
-    """Only the repository's listing says that a file is missing, never a download that fails."""
+    """A file is missing if the listing lacks it, or offline the cache; never if a download fails."""
     try:
         import huggingface_hub as hub
     except ImportError as error:

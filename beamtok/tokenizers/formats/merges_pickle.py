@@ -9,7 +9,7 @@ import msgspec
 from beamtok.errors import InputError
 from beamtok.kernels.merge_table import MAX_ID
 from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.dialect import portable
+from beamtok.tokenizers.dialect import made_portable
 from beamtok.tokenizers.merges import Merges
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.splitter import Splitter
@@ -58,4 +58,4 @@ def read_pickle(content: bytes) -> Bpe:
     spellings = Ragged.from_texts(
         [tokens.get(token_id, b"") for token_id in range(max(tokens) + 1)]
     )
-    return Bpe(spellings, Merges.from_triples(triples), Splitter((portable(_PATTERN) or _PATTERN,)))
+    return Bpe(spellings, Merges.from_triples(triples), Splitter((made_portable(_PATTERN),)))

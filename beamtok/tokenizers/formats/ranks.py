@@ -13,7 +13,7 @@ from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError, UsageError
 from beamtok.kernels.merge_table import MAX_ID
 from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.dialect import portable
+from beamtok.tokenizers.dialect import made_portable
 from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.merges import Merges
@@ -51,7 +51,7 @@ def _splitter(pattern: str | None) -> Splitter:
         )
     # For tiktoken, `$` is the very end, and not also the place before a last line break.
     pattern = TOKEN.sub(lambda token: r"\z" if token[0] == "$" else token[0], pattern)
-    pattern = portable(pattern) or pattern
+    pattern = made_portable(pattern)
     if scanner_for(pattern) and not covers_all_text(pattern):
         raise UsageError(
             "This pattern leaves some text unmatched, which tiktoken would drop. Give the "

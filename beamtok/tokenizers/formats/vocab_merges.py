@@ -6,7 +6,7 @@ import regex
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError
 from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.dialect import portable
+from beamtok.tokenizers.dialect import made_portable
 from beamtok.tokenizers.formats import hf_json
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.merges import Merges
@@ -31,7 +31,7 @@ def read_pair(vocab: bytes, merges: bytes, pattern: str | None, prefix_space: bo
     empty = Bpe(
         Ragged.from_texts([]),
         Merges.from_triples([]),
-        Splitter((portable(pattern) or pattern,)),
+        Splitter((made_portable(pattern),)),
         prefix_space=prefix_space,
     )
     file = hf_json.write_bpe(empty)

@@ -11,7 +11,7 @@ from beamtok.dataset.manifest import InputFile, Manifest
 from beamtok.dataset.staging import Staging
 from beamtok.errors import UsageError
 from beamtok.readers.plan import Task, plan_tasks
-from beamtok.readers.sources import Source, kind_of
+from beamtok.readers.sources import Source
 from beamtok.readers.survey import stretches_of, survey
 from beamtok.rows.finishing import finish
 from beamtok.rows.maker import RowMaker
@@ -26,7 +26,7 @@ _ROWS_PER_TASK = 2000
 def remake_sample(manifest: Manifest, tokenizer: Tokenizer | None) -> Iterator[int]:
     """Hash rows from the first part of a few tasks that are spread over the corpus."""
     inputs = {each.source: each for each in manifest.inputs}
-    sources = [_as_source(each, manifest) for each in manifest.inputs]
+    sources = [each.as_source(manifest.settings) for each in manifest.inputs]
     job = Job(
         kind=manifest.kind,
         staging=Staging(""),
@@ -41,11 +41,6 @@ def remake_sample(manifest: Manifest, tokenizer: Tokenizer | None) -> Iterator[i
         if all(found):
             hashes = _remake(job, Task(tuple(filter(None, found))))
             yield from hashes[:: len(hashes) // _ROWS_PER_TASK + 1]
-
-
-def _as_source(listed: InputFile, manifest: Manifest) -> Source:
-    kind = kind_of(listed.location, manifest.settings.input.format)
-    return Source(listed.source, listed.location, listed.size, "", *kind, listed.input)
 
 
 def _if_unchanged(source: Source, listed: InputFile, job: Job) -> Source | None:

@@ -1,0 +1,84 @@
+"""Reading a share of any file."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from beamtok import storage
+from beamtok.errors import InputError
+from beamtok.readers import streams
+from beamtok.readers.chunks import cut_long_records
+from beamtok.readers.delimited import read_delimited
+from beamtok.readers.documents import Batch
+from beamtok.readers.fasta import read_fasta
+from beamtok.readers.json_files import read_json
+from beamtok.readers.parquet import read_parquet
+from beamtok.readers.reading import Extent, Reading
+from beamtok.readers.sources import Source
+from beamtok.readers.text import read_text
+
+_STREAM_READERS = {
+    "text": read_text,
+    "jsonl": read_json,
+    "json": read_json,
+    "csv": read_delimited,
+    "tsv": read_delimited,
+    "fasta": read_fasta,
+}
+_WORTH_A_BATCH = 1 << 20  # Bytes.
+
+
+def read(extent: Extent, reading: Reading) -> Iterator[Batch]:
+    """Yield the batches of the wanted parts, in order."""
+    source, settings = extent.source, reading.config.input
+    cuts_records = not (reading.comes_in_chunks(source) or settings.chat or settings.pair_field)
+    part = None
+    for batch in _read(extent, reading):
+        if part not in (None, batch.part):  # The part before is about to be kept for later runs.
+            _check_unchanged(source)
+        part = batch.part
+        if cuts_records:
+            batch = Batch(part, cut_long_records(batch.documents, source, reading), batch.rejects)
+        yield batch
+    _check_unchanged(source)
+
+
+def coalesced(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Join small batches of the same part, such as those of tiny files."""
+    pending: list[Batch] = []
+    size = 0
+    for batch in batches:
+        if pending and batch.part != pending[0].part:
+            yield _joined(pending)
+            pending, size = [], 0
+        pending.append(batch)
+        size += batch.documents["text"].nbytes + 64 * len(batch.rejects)
+        if size >= _WORTH_A_BATCH:
+            yield _joined(pending)
+            pending, size = [], 0
+    if pending:
+        yield _joined(pending)
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    documents = pa.concat_batches([batch.documents for batch in batches])
+    return Batch(batches[0].part, documents, [each for batch in batches for each in batch.rejects])
+
+
+def _check_unchanged(source: Source) -> None:
+    now = storage.store_for(source.path).info(source.path)
+    if not now or (now.size, now.stamp) != (source.size, source.stamp):
+        raise InputError(
+            f"{source.path} changed while it was being read. Run again once it is complete."
+        )
+
+
+def _read(extent: Extent, reading: Reading) -> Iterator[Batch]:
+    source = extent.source
+    if source.format == "parquet":
+        yield from read_parquet(extent, reading)
+    else:
+        with streams.open_text(source, reading.config.input.encoding) as stream:
+            yield from _STREAM_READERS[source.format](stream, extent, reading)
