@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from beamtok.dataset.manifest import MANIFEST, Kind, StoredFile
+from beamtok.dataset.manifest import Kind, StoredFile
+from beamtok.layout import MANIFEST
 
 _CONTENT = {"prepare": "Prepared text", "count": "Word counts", "tokenize": "Tokenized text"}
 

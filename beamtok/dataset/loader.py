@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok import storage
-from beamtok.dataset.manifest import DATA, TOKENIZER_COPY, Manifest, StoredFile
+from beamtok.dataset.manifest import Manifest, StoredFile
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.reader import open_dataset, read_checked, read_shard
 from beamtok.errors import InputError, UsageError, suggestion
+from beamtok.layout import DATA, TOKENIZER_COPY
 from beamtok.rows.finishing import per_token_columns
 from beamtok.tokenizers.framing import Padding
 from beamtok.tokenizers.tokenizer import Tokenizer

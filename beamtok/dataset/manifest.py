@@ -8,15 +8,12 @@ import msgspec
 from beamtok import storage
 from beamtok.configs.schema import Config
 from beamtok.errors import InputError
+from beamtok.layout import MANIFEST
 from beamtok.readers.documents import Reject
 from beamtok.readers.sources import Source, kind_of
 from beamtok.rows.maker import Carry
 
 FORMAT_VERSION = 1
-MANIFEST, CARD, DATA = "_manifest.json", "README.md", "data"
-REJECTS, SPILLS, TOKENIZER_COPY = "_rejects", "_spills", "_tokenizer"
-COUNTS, TOKENIZER, SHARDS = "counts", "tokenizer", "shards"  # The folders that `run` writes.
-RESERVED = (MANIFEST, CARD, DATA, REJECTS, SPILLS, TOKENIZER_COPY)
 
 # The totals that every job has. Any others are notes, such as tokens that were cut off.
 COUNTED = ("documents", "written", "empty", "rejected", "bytes", "words", "rows", "tokens")

@@ -14,6 +14,7 @@ from beamtok.dataset.lock import locked
 from beamtok.dataset.manifest import StoredFile, is_inside
 from beamtok.dataset.staging import Staging
 from beamtok.errors import InputError, UsageError
+from beamtok.layout import JOURNAL
 from beamtok.storage.overlap import overlapped
 
 
@@ -26,7 +27,7 @@ class OutputFolder:
     def __init__(self, path: str, check_lock: Callable[[], None] = lambda: None) -> None:
         self.path, self.staging, self.store = path, Staging(path), storage.store_for(path)
         self._check_lock = check_lock
-        self._journal = self.staging.path("journal.json")
+        self._journal = self.staging.path(JOURNAL)
 
     @property
     def is_half_published(self) -> bool:

@@ -8,8 +8,7 @@ import xxhash
 from beamtok import storage
 from beamtok.dataset.manifest import Part, StoredFile
 from beamtok.dataset.writers import Writer
-
-WORK_FOLDER = "_beamtok"
+from beamtok.layout import WORK_FOLDER
 
 
 def checksum(content: bytes | memoryview) -> str:

@@ -8,10 +8,12 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from beamtok import storage
 from beamtok.configs.schema import Config
 from beamtok.dataset.manifest import Manifest, Part, StoredFile, read_manifest
 from beamtok.dataset.publishing import OutputFolder, open_output
 from beamtok.errors import InputError, UsageError
+from beamtok.layout import COUNTS, SHARDS
 from beamtok.pipelines.changes import explain_changes
 from beamtok.pipelines.definition import Corpus, JobOptions
 from beamtok.pipelines.gathering import final_shards
@@ -20,6 +22,7 @@ from beamtok.pipelines.publishing import publish_dataset, refuse_foreign_files
 from beamtok.pipelines.rejects import show_rejects
 from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.summary import DatasetSummary
+from beamtok.readers.clutter import holds_dataset
 from beamtok.readers.plan import Task, shared_out
 from beamtok.readers.sources import Source
 from beamtok.work.job import Job
@@ -33,7 +36,7 @@ def run_job(
     started, runner = time.monotonic(), options.runner
     runner.check_reachable(source.path for source in corpus.sources)
     with _opened(job, options) as (folder, scratch):
-        old = _last_manifest(folder, job)
+        old = refuse_other_job(folder.path, job.kind)
         inventory = take_inventory(job, corpus, folder, old, runner, scratch)
         refuse_foreign_files(folder, old, inventory)
         tasks = keyed_tasks(job, corpus.sources, inventory.inputs)
@@ -79,12 +82,13 @@ def _opened(job: Job, options: JobOptions) -> Iterator[tuple[OutputFolder, str]]
             yield folder, folder.staging.path()
 
 
-def _last_manifest(folder: OutputFolder, job: Job) -> Manifest | None:
-    old = read_manifest(folder.path)
-    if old and old.kind != job.kind:
-        raise UsageError(
-            f"{folder.path} holds the output of `beamtok {old.kind}`. Use another folder."
-        )
+def refuse_other_job(folder: str, command: str) -> Manifest | None:
+    """Return the folder's own manifest. Readers could not tell two commands' outputs apart."""
+    old = read_manifest(folder) if command != "run" or holds_dataset(folder) else None
+    is_of_run = all(holds_dataset(storage.join(folder, job)) for job in (COUNTS, SHARDS))
+    writer = old.kind if old else "run" if is_of_run else command
+    if writer != command:
+        raise UsageError(f"{folder} holds the output of `beamtok {writer}`. Use another folder.")
     return old
 
 

@@ -3,15 +3,16 @@
 import dataclasses
 from collections.abc import Sequence
 
-from beamtok import storage
+from beamtok import layout, storage
 from beamtok.configs.schema import Config
-from beamtok.dataset import manifest as names
 from beamtok.dataset.manifest import InputFile, Kind
-from beamtok.dataset.staging import WORK_FOLDER, Staging
+from beamtok.dataset.staging import Staging
+from beamtok.errors import UsageError
+from beamtok.layout import WORK_FOLDER
 from beamtok.pipelines.rejects import RejectLimit
 from beamtok.pipelines.runner import Runner
 from beamtok.readers.preflight import inspect_sources
-from beamtok.readers.sources import Source, find_sources
+from beamtok.readers.sources import Source, as_inputs, find_sources
 from beamtok.tokenizers.formats.folder import training_settings
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.work.job import Job, settings_for, share
@@ -30,12 +31,12 @@ class Corpus:
         inputs: str | Sequence[str],
         config: Config,
         output: str,
-        reserved: Sequence[str] = names.RESERVED,
+        reserved: Sequence[str] = layout.RESERVED,
     ) -> "Corpus":
         """Nothing is read from the `reserved` names in the output folder."""
         folder = storage.absolute(str(output))
         outputs = [storage.join(folder, name) for name in (*reserved, WORK_FOLDER)]
-        given = list(map(str, inputs)) if isinstance(inputs, list | tuple) else [str(inputs)]
+        given = as_inputs(inputs)
         return cls(find_sources(given, config.input.format, outputs))
 
 
@@ -58,6 +59,8 @@ def define_job(
     """Raise now, before anything is written, whatever a look at settings and input can find."""
     counted_for = training_settings(config) if kind == "count" else None
     config = settings_for(kind, config)
+    if config.input.keep_columns and config.output.format != "parquet":
+        raise UsageError("Only Parquet has a place for --keep-columns. Leave it out.")
     reading = inspect_sources(corpus.sources, config)
     staging = Staging(storage.absolute(str(output)))
     fingerprint = None if tokenizer is None else share(tokenizer)

@@ -2,7 +2,7 @@
 
 import functools
 
-from beamtok.dataset import manifest as names
+from beamtok import layout
 from beamtok.dataset.manifest import Part, StoredFile
 from beamtok.dataset.staging import Staging
 from beamtok.pipelines.inventory import Inventory
@@ -20,9 +20,9 @@ def final_shards(
 ) -> list[StoredFile]:
     """Return the parts' own shards, or else gather shards from their spills."""
     files = [file for part in parts for file in part.files]
-    spills = [file for file in files if file.path.startswith(names.SPILLS)]
+    spills = [file for file in files if file.path.startswith(layout.SPILLS)]
     if not spills:
-        return [file for file in files if file.path.startswith(names.DATA)]
+        return [file for file in files if file.path.startswith(layout.DATA)]
     if job.kind == "count":
         return _sum_spills(job.staging, spills, inventory.intact, runner)
     text_bytes = sum(part.totals.get("bytes", 0) for part in parts)

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import msgspec
 
 from beamtok import storage
-from beamtok.dataset.manifest import RESERVED, InputFile, Manifest
+from beamtok.dataset.manifest import InputFile, Manifest
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.staging import checksum
+from beamtok.layout import RESERVED
 from beamtok.pipelines.definition import Corpus
 from beamtok.pipelines.runner import Runner
 from beamtok.readers.plan import Task, has_ranges, plan_tasks

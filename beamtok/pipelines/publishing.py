@@ -5,7 +5,7 @@ from collections import Counter
 
 import msgspec
 
-from beamtok import storage
+from beamtok import layout, storage
 from beamtok.dataset import manifest as names
 from beamtok.dataset.card import dataset_card
 from beamtok.dataset.manifest import COUNTED, Manifest, Part, StoredFile
@@ -18,9 +18,9 @@ from beamtok.work.job import Job
 
 
 def refuse_foreign_files(folder: OutputFolder, old: Manifest | None, inventory: Inventory) -> None:
-    ours = _our_files(old, inventory) | {names.MANIFEST}
-    if names.CARD not in inventory.intact:  # Someone has written in it.
-        ours.discard(names.CARD)
+    ours = _our_files(old, inventory) | {layout.MANIFEST}
+    if layout.CARD not in inventory.intact:  # Someone has written in it.
+        ours.discard(layout.CARD)
     if foreign := [path for path in inventory.present - ours if not names.is_hidden(path)]:
         raise InputError(
             f"{storage.join(folder.path, min(foreign))} is not as beamtok wrote it, and would be "
@@ -51,7 +51,7 @@ def publish_dataset(
     others = []
     for part in itertools.chain.from_iterable(tasks.values()):
         totals.update(part.totals)
-        others += [file for file in part.files if not file.path.startswith(names.DATA)]
+        others += [file for file in part.files if not file.path.startswith(layout.DATA)]
     for path, content in _descriptions(job, shards, totals).items():
         if inventory.intact.get(path) == (digest := checksum(content)):
             others.append(StoredFile(path, len(content), digest))
@@ -75,7 +75,7 @@ def publish_dataset(
     leaving = _our_files(old, inventory) - {file.path for file in manifest.files}
     if arriving or leaving or manifest != old:
         content = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
-        folder.publish([*arriving, folder.staging.put(names.MANIFEST, content)], leaving)
+        folder.publish([*arriving, folder.staging.put(layout.MANIFEST, content)], leaving)
     folder.clear_staging()
     return manifest
 
@@ -88,7 +88,7 @@ def _our_files(old: Manifest | None, inventory: Inventory) -> set[str]:
 
 def _as_published(part: Part, job: Job) -> Part:
     """Counts keep their spills, from which a later run sums again. A shuffle's are dropped."""
-    kept = (names.REJECTS, names.SPILLS if job.kind == "count" else names.DATA)
+    kept = (layout.REJECTS, layout.SPILLS if job.kind == "count" else layout.DATA)
     files = [file for file in part.files if file.path.startswith(kept)]
     return msgspec.structs.replace(part, files=files)
 
@@ -96,5 +96,5 @@ def _as_published(part: Part, job: Job) -> Part:
 def _descriptions(job: Job, shards: list[StoredFile], totals: Counter[str]) -> dict[str, bytes]:
     """Return the tokenizer's copy and the card, by path."""
     tokenizer = {} if job.tokenizer is None else job.tokenizer.files
-    copy = {f"{names.TOKENIZER_COPY}/{name}": tokenizer[name] for name in sorted(tokenizer)}
-    return copy | {names.CARD: dataset_card(job.kind, shards, totals)}
+    copy = {f"{layout.TOKENIZER_COPY}/{name}": tokenizer[name] for name in sorted(tokenizer)}
+    return copy | {layout.CARD: dataset_card(job.kind, shards, totals)}

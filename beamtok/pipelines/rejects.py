@@ -6,10 +6,11 @@ from collections.abc import Collection, Sequence
 from fractions import Fraction
 
 from beamtok import storage
-from beamtok.dataset.manifest import REJECTS, Part
+from beamtok.dataset.manifest import Part
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.staging import Staging
 from beamtok.errors import InputError, UsageError
+from beamtok.layout import REJECTS
 from beamtok.work.parts import REJECTS_SHOWN
 
 OUR_REJECTS = re.compile(

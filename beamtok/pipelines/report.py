@@ -11,19 +11,19 @@ import msgspec
 import beamtok
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource
-from beamtok.dataset.manifest import COUNTS, MANIFEST, SHARDS
 from beamtok.dataset.reader import open_dataset
 from beamtok.dataset.staging import checksum
 from beamtok.errors import UsageError
+from beamtok.layout import COUNTS, MANIFEST, REPORT_NAMES, SHARDS
 from beamtok.pipelines import report_subject
-from beamtok.readers.sources import REPORT_MARK, Source
+from beamtok.readers.clutter import REPORT_MARK
+from beamtok.readers.sources import Source, as_inputs
 from beamtok.report.figures import Report
 from beamtok.report.measuring import Subject, measure
 from beamtok.report.sampling import draw_sample
 from beamtok.tokenizers.formats.folder import to_json
 from beamtok.tokenizers.tokenizer import Tokenizer
 
-REPORT_NAMES = ("report.html", "report.json")
 MOST_TOKENIZERS = 8  # As many as the page has colours.
 
 _GENERATOR = f"beamtok {beamtok.__version__}"
@@ -62,7 +62,7 @@ def report(
     """
     started, paths = time.monotonic(), _paths(storage.absolute(os.fspath(output)))
     refuse_foreign(paths, "Give -o another name.")
-    given = list(map(str, inputs)) if isinstance(inputs, list | tuple) else [str(inputs)]
+    given = as_inputs(inputs)
     if not isinstance(tokenizers, Mapping):
         tokenizers = {str(name): Tokenizer.load(name) for name in tokenizers}
     subject = report_subject.find(given, tokenizers, config, settings, paths)

@@ -9,18 +9,12 @@ import msgspec
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.configs.schema import Config
-from beamtok.dataset.manifest import (
-    COUNTS,
-    MANIFEST,
-    SHARDS,
-    TOKENIZER_COPY,
-    InputFile,
-    Manifest,
-    read_manifest,
-)
+from beamtok.dataset.manifest import InputFile, Manifest, read_manifest
 from beamtok.dataset.reader import open_dataset
 from beamtok.errors import InputError, UsageError
+from beamtok.layout import COUNTS, SHARDS, TOKENIZER_COPY
 from beamtok.pipelines.saved_counts import SavedCounts, word_differences
+from beamtok.readers.clutter import holds_dataset
 from beamtok.readers.preflight import inspect_sources
 from beamtok.readers.sources import Source, find_sources
 from beamtok.report.figures import Shards
@@ -80,8 +74,7 @@ def of_dataset(
 
 def _of_output(given: str) -> Subject | None:
     root = storage.absolute(given)
-    places = [storage.join(root, *folder, MANIFEST) for folder in ([], [SHARDS])]
-    if not any(map(storage.store_for(root).info, places)):
+    if not holds_dataset(root) and not holds_dataset(storage.join(root, SHARDS)):
         return None
     folder, manifest = open_dataset(root)
     if manifest.kind == "count":

@@ -7,19 +7,25 @@ from contextlib import AbstractContextManager
 
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config
-from beamtok.dataset.manifest import COUNTS, SHARDS, TOKENIZER
 from beamtok.dataset.publishing import OutputFolder, open_output
+from beamtok.layout import COUNTS, REPORT_NAMES, RESERVED, SHARDS, TOKENIZER
 from beamtok.pipelines import saved_counts
-from beamtok.pipelines.corpus_job import run_job
+from beamtok.pipelines.corpus_job import refuse_other_job, run_job
 from beamtok.pipelines.definition import Corpus, JobOptions, define_job
-from beamtok.pipelines.report import REPORT_NAMES, refuse_foreign, update_for_run
+from beamtok.pipelines.report import refuse_foreign, update_for_run
 from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.summary import RunSummary
 from beamtok.pipelines.train import Goal, train_from
 from beamtok.rows.encoding import matched
+from beamtok.tokenizers.formats.folder import ALL_NAMES
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 _FOLDERS = (COUNTS, TOKENIZER, SHARDS)
+_OWN_NAMES = (
+    *(f"{job}/{name}" for job in (COUNTS, SHARDS) for name in RESERVED),
+    *(f"{TOKENIZER}/{name}" for name in ALL_NAMES),
+    *REPORT_NAMES,
+)
 
 
 def run(
@@ -40,11 +46,12 @@ def run(
     counts_path, tokenizer_path, shards_path = (storage.join(output, name) for name in _FOLDERS)
 
     # All that can be refused is refused now, rather than after hours of counting.
+    refuse_other_job(output, "run")
     saved_counts.check_mixable(settings.mixture, [settings], are_saved=False)
     if report:
         report_paths = [storage.join(output, name) for name in REPORT_NAMES]
         refuse_foreign(report_paths, "Move it away, or give --no-report.")
-    corpus = Corpus.find(inputs, settings, output, [*_FOLDERS, *REPORT_NAMES])
+    corpus = Corpus.find(inputs, settings, output, _OWN_NAMES)
     counting = define_job("count", corpus, counts_path, settings)
     untrained, _ = matched(Tokenizer.untrained(settings), settings)
     define_job("tokenize", corpus, shards_path, settings, untrained)

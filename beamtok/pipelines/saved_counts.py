@@ -7,14 +7,19 @@ from collections.abc import Sequence
 
 from beamtok import storage
 from beamtok.configs.loading import differences
-from beamtok.configs.schema import Config, Mixture, Prepare, Words
-from beamtok.dataset.manifest import MANIFEST, Manifest
-from beamtok.dataset.reader import open_dataset
+from beamtok.configs.schema import Config, Input, Mixture, Prepare, Words
+from beamtok.dataset.manifest import Manifest
+from beamtok.dataset.reader import open_dataset, read_checked
 from beamtok.errors import InputError, UsageError
+from beamtok.pipelines.rejects import OUR_REJECTS
 from beamtok.pipelines.runner import Runner
+from beamtok.readers.clutter import holds_dataset
+from beamtok.readers.sources import as_inputs
 from beamtok.tokenizers.counts import WordFinder
 from beamtok.work.counts_files import CountsFile
 from beamtok.work.mixing import Weights, choose_weights, measure_groups
+
+_NOT_FOR_COUNTING = {"id_field", "keep_columns", "documents"}  # The last stays with the tokenizer.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +32,10 @@ class SavedCounts:
     def files(self) -> list[CountsFile]:
         return [CountsFile(self.path, shard) for shard in self.manifest.shards]
 
+    def rejects(self) -> dict[str, bytes]:
+        files = (file for file in self.manifest.other_files if OUR_REJECTS.fullmatch(file.path))
+        return {file.path: read_checked(self.path, file) for file in files}
+
     @property
     def aliases(self) -> set[str]:
         """What the folder may be called when it is given a weight."""
@@ -35,11 +44,9 @@ class SavedCounts:
 
 def find(inputs: str | Sequence[str]) -> list[SavedCounts]:
     """Return the folders of counts, sorted by path, or nothing if the inputs are a corpus."""
-    given = map(str, inputs) if isinstance(inputs, list | tuple) else [str(inputs)]
     counts, others = [], []
-    for path, name in sorted({storage.absolute(name): name for name in given}.items()):
-        has_manifest = storage.store_for(path).info(storage.join(path, MANIFEST))
-        if has_manifest and (manifest := open_dataset(path)[1]).kind == "count":
+    for path, name in sorted({storage.absolute(name): name for name in as_inputs(inputs)}.items()):
+        if holds_dataset(path) and (manifest := open_dataset(path)[1]).kind == "count":
             counts.append(SavedCounts(name, path, manifest))
         else:
             others.append(name)
@@ -75,6 +82,13 @@ def check_alike(counts: Sequence[SavedCounts], config: Config) -> None:
             raise InputError(
                 f"{saved.name} was counted with other preparation than {other} "
                 f"({'; '.join(changed)}). Count again with the same settings."
+            )
+    readings = [Input(), *(saved.manifest.settings.input for saved in counts)]
+    for name in sorted(set(Input.__struct_fields__) - _NOT_FOR_COUNTING):
+        if all(getattr(config.input, name) != getattr(each, name) for each in readings):
+            raise UsageError(
+                f"{first.name} holds counts, so input.{name} can no longer apply. Leave it out, "
+                "or count again with it."
             )
 
 

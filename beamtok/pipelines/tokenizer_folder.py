@@ -7,9 +7,9 @@ import msgspec
 from beamtok import storage
 from beamtok.configs.loading import differences
 from beamtok.configs.schema import Config
-from beamtok.dataset.manifest import REJECTS
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.errors import InputError, UsageError
+from beamtok.layout import REJECTS
 from beamtok.pipelines.rejects import OUR_REJECTS
 from beamtok.pipelines.summary import TokenizerSummary
 from beamtok.tokenizers.checking import check_tokenizer
@@ -17,8 +17,6 @@ from beamtok.tokenizers.formats import folder as formats
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.transforms.training import Training
 
-TRAINING, NEW_TOKENS = "training.json", "new_tokens.json"
-NAMES = (*formats.NAMES, TRAINING, NEW_TOKENS)
 _REMEDY = "use another folder, or give --retrain to replace it."
 
 
@@ -35,7 +33,10 @@ def is_kept(
     """Tell whether the folder's tokenizers stay. Raise if they may neither stay nor be replaced."""
     kept = []
     for place, config in goals.items():
-        root, present = _root(folder, place), folder.sizes(*(place + name for name in NAMES))
+        root, present = (
+            _root(folder, place),
+            folder.sizes(*(place + name for name in formats.ALL_NAMES)),
+        )
         if present and place + formats.RECORD not in present:
             raise UsageError(
                 f"beamtok did not write {storage.join(folder.path, min(present))}, so it will not "
@@ -59,9 +60,10 @@ def publish(
     training: Training,
     base: Tokenizer | None,
     sample: Sequence[str],
+    rejects: formats.Files,
 ) -> list[TokenizerSummary]:
     """Check every tokenizer on the sample, and only then put them all in place."""
-    arriving, summaries = [], []
+    arriving, summaries = [folder.staging.put(*file) for file in rejects.items()], []
     for (place, config), trained in zip(goals.items(), training.trained, strict=True):
         tokenizer = Tokenizer(trained.files)
         summaries.append(
@@ -77,18 +79,20 @@ def publish(
         facts = TrainingFacts(
             _fingerprint(base), training.words, training.cut_share, trained.compression
         )
-        files = {TRAINING: formats.to_json(facts, indent=-1), **trained.files}
+        files = {formats.TRAINING: formats.to_json(facts, indent=-1), **trained.files}
         if base is not None:
-            files[NEW_TOKENS] = formats.to_json(trained.old_ids, indent=-1)
+            files[formats.NEW_TOKENS] = formats.to_json(trained.old_ids, indent=-1)
         arriving += [folder.staging.put(place + name, content) for name, content in files.items()]
-    old = folder.sizes(*(place + name for place in goals for name in NAMES))
+    old = folder.sizes(*(place + name for place in goals for name in formats.ALL_NAMES))
     folder.publish(arriving, [*old, *filter(OUR_REJECTS.fullmatch, folder.sizes(REJECTS))])
     return summaries
 
 
 def _changes(root: str, config: Config, base: Tokenizer | None) -> list[str]:
     """Describe how the tokenizer at `root` was trained otherwise."""
-    record, facts = (storage.read(storage.join(root, name)) for name in (formats.RECORD, TRAINING))
+    record, facts = (
+        storage.read(storage.join(root, name)) for name in (formats.RECORD, formats.TRAINING)
+    )
     try:
         trained_with = formats.read_record(record or b"").config or Config()
         extends = msgspec.json.decode(facts or b"{}", type=TrainingFacts).extends

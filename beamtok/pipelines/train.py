@@ -10,17 +10,19 @@ import msgspec
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.configs.schema import Config
-from beamtok.dataset.manifest import REJECTS
 from beamtok.dataset.publishing import OutputFolder, open_output
 from beamtok.errors import UsageError
+from beamtok.layout import REJECTS
 from beamtok.pipelines import saved_counts, tokenizer_folder
 from beamtok.pipelines.corpus_job import run_job
 from beamtok.pipelines.definition import Corpus, JobOptions, define_job
 from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.saved_counts import SavedCounts
 from beamtok.pipelines.summary import TrainingSummary
+from beamtok.readers.sources import as_inputs
 from beamtok.report.sampling import draw_sample
 from beamtok.tokenizers.batches import as_strings
+from beamtok.tokenizers.formats.folder import ALL_NAMES
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.training import settings_to_extend, with_size
 from beamtok.tokenizers.vocabulary import check_vocab_size
@@ -72,7 +74,7 @@ def train(
     dry_run: bool = False,
 ) -> TrainingSummary:
     """With several `sizes`, each tokenizer gets a subfolder. `extend` continues another's merges."""
-    options = JobOptions.of(runner, max_rejects, dry_run)
+    options, inputs = JobOptions.of(runner, max_rejects, dry_run), as_inputs(inputs)
     base = extend if extend is None or isinstance(extend, Tokenizer) else Tokenizer.load(extend)
     settings = load_config(config, base=underlying_settings(inputs, base))
     goal, counts = Goal(settings, sizes, base, retrain), saved_counts.find(inputs)
@@ -81,7 +83,7 @@ def train(
     if counts:
         saved_counts.check_alike(counts, settings)
         return train_from(counts, None, output, goal, options)
-    corpus = Corpus.find(inputs, settings, output, [*tokenizer_folder.NAMES, REJECTS])
+    corpus = Corpus.find(inputs, settings, output, [*ALL_NAMES, REJECTS])
     return train_from([], corpus, output, goal, options)
 
 
@@ -111,14 +113,16 @@ def train_from(
     with open_output(output) as folder:
         summary.kept = goal.is_met_by(folder)
         if not summary.kept:
+            rejects = {}
             if counting and corpus and not counts:
                 summary.counted = run_job(counting, corpus, options, rejects_in=output)
                 counts = saved_counts.find([scratch])
+                rejects = counts[0].rejects()
             training, summary.weights = _learn(counts, folder, goal, options.runner)
             summary.distinct_words, summary.cut_share = training.words, training.cut_share
             sample = _sample(corpus, goal.config) if corpus else []
             summary.tokenizers = tokenizer_folder.publish(
-                folder, goal.by_folder, training, goal.base, sample
+                folder, goal.by_folder, training, goal.base, sample, rejects
             )
     summary.seconds = time.monotonic() - started
     return summary
@@ -175,9 +179,11 @@ def _check_extension(base: Tokenizer, config: Config) -> None:
     # Where rows end is up to the job: the base encodes a sentence as it does a document.
     rows = msgspec.structs.replace(own.prepare, sentences=config.prepare.sentences)
     changed = saved_counts.word_differences(msgspec.structs.replace(own, prepare=rows), config)
+    changed += ["special"] * (config.special != own.special)
+    changed += ["model.alphabet"] * (not config.model.alphabet.endswith("bytes"))
     changed += ["model.kind"] * (config.model.kind != "bpe") + ["dna"] * bool(config.dna)
     if changed:
         raise UsageError(
-            "An extension keeps its base's model, normalization and pattern, but these settings "
-            f"change them ({'; '.join(changed)}). Leave them out."
+            "An extension keeps its base's model, normalization, pattern and special tokens, but "
+            f"these settings change them ({'; '.join(changed)}). Leave them out."
         )

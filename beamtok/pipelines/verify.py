@@ -8,10 +8,11 @@ from collections.abc import Iterator
 import msgspec
 
 from beamtok import storage
-from beamtok.dataset.manifest import DATA, TOKENIZER_COPY, Manifest, is_hidden
+from beamtok.dataset.manifest import Manifest, is_hidden
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.reader import open_dataset, read_checked
 from beamtok.errors import InputError
+from beamtok.layout import DATA, TOKENIZER_COPY
 from beamtok.pipelines.remaking import remake_sample
 from beamtok.pipelines.runner import Runner
 from beamtok.tokenizers.tokenizer import Tokenizer

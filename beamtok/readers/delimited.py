@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from beamtok.readers.reading import Extent, Reading
 from beamtok.readers.records import Fault, Record, in_batches
 from beamtok.readers.sources import Source
 
-_HEADER_WITHIN = 20  # Lines. A title or notes may stand above it.
+_HEADER_WITHIN = 20  # Lines from the first that is not blank. A title or notes may stand above it.
+_QUOTED = re.compile(r'"[^"]*"')
 _DELIMITERS = {"csv": ",;\t|", "tsv": "\t,;|"}
 
 
@@ -30,15 +32,20 @@ def read_delimited(stream: Any, extent: Extent, reading: Reading) -> Iterator[Ba
 def delimited_records(stream: Any, source: Source, reading: Reading) -> Iterator[Record]:
     csv.field_size_limit(MAX_RECORD_BYTES)
     lines = streams.text_lines(stream)
-    opening = list(itertools.islice(lines, _HEADER_WITHIN))
+    blanks, first = 0, ""
+    for first in lines:
+        if first.strip():
+            break
+        blanks += 1
+    opening = [first, *itertools.islice(lines, _HEADER_WITHIN - 1)]
     streams.check_opening(source, _as_bytes(opening)[: streams.BEHIND])
-    if not "".join(opening).strip():
+    if not first.strip():
         return
-    header = _find_header(opening, source, reading)
+    header = _find_header(opening, blanks, source, reading)
     # An empty cell is an empty text, but no id or number.
     optional = {field.path for field in reading.fields if not field.required}
     optional -= {field.path for field in reading.fields if field.required}
-    body, width = itertools.chain(opening[header.number :], lines), len(header.names)
+    body, width = itertools.chain(opening[header.number - blanks :], lines), len(header.names)
     for position, cells, content in _rows(body, header, source, reading.config.input.quoting):
         if len(cells) < width or "".join(cells[width:]).strip():
             problem = f"it has {len(cells)} fields and the header has {width}; check its quotes"
@@ -58,7 +65,7 @@ def _rows(
         to_parse,
         delimiter=header.delimiter,
         quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
-        skipinitialspace=f"{header.delimiter} " in header.line,
+        skipinitialspace=f"{header.delimiter} " in _QUOTED.sub("", header.line),
         strict=True,
     )
     repeated_header = _as_bytes([header.line]) if len(header.names) > 1 else None
@@ -80,16 +87,18 @@ def _as_bytes(lines: Iterable[str]) -> bytes:
     return "".join(lines).lstrip("\ufeff").rstrip("\r\n").encode(errors="surrogateescape")
 
 
-def _find_header(lines: list[str], source: Source, reading: Reading) -> _Header:
+def _find_header(lines: list[str], blanks: int, source: Source, reading: Reading) -> _Header:
     """Find the first line that names the text's column and is wider than every line above it."""
     settings = reading.config.input
     needed = settings.prompt_field if settings.chat else settings.text_field
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(lines, blanks + 1):
         for delimiter in settings.delimiter or _DELIMITERS[source.format]:
             names = _respelled(_cells(line, delimiter), reading)
             if needed not in names:
                 continue
-            above = (_cells(each, delimiter) for each in lines[: number - 1] if each[0] != "#")
+            above = (
+                _cells(each, delimiter) for each in lines[: number - blanks - 1] if each[0] != "#"
+            )
             if any(len(cells) >= len(names) for cells in above):
                 continue
             if names.count(needed) > 1:
@@ -97,7 +106,7 @@ def _find_header(lines: list[str], source: Source, reading: Reading) -> _Header:
                     f'{source.path}, line {number}: two columns are named "{needed}". Rename one.'
                 )
             return _Header(number, line, delimiter, names)
-    first = next(line for line in lines if line.strip()).strip()[:200]
+    first = lines[0].strip()[:200]
     raise InputError(
         f'{source.path} has no column "{needed}". It starts with {first!r}. '
         "Give --text-field or --delimiter, or make its first line a header."

@@ -1,5 +1,6 @@
 """Taking the wanted fields from records: a column at a time if all is well, else one by one."""
 
+import contextlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -142,12 +143,11 @@ def _converted(value: Any, field: Field) -> Any:
             raise Fault(f'"{field.path}" is missing or null')
         return None
     if field.type != pa.string():
-        try:
-            return pa.scalar(value).cast(field.type)
-        except (pa.ArrowException, OverflowError, UnicodeError):
-            raise Fault(
-                f'"{field.path}" is not of type {field.type}; keep it as {field.path}:string'
-            ) from None
+        # Arrow would make true of any number but 0.
+        if field.type != pa.bool_() or not isinstance(value, int | float) or value in (0, 1):
+            with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
+                return pa.scalar(value).cast(field.type)
+        raise Fault(f'"{field.path}" is not of type {field.type}; keep it as {field.path}:string')
     if isinstance(value, bytes):
         value = value.decode(errors="surrogateescape")
     if field.required and not isinstance(value, str):

@@ -1,11 +1,10 @@
 """Finding the files that INPUT arguments stand for, and naming them."""
 
 import functools
-import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ import msgspec
 from beamtok import storage
 from beamtok.configs.schema import InputFormat
 from beamtok.errors import InputError
+from beamtok.readers.clutter import corpus_files
 from beamtok.storage import FileInfo
 
 _COMPRESSIONS = {
@@ -34,14 +34,7 @@ _FORMATS: dict[str, InputFormat] = {
     ".csv": "csv",
     ".tsv": "tsv",
 }
-# Hidden files, and what Spark, Hadoop, Python, macOS and Windows leave in folders.
-_CLUTTER = re.compile(
-    r"(^|/)(\.|(_SUCCESS|_(common_)?metadata|_(committed|started)_\d+|_temporary|_delta_log"
-    r"|_beamtok|_rejects|_manifest\.json|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini)(/|$))"
-)
 _WILDCARD = re.compile(r"[*?\[]")
-REPORT_MARK = re.compile(rb'(?s).{0,80}"generator"(: | content=)"beamtok ')  # Opens its two files.
-_OUR_MARKER = re.compile(r"/(_manifest\.json|beamtok\.json|_beamtok/journal\.json)$")
 
 
 class Source(msgspec.Struct, frozen=True, array_like=True):
@@ -51,7 +44,7 @@ class Source(msgspec.Struct, frozen=True, array_like=True):
     stamp: str
     format: InputFormat
     compression: str | None
-    input: str  # The last part of the INPUT that matched it.
+    input: str  # The label of the INPUT that matched it.
 
 
 class _Match(NamedTuple):
@@ -60,14 +53,19 @@ class _Match(NamedTuple):
     label: str
 
 
+def as_inputs(inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
+    listed = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    return [os.fspath(each) for each in listed]
+
+
 def find_sources(
     inputs: Sequence[str], given_format: InputFormat | None = None, outputs: Sequence[str] = ()
 ) -> list[Source]:
     """Return each file once, sorted by name. Nothing at or under `outputs` is read."""
     reserved = tuple(f"{_real(output)}/" for output in outputs)
     found: dict[str, _Match] = {}
-    for given in inputs:
-        for real, match in _expand(given, reserved).items():
+    for given, label in _labels(inputs).items():
+        for real, match in _expand(given, label, reserved).items():
             found[real] = max(found.get(real, match), match)
     matches = list(found.values())
     sources = [
@@ -112,7 +110,7 @@ def _root_of(path: str, given: str) -> str:
     return "/".join(parts[: len(parts) - len([part for part in typed[first:] if part])])
 
 
-def _expand(given: str, reserved: tuple[str, ...]) -> dict[str, _Match]:
+def _expand(given: str, label: str, reserved: tuple[str, ...]) -> dict[str, _Match]:
     """Return the files that one INPUT stands for, by their real paths."""
     path = storage.absolute(given)
     store, root = storage.store_for(path), _root_of(path, given)
@@ -125,42 +123,24 @@ def _expand(given: str, reserved: tuple[str, ...]) -> dict[str, _Match]:
         files = [named] if named else store.walk(path)
     real = _real_paths(files)
     others = [info for info in files if not f"{real[info.path]}/".startswith(reserved)]
-    usable = others if named else list(_corpus_files(others, root))
+    usable = others if named else corpus_files(others, root)
     if not usable:
         problem = "holds only this job's own output" if files != others else "matches no file"
         raise InputError(f"{given} {problem}. Check the path; nothing was changed.")
-    label = PurePosixPath(root).name
     return {
         real[info.path]: _Match(info.path.count("/", len(root)) or 1, info, label)
         for info in usable
     }
 
 
-def _corpus_files(files: list[FileInfo], root: str) -> Iterator[FileInfo]:
-    """Leave out clutter, and the folders of other jobs except for the rows of one named itself."""
-    ours = tuple(filter(None, map(_folder_marked_by, files)))
-    for info in itertools.filterfalse(_is_our_report, files):
-        relative = info.path[len(root) + 1 :]
-        is_named_dataset = f"{root}/" in ours and relative.startswith("data/")
-        if not _CLUTTER.search(relative) and (is_named_dataset or not info.path.startswith(ours)):
-            yield info
-
-
-def _is_our_report(info: FileInfo) -> bool:
-    if not info.path.endswith(("/report.html", "/report.json")):
-        return False
-    with storage.store_for(info.path).open(info.path) as file:
-        return bool(REPORT_MARK.match(file.read(256)))
-
-
-def _folder_marked_by(info: FileInfo) -> str | None:
-    if not (marker := _OUR_MARKER.search(info.path)):
-        return None
-    if marker[1] == "_manifest.json":  # Other tools use this name too.
-        with storage.store_for(info.path).open(info.path) as file:
-            if b'"beamtok"' not in file.read(256):
-                return None
-    return info.path[: marker.start() + 1]
+def _labels(inputs: Sequence[str]) -> dict[str, str]:
+    """Name each INPUT by its last part before any wildcard or, if that is not unique, as given."""
+    paths = {given: storage.absolute(given) for given in inputs}
+    names = {path: PurePosixPath(_root_of(path, given)).name for given, path in paths.items()}
+    uses = Counter(names.values())
+    return {
+        given: names[path] if uses[names[path]] == 1 else given for given, path in paths.items()
+    }
 
 
 def _unique_names(matches: list[_Match]) -> list[str]:

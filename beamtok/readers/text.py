@@ -42,7 +42,9 @@ def _batch(block: streams.Block, source: Source, reading: Reading) -> Batch:
             starts, ends, numbers = starts[opens], ends[np.roll(opens, -1)], numbers[opens]
         texts = whole.spans(starts, ends)
     rejects = {} if is_valid(texts.to_strings()) else _invalid(source.name, texts, numbers)
-    if rejects:
+    if rejects and unit == "file" and block.is_last and block.offset:
+        texts = Ragged.one_row(block.data[:0])  # The chunks before it still need their end.
+    elif rejects:
         kept = np.delete(np.arange(len(texts)), [*rejects])
         texts, numbers = texts.take(kept), numbers[kept]
     columns["text"] = texts.to_strings()

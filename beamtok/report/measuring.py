@@ -22,6 +22,7 @@ from beamtok.tokenizers.bpe_engine import BpeEngine
 from beamtok.tokenizers.checking import first_tokens, text_engine
 from beamtok.tokenizers.engine import Encoded
 from beamtok.tokenizers.library_engines import HuggingFaceEngine
+from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.threads import map_batches
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.work.counts_files import CountsFile
@@ -46,6 +47,9 @@ def measure(
     subject: Subject, sample: Sample, census: Census | None, generator: str
 ) -> figures.Report:
     tokenizers = subject.tokenizers
+    own, wanted = next(iter(tokenizers.values())).preparation.prepare, subject.config.prepare
+    if Normalizer.of(wanted) != Normalizer.of(own):  # Then a job would apply both.
+        sample = dataclasses.replace(sample, texts=Normalizer.of(wanted).apply(sample.texts))
     sample, encodings = _encode(sample, list(tokenizers.values()))
     models = list(filter(None, map(_model, tokenizers.values())))
     census = None if sample.is_whole else census

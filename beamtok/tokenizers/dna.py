@@ -18,7 +18,7 @@ from beamtok.tokenizers.ragged import Ragged, interleaved
 
 OPEN, CLOSE, OOV = TAGS = ("<dna>", "</dna>", "<oov>")
 BASES = "ATCG"  # This order fixes the ids.
-_ALIGNMENT = 128
+ALIGNMENT = 128
 
 _CODES = np.full(256, kmers.FOREIGN, np.uint8)
 _CODES[list(b" \t\r\n")] = kmers.IGNORED
@@ -126,4 +126,4 @@ class DnaEngine(Engine):
 
 def own_tokens(settings: Dna, first_id: int) -> list[str]:
     tokens = [*TAGS, *map("".join, itertools.product(BASES, repeat=settings.k))]
-    return tokens + [f"<unused_{n}>" for n in range(-(first_id + len(tokens)) % _ALIGNMENT)]
+    return tokens + [f"<unused_{n}>" for n in range(-(first_id + len(tokens)) % ALIGNMENT)]

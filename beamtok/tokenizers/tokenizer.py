@@ -28,7 +28,7 @@ from beamtok.tokenizers.framing import Padding, Template, with_attention_mask
 from beamtok.tokenizers.preparation import into_rows
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.threads import map_batches
-from beamtok.tokenizers.training import train_files
+from beamtok.tokenizers.training import refuse_mixture, train_files
 from beamtok.tokenizers.vocabulary import starting_model
 from beamtok.tokenizers.word_cap import cap_words
 
@@ -89,7 +89,7 @@ class Tokenizer:
         root = storage.absolute(os.fspath(path))
         for name in sorted(self.files, key=folder.RECORD.__eq__):
             storage.write(storage.join(root, name), self.files[name])
-        stale = [storage.join(root, name) for name in folder.NAMES if name not in self.files]
+        stale = [storage.join(root, name) for name in folder.ALL_NAMES if name not in self.files]
         storage.store_for(root).delete(stale)
 
     @classmethod
@@ -101,6 +101,7 @@ class Tokenizer:
     ) -> "Tokenizer":
         """Train on documents, with a preset or TOML file, and settings such as `vocab_size=8000`."""
         config = load_config(config, **settings)
+        refuse_mixture(config)
         finder, counter = WordFinder(config), WordCounter()
         for documents in batches.stream(texts):
             finder.count(into_rows(documents, config.prepare)[0], counter)

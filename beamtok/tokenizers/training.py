@@ -65,6 +65,11 @@ def train_files(
         yield Trained(files, learned.compression if learned else [], old_ids)
 
 
+def refuse_mixture(config: Config) -> None:
+    if config.input.is_grouped or config.mixture != Mixture():
+        raise UsageError("Only the jobs `train` and `run` weight groups. Use one of them.")
+
+
 def with_size(config: Config, size: int) -> Config:
     return msgspec.structs.replace(
         config, model=msgspec.structs.replace(config.model, vocab_size=size)

@@ -10,6 +10,7 @@ from beamtok.tokenizers.bpe import Bpe, CharacterAlphabet
 from beamtok.tokenizers.byte_names import BYTES_BY_NAME
 from beamtok.tokenizers.characters import Spelling, case_pairs, into_characters
 from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
+from beamtok.tokenizers.dna import ALIGNMENT
 from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.merges import Merges
@@ -19,6 +20,10 @@ _UNIT_SHARE = 0.3  # Of the free ids, at most, go to characters and clusters. Me
 
 
 def check_vocab_size(config: Config) -> None:
+    if config.dna and ALIGNMENT % config.model.multiple_of:
+        raise UsageError(
+            f"With k-mers the size is a multiple of {ALIGNMENT}. Leave out --multiple-of."
+        )
     least = len(set(config.special.tokens)) + 256
     if config.model.rounded_size < least:
         raise UsageError(

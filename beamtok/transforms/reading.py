@@ -13,7 +13,7 @@ from beamtok.dataset.staging import Staging
 from beamtok.readers.plan import Task, has_ranges, plan_tasks
 from beamtok.readers.preflight import inspect_sources
 from beamtok.readers.reading import Reading
-from beamtok.readers.sources import Source, find_sources
+from beamtok.readers.sources import Source, as_inputs, find_sources
 from beamtok.readers.survey import Stretch, stretches_of, survey
 from beamtok.transforms.batching import refuse
 from beamtok.work.job import Job
@@ -29,8 +29,7 @@ class ReadDocuments(beam.PTransform):  # type: ignore[misc]
         self, inputs: _Location | Sequence[_Location], config: ConfigSource = None, **settings: Any
     ) -> None:
         super().__init__()
-        given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        self._inputs = [storage.absolute(os.fspath(each)) for each in given]
+        self._inputs = list(map(storage.absolute, as_inputs(inputs)))
         config = load_config(config, **settings)
         found = inspect_sources(find_sources(self._inputs, config.input.format), config)
         # A job's way of reading cuts a long document only where its words stay the same.

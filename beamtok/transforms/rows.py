@@ -117,8 +117,12 @@ class _MakeRows(beam.DoFn):  # type: ignore[misc]
             totals["tokens"] = len(Ragged.from_arrow(rows["input_ids"]).values)
         count_metrics(totals)
         for batch in finish(rows, self._encoder.padding if self._encoder else None):
-            named = self._config.output.splits
-            yield batch.append_column("split", pa.repeat(split, len(batch))) if named else batch
+            if self._config.output.splits:
+                names = ["kept_split" if name == "split" else name for name in batch.schema.names]
+                batch = batch.rename_columns(names).append_column(
+                    "split", pa.repeat(split, len(batch))
+                )
+            yield batch
 
 
 def _encoder(tokenizer: Tokenizer | _Saved, config: Config) -> RowEncoder:

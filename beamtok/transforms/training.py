@@ -8,13 +8,13 @@ import apache_beam as beam
 import pyarrow as pa
 
 from beamtok.configs.loading import ConfigSource, load_config
-from beamtok.configs.schema import Config, Mixture
+from beamtok.configs.schema import Config
 from beamtok.errors import UsageError
 from beamtok.tokenizers import word_cap
 from beamtok.tokenizers.counts import SCHEMA, WordCounts
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.tokenizers.training import Trained, train_files
+from beamtok.tokenizers.training import Trained, refuse_mixture, train_files
 from beamtok.tokenizers.vocabulary import check_vocab_size
 from beamtok.transforms.watching import watched
 
@@ -28,8 +28,7 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
         super().__init__()
         self._config = config = load_config(config, **settings)
         check_vocab_size(config)
-        if config.input.group_by or config.input.group_by_input or config.mixture != Mixture():
-            raise UsageError("A transform does not weight groups. Use `beamtok train` for that.")
+        refuse_mixture(config)
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
         tokenizer = counts | Train(self._config) | "Load" >> beam.Map(_first_tokenizer)

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from beamtok.arrays import Int64s
 from beamtok.configs.schema import Config
 from beamtok.dataset import spills
-from beamtok.dataset.manifest import SPILLS, StoredFile
+from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.staging import Staging
 from beamtok.dataset.writers import ParquetWriter
 from beamtok.errors import BadRows
+from beamtok.layout import SPILLS
 from beamtok.readers.documents import GROUP, Reject
 from beamtok.rows.preparing import as_plain_text, row_settings, with_rows
 from beamtok.rows.splits import TRAIN

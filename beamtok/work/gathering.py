@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from beamtok import storage
 from beamtok.dataset import spills
-from beamtok.dataset.manifest import DATA, StoredFile
+from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.staging import Staging, checksum
+from beamtok.layout import DATA
 from beamtok.work.job import Advance
 
 

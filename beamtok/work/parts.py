@@ -7,8 +7,9 @@ from collections.abc import Iterable
 
 import msgspec
 
-from beamtok.dataset.manifest import REJECTS, Part, StoredFile
+from beamtok.dataset.manifest import Part, StoredFile
 from beamtok.dataset.staging import checksum
+from beamtok.layout import REJECTS
 from beamtok.readers.documents import Batch, Reject
 from beamtok.readers.plan import Task, reads_in_order
 from beamtok.rows.maker import Carry

@@ -8,8 +8,9 @@ import xxhash
 
 from beamtok.arrays import Int64s
 from beamtok.dataset import spills
-from beamtok.dataset.manifest import DATA, SPILLS, StoredFile
+from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.writers import Writer
+from beamtok.layout import DATA, SPILLS
 from beamtok.readers.documents import Reject
 from beamtok.rows.maker import Carry, RowMaker
 from beamtok.tokenizers.ragged import Ragged

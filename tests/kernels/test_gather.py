@@ -3,10 +3,11 @@ import random
 import numpy as np
 import pytest
 
+from beamtok.kernels.gather import translate
 from beamtok.tokenizers.ragged import Ragged, interleaved, offsets_of, side_by_side
 from tests.random_texts import in_groups, lists
 
-pytestmark = pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32])
+every_type = pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32])
 LENGTHS = [0, 0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 200]
 
 
@@ -19,6 +20,7 @@ def random_rows(rng, count):
     return [rng.choices(range(128), k=rng.choice(LENGTHS)) for _ in range(count)]
 
 
+@every_type
 def test_spans_are_slices(dtype):
     rng = random.Random(0)
     for size in LENGTHS * 3:
@@ -29,8 +31,8 @@ def test_spans_are_slices(dtype):
         assert lists(found) == [values[start:end] for start, end in spans]
 
 
-@pytest.mark.parametrize("kind", [np.uint8, np.int32])
-def test_join_replaces_keys_by_their_rows_between_head_and_tail(kind):
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+def test_join_replaces_keys_by_their_rows_between_head_and_tail(dtype):
     rng = random.Random(1)
     for _ in range(100):
         entries = random_rows(rng, rng.randint(1, 12))
@@ -38,11 +40,12 @@ def test_join_replaces_keys_by_their_rows_between_head_and_tail(kind):
             rng.choices(range(len(entries)), k=rng.choice(LENGTHS)) for _ in range(rng.randrange(6))
         ]
         head, tail = (rng.choices(range(128), k=rng.choice([0, 0, 1, 2, 40])) for _ in range(2))
-        joined = ragged(entries, kind).join(ragged(keys, np.int32)).framed(head, tail)
+        joined = ragged(entries, dtype).join(ragged(keys, np.int32)).framed(head, tail)
         bodies = [[value for key in row for value in entries[key]] for row in keys]
         assert lists(joined) == [head + body + tail for body in bodies]
 
 
+@every_type
 def test_rows_can_be_framed_chosen_and_combined(dtype):
     rng = random.Random(2)
     for count in [0, 1, 2, 5, 40]:
@@ -59,6 +62,7 @@ def test_rows_can_be_framed_chosen_and_combined(dtype):
         assert lists(mixed) == [next(sources[each]) for each in chosen]
 
 
+@every_type
 def test_cutting_and_batching_lose_nothing(dtype):
     rows = random_rows(random.Random(3), 60)
     whole = ragged(rows, dtype)
@@ -67,3 +71,11 @@ def test_cutting_and_batching_lose_nothing(dtype):
     assert [[v for part in row for v in part] for row in in_groups(lists(parts), groups)] == rows
     for size in [1, 50, 10_000]:
         assert [row for batch in whole.batches(size) for row in lists(batch)] == rows
+
+
+def test_bytes_translate_to_ids():
+    rng = random.Random(3)
+    table, text = rng.sample(range(10**6), 256), rng.randbytes(500)
+    ids = np.empty(len(text), np.int32)
+    translate(np.array(table, np.int32), np.frombuffer(text, np.uint8), ids)
+    assert ids.tolist() == [table[byte] for byte in text]

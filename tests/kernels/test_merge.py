@@ -58,3 +58,13 @@ def test_a_word_of_a_million_symbols_merges_from_the_left():
     size = 1_000_003
     binary_digits = [power for power in range(20, -1, -1) if size >> power & 1]
     assert lists(doubling.apply(writable([[0] * size]))) == [binary_digits]
+
+
+def test_words_fill_several_groups_around_long_ones():
+    rng = random.Random(5)
+    for _ in range(5):
+        merges = random_merges(rng, range(3))
+        words = [rng.choices(range(3), k=rng.choice([0, 0, 1, 2, 7, 64])) for _ in range(300)]
+        words += [[]] * 1100 + [rng.choices(range(3), k=length) for length in (1100, 65, 65, 3)]
+        expected = [apply_merges(word, ranks_of(merges)) for word in words]
+        assert lists(merges.apply(writable(words))) == expected

@@ -7,8 +7,9 @@ import pytest
 
 from beamtok import InputError, Tokenizer, UsageError, load_config
 from beamtok.cli.main import invoke
+from beamtok.layout import REPORT_NAMES
 from beamtok.pipelines import count, report, run
-from beamtok.pipelines.report import REPORT_NAMES
+from tests.corpora import write
 
 CONFIG = load_config("bytelevel", vocab_size=500)
 
@@ -128,3 +129,10 @@ def test_markup_and_escapes_stay_text_and_the_page_loads_nothing(tmp_path):
     assert not page.attributes & {"src", "href", "onerror"}
     source = (tmp_path / "report.html").read_text("utf-8")
     assert not re.search(r"[\x00-\x09\x0b-\x1f\u202e]|url\(|@import", source)
+
+
+def test_a_report_normalizes_text_as_the_job_would(tmp_path):
+    tokenizer = Tokenizer.untrained(load_config("lossless"))
+    corpus = write(tmp_path / "in/a.txt", "a      b\n")
+    figures = report(corpus, tmp_path / "out", {"bytes": tokenizer}, whitespace="all").figures
+    assert figures.corpus.sample_bytes == len("a b\n")

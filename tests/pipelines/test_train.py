@@ -9,7 +9,7 @@ import pytest
 from beamtok import InputError, Tokenizer, UsageError, load_config
 from beamtok.cli.main import invoke
 from beamtok.pipelines import count, run, train
-from tests.corpora import files_in
+from tests.corpora import files_in, some_jsonl, write
 
 PARTS = ("stories.txt", "hindi.txt", "world.jsonl")
 
@@ -184,3 +184,46 @@ class TestKeeping:
         assert not (tmp_path / "counts").exists()
         run(sample, tmp_path, small(vocab_size=500), retrain=True, report=False)
         assert len(Tokenizer.load(tmp_path / "shards/_tokenizer")) == 500
+
+
+def test_the_rejects_of_a_training_stay_beside_its_tokenizer(tmp_path):
+    corpus = write(tmp_path / "in/a.jsonl", some_jsonl(0, 20) + b"{broken\n")
+    train(corpus, tmp_path / "out", small(), max_rejects=1)
+    (listing,) = files_in(tmp_path / "out/_rejects").values()
+    assert json.loads(listing)["position"] == 21
+
+
+def test_options_for_reading_are_refused_once_the_text_is_counted(counts, tmp_path):
+    with pytest.raises(UsageError, match="text_field can no longer apply"):
+        train(counts, tmp_path, small(text_field="title"))
+
+
+def test_another_tools_manifest_does_not_make_a_corpus_counts(tmp_path):
+    write(tmp_path / "in/a.jsonl", some_jsonl(0, 20))
+    write(tmp_path / "in/_manifest.json", '{"files": 1}')
+    assert train(tmp_path / "in", tmp_path / "out", small()).counted.documents == 20
+
+
+def test_run_shares_its_folder_with_no_other_job(sample, tmp_path):
+    count(sample / "hindi.txt", tmp_path / "counted", small())
+    with pytest.raises(UsageError, match="output of `beamtok count`"):
+        run(sample / "hindi.txt", tmp_path / "counted", small())
+    run(sample / "hindi.txt", tmp_path / "ran", small(), report=False)
+    with pytest.raises(UsageError, match="output of `beamtok run`"):
+        count(sample / "hindi.txt", tmp_path / "ran", small())
+
+
+def test_run_reads_a_corpus_folder_that_is_named_as_one_of_its_own(tmp_path):
+    write(tmp_path / "a.jsonl", some_jsonl(0, 20))
+    write(tmp_path / "shards/b.jsonl", some_jsonl(1, 30))
+    for _ in range(2):
+        assert run(tmp_path, tmp_path, small(), report=False).tokenize.documents == 50
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"temperature": 2}, "weight groups"), ({"k": 3, "multiple_of": 256}, "multiple of 128")],
+)
+def test_a_setting_that_training_would_ignore_is_refused(settings, message):
+    with pytest.raises(UsageError, match=message):
+        Tokenizer.train(["some text"], "dna" if "k" in settings else "bytelevel", **settings)

@@ -34,6 +34,7 @@ CSV = 'id,text\n1,"One, two."\n2,Café\n'
         ("a.csv", CSV),
         ("excel.csv", "\ufeffsep=;\r\nID;Text;;\r\n1;One, two.;;\r\n;;;\r\n2;Café;;\r\n"),
         ("titled.csv", f"Export,\n\n{CSV}"),
+        ("gap.csv", "\n" * 30 + CSV),
         ("typed.csv", 'id, text\n1, "One, two."\n2, Café\n'),
         ("joined.csv", 'id,text\n1,"One, two."\nid,text\n2,Café\n'),
         ("mac.csv", CSV.replace("\n", "\r")),
@@ -225,3 +226,23 @@ def test_a_time_that_python_cannot_hold_does_not_stop_a_file_being_read(tmp_path
     pq.write_table(pa.table({"page": pages, "seen": far_off}), tmp_path / "a.parquet")
     documents, rejects = read_documents(tmp_path, text_field="page.body")
     assert ([each["text"] for each in documents], len(rejects)) == (["a"], 1)
+
+
+def test_a_comma_and_space_in_a_quoted_name_strips_no_cell(tmp_path):
+    assert texts_of(write(tmp_path / "a.csv", '"Price, EUR",text\n1,  indented\n')) == [
+        "  indented"
+    ]
+
+
+def test_a_number_does_not_pass_for_true(tmp_path):
+    path = write(tmp_path / "a.jsonl", as_jsonl({"text": "a", "ok": each} for each in (True, 5)))
+    documents, rejects = read_documents(path, keep_columns=["ok:bool"])
+    assert [document["ok"] for document in documents] == [True]
+    assert [reject.position for reject in rejects] == [2]
+
+
+def test_a_file_whose_last_chunk_is_rejected_still_ends(tmp_path):
+    path = write(tmp_path / "a.txt", b"some words\n" * 200 + b"\xff")
+    documents, rejects = read_documents(path, documents="file", shard_mb=0.001)
+    assert len(rejects) == 1
+    assert [document["_continues"] for document in documents][-2:] == [True, False]

@@ -76,3 +76,30 @@ def test_a_job_never_reads_its_own_output(tmp_path):
     assert names(tmp_path / "**", outputs=outputs) == ["a.txt"]
     with pytest.raises(InputError, match="own output"):
         names(tmp_path / "data", outputs=outputs)
+
+
+def mark_as_dataset(folder):
+    write(folder / "_manifest.json", '{"format_version": 1, "beamtok": "0.1"}')
+
+
+def test_a_glob_that_matches_no_manifest_still_skips_the_dataset(tmp_path):
+    make(tmp_path, "a.txt", "old/data/train/part.txt", "theirs/data/b.txt")
+    mark_as_dataset(tmp_path / "old")
+    assert names(tmp_path / "**/*.txt") == ["a.txt", "theirs/data/b.txt"]
+
+
+def test_text_beside_a_tokenizer_or_a_dataset_is_still_read(tmp_path):
+    make(tmp_path, "en/a.txt", "en/beamtok.json", "en/tokenizer.json", "en/training.json")
+    make(tmp_path, "hi/b.txt", "hi/README.md", "hi/data/train/part.txt", "more/training.json")
+    mark_as_dataset(tmp_path / "hi")
+    assert names(tmp_path) == ["en/a.txt", "hi/b.txt", "more/training.json"]
+    assert names(tmp_path / "en") == ["a.txt"]
+    with pytest.raises(InputError, match="both a dataset"):
+        names(tmp_path / "hi")
+
+
+def test_inputs_that_end_alike_are_different_groups(tmp_path, monkeypatch):
+    make(tmp_path, "en/train/a.txt", "hi/train/b.txt", "code/c.txt")
+    monkeypatch.chdir(tmp_path)
+    sources = find_sources(["en/train", "hi/train", "code/*.txt"])
+    assert [source.input for source in sources] == ["en/train", "hi/train", "code"]

@@ -3,7 +3,7 @@
 import json
 
 from beamtok import storage
-from beamtok.pipelines.report import REPORT_NAMES
+from beamtok.layout import REPORT_NAMES
 
 
 def upload(folder, url):

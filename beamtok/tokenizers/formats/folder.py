@@ -40,6 +40,11 @@ SETTINGS = "tokenizer_config.json"
 DNA = "dna_config.json"
 ADAPTER = "tokenization_beamtok.py"
 NAMES = (RECORD, NATIVE, NOT_NATIVE, SENTENCEPIECE, SETTINGS, DNA, ADAPTER)
+TRAINING, NEW_TOKENS = "training.json", "new_tokens.json"  # What `train` says about its work.
+# What `transformers` adds when it saves, and then prefers to the settings.
+CHAT_TEMPLATE, SPECIAL_TOKENS = "chat_template.jinja", "special_tokens_map.json"
+ADDED_TOKENS = "added_tokens.json"
+ALL_NAMES = (*NAMES, TRAINING, NEW_TOKENS, CHAT_TEMPLATE, SPECIAL_TOKENS, ADDED_TOKENS)
 
 _PLAIN_CLASS = "PreTrainedTokenizerFast"
 _ADAPTER_SOURCE = b'''\

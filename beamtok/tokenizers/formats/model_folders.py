@@ -16,7 +16,6 @@ _SENTENCEPIECE_NAMES = (
     "sentencepiece.bpe.model",
     "sentencepiece.model",
 )
-_CHAT_TEMPLATE = "chat_template.jinja"
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")  # In the order that they get new ids.
 _PLAIN_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")  # These add no rules of their own.
 # The settings that a tokenizer class imposes on `tokenizer.json`: its part, that type, the field.
@@ -32,15 +31,14 @@ def read_folder(fetch: Fetch) -> Files:
     if fetch(folder.RECORD):
         return _read_our_folder(fetch)
     if content := fetch(folder.NATIVE):
-        outline, regions = _without_model(content), fetch(folder.DNA)
+        outline = _without_model(content)
         settings = (outline.get("role_to_token") or {}) | _settings(fetch)
         if changes := _changes(outline, settings):
             content = to_json(_changed(from_json(content), changes), indent=-1)
-        record = msgspec.convert(from_json(regions), folder.DnaRecord) if regions else None
-        return folder.compose({folder.NATIVE: content}, settings, None, record)
+        return folder.compose({folder.NATIVE: content}, settings, None, _dna_record(fetch))
     for name in _SENTENCEPIECE_NAMES:
         if content := fetch(name):
-            return _read_sentencepiece(name, content, _settings(fetch))
+            return _read_sentencepiece(name, content, fetch)
     return read_pair(fetch, None)
 
 
@@ -70,20 +68,21 @@ def read_pair(fetch: Fetch, pattern: str | None) -> Files:
     templates = flagged_templates(settings, folder.usual_roles(settings, ids))
     file["post_processor"] = write_templates(templates, {ids[name]: name for name in ids})
     name = folder.NOT_NATIVE if "beamtok" in file else folder.NATIVE
-    return folder.compose({name: to_json(file, indent=-1)}, settings, None)
+    return folder.compose({name: to_json(file, indent=-1)}, settings, None, _dna_record(fetch))
 
 
 def _read_our_folder(fetch: Fetch) -> Files:
     files = {name: content for name in folder.NAMES if (content := fetch(name)) is not None}
     if folder.SETTINGS not in files:
         raise InputError(f"its {folder.SETTINGS} is missing. Copy the whole folder")
-    if fetch(_CHAT_TEMPLATE):  # `transformers` moves the template there when it saves.
+    if fetch(folder.CHAT_TEMPLATE):  # `transformers` moves the template there when it saves.
         files[folder.SETTINGS] = to_json(_settings(fetch))
     return files
 
 
-def _read_sentencepiece(name: str, content: bytes, settings: Json) -> Files:
+def _read_sentencepiece(name: str, content: bytes, fetch: Fetch) -> Files:
     """Refuse a folder in which `transformers` would give other ids than the model's own."""
+    settings = _settings(fetch)
     kind = settings.get("tokenizer_class") or "LlamaTokenizer"
     pieces = SentencePieceEngine(content).tokens
     listed = _listed_tokens(settings)
@@ -95,14 +94,20 @@ def _read_sentencepiece(name: str, content: bytes, settings: Json) -> Files:
             f"its {folder.SETTINGS} adds to or renumbers the tokens of {name}. Save it with "
             f"`transformers` to get a tokenizer.json, or give the path of {name} for that alone"
         )
-    return folder.compose({folder.SENTENCEPIECE: content}, settings, None)
+    return folder.compose({folder.SENTENCEPIECE: content}, settings, None, _dna_record(fetch))
+
+
+def _dna_record(fetch: Fetch) -> folder.DnaRecord | None:
+    content = fetch(folder.DNA)
+    return msgspec.convert(from_json(content), folder.DnaRecord) if content else None
 
 
 def _settings(fetch: Fetch) -> Json:
     """Gather `tokenizer_config.json` and the files that stand in for parts of it."""
-    settings = from_json(fetch("special_tokens_map.json") or b"{}")
-    if added := fetch("added_tokens.json"):
-        specials = set(map(token_name, _named_tokens(settings)))
+    settings = from_json(fetch(folder.SPECIAL_TOKENS) or b"{}")
+    own = from_json(fetch(folder.SETTINGS) or b"{}")
+    if added := fetch(folder.ADDED_TOKENS):
+        specials = set(map(token_name, [*_named_tokens(settings), *_named_tokens(own)]))
         settings["added_tokens_decoder"] = {
             str(token_id): {
                 "content": name,
@@ -111,8 +116,8 @@ def _settings(fetch: Fetch) -> Json:
             }
             for name, token_id in from_json(added).items()
         }
-    settings |= from_json(fetch(folder.SETTINGS) or b"{}")
-    if template := fetch(_CHAT_TEMPLATE):
+    settings |= own
+    if template := fetch(folder.CHAT_TEMPLATE):
         settings["chat_template"] = template.decode("utf-8-sig")
     return settings
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from beamtok import storage
 from beamtok.configs.loading import load_config
 from beamtok.errors import InputError, UsageError
+from beamtok.layout import TOKENIZER, TOKENIZER_COPY
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.formats import folder, ranks, vocab_merges
 from beamtok.tokenizers.formats.folder import Files
@@ -42,8 +43,8 @@ def resolve(
     _refuse_options(source, pattern=pattern)
     if content is None:
         # The output of `run` or `tokenize` stands for its tokenizer.
-        inner = (_in_folder(storage.join(path, each)) for each in ("tokenizer", "_tokenizer"))
-        ours = (fetch for fetch in inner if fetch(folder.RECORD))
+        places = (path, storage.join(path, TOKENIZER), storage.join(path, TOKENIZER_COPY))
+        ours = (fetch for fetch in map(_in_folder, places) if fetch(folder.RECORD))
         return read_folder(next(ours, _in_folder(path))), None
     if name in (folder.NATIVE, folder.SETTINGS) or (name in folder.NAMES and beside(folder.RECORD)):
         return read_folder(beside), None
@@ -79,4 +80,6 @@ def _repository(source: str, revision: str | None) -> Fetch:
     # A mistyped path is not sent to the Hub, where a stranger may own that name.
     if not hub or source.endswith(_FILE_SUFFIXES) or Path(source.partition("/")[0]).is_dir():
         raise InputError("there is no such file or folder")
+    if hub["revision"] not in (None, revision):
+        _refuse_options(source, revision=revision)
     return in_repository(hub["name"], revision or hub["revision"])

@@ -126,3 +126,31 @@ def test_an_option_that_does_not_apply_is_refused(option, tmp_path):
 def test_a_wrong_file_is_named_with_what_is_wrong(files, name, message, tmp_path):
     with pytest.raises(InputError, match=f"{tmp_path.name}.*{message}"):
         Tokenizer.load(write(tmp_path, files) / name)
+
+
+def test_saving_leaves_nothing_of_an_earlier_tokenizer_in_force(tmp_path):
+    (tmp_path / "chat_template.jinja").write_text("{{ messages }}")
+    tokenizer = Tokenizer.train(TEXTS, vocab_size=300)
+    tokenizer.save(tmp_path)
+    assert Tokenizer.load(tmp_path).fingerprint == tokenizer.fingerprint
+
+
+def test_a_folders_own_tokenizer_comes_before_a_datasets_copy(tmp_path):
+    Tokenizer.train(TEXTS, vocab_size=280).save(tmp_path / "_tokenizer")
+    Tokenizer.train(TEXTS, vocab_size=290).save(tmp_path)
+    assert Tokenizer.load(tmp_path).vocab_size == 290
+
+
+def test_an_added_token_that_the_settings_give_a_role_is_special(tmp_path):
+    files = pair_files()
+    new_id = len(files["vocab.json"])
+    roles = {"tokenizer_config.json": {"pad_token": "<|fill|>"}}
+    write(tmp_path, files | roles | {"added_tokens.json": {"<|fill|>": new_id}})
+    tokenizer = Tokenizer.load(tmp_path)
+    assert tokenizer.pad_token_id == new_id
+    assert new_id not in tokenizer.encode("a <|fill|>")
+
+
+def test_kmers_follow_a_vocabulary_and_merges_too(tmp_path):
+    write(tmp_path, pair_files() | {"dna_config.json": {"k": 3}})
+    assert len(Tokenizer.load(tmp_path).encode("<dna>ACGTTT</dna>")) == 4
