@@ -11,21 +11,22 @@ from benchmarks.inputs import Inputs
 from benchmarks.measuring import Stopwatch
 from benchmarks.results import Row, as_markdown
 
-SUITES = {
-    suite.__name__: suite
-    for suite in (
+TABLES = {
+    "Whole jobs": (
         *(whole_jobs.train, whole_jobs.tokenize, whole_jobs.other_inputs, whole_jobs.datatrove),
-        *(whole_jobs.prepare, whole_jobs.run, whole_jobs.uneven, whole_jobs.startup),
-        *(in_memory.encode, in_memory.prepared, in_memory.decode, in_memory.presets),
-        *(
-            in_memory.libraries,
-            features.options,
-            features.formats,
-            features.commands,
-            features.report,
-        ),
-    )
+        *(whole_jobs.prepare, whole_jobs.run, whole_jobs.chat, whole_jobs.uneven),
+        whole_jobs.startup,
+    ),
+    "The Python API": (
+        *(in_memory.encode, in_memory.prepared, in_memory.decode),
+        *(in_memory.presets, in_memory.libraries),
+    ),
+    "Options, formats, interfaces and other commands": (
+        *(features.options, features.formats, features.interfaces),
+        *(features.commands, features.report),
+    ),
 }
+SUITES = {suite.__name__: suite for suites in TABLES.values() for suite in suites}
 
 
 def main() -> None:
@@ -52,10 +53,15 @@ def main() -> None:
         print(f"Measuring {name}", file=sys.stderr)
         rows = list(map(dataclasses.asdict, SUITES[name](inputs, stopwatch)))
         (work / "results" / f"{name}.json").write_text(json.dumps(rows))
-    saved = [path for name in SUITES if (path := work / "results" / f"{name}.json").exists()]
-    rows = [Row(**row) for path in saved for row in json.loads(path.read_text())]
-    print(as_markdown(rows))
-    if len(saved) == len(SUITES):
+    rows = []
+    for title, suites in TABLES.items():  # Those of earlier runs in this folder are shown too.
+        paths = [work / "results" / f"{suite.__name__}.json" for suite in suites]
+        table = [
+            Row(**row) for path in paths if path.exists() for row in json.loads(path.read_text())
+        ]
+        print(f"### {title}\n\n{as_markdown(table)}\n")
+        rows += table
+    if set(arguments.only) == set(SUITES):
         (work / "speed.svg").write_bytes(chart.draw(rows))
 
 

@@ -29,10 +29,26 @@ def formats(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
         f"from {each.name}": (_tokenize(inputs, each), "")
         for each in sorted(inputs.formats.iterdir())
     }
-    in_pipeline = Program.script("", "beamtok", "own_pipeline", inputs.mix, inputs.gpt2, OUTPUT)
-    yield from _against_plain(
-        inputs, stopwatch, variants | {"in your own pipeline": (in_pipeline, "")}
-    )
+    yield from _against_plain(inputs, stopwatch, variants)
+
+
+def interfaces(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
+    """Each transform and `Tokenizer.train`, against the command that does the same."""
+    for job, definition in (("tokenize", [inputs.gpt2]), ("prepare", []), ("train", [])):
+        flags = ["--tokenizer", *definition] if definition else []
+        others = {
+            "in your own pipeline": Program.script(
+                "", "beamtok", "own_pipeline", job, inputs.mix, OUTPUT, *definition
+            )
+        }
+        if job == "train":
+            others["with `Tokenizer.train`"] = Program.script(
+                "", "beamtok", "train_in_memory", inputs.mix, OUTPUT
+            )
+        command = Program.command(job, inputs.mix, "-o", OUTPUT, *flags, label="the command")
+        plain, *timings = stopwatch.compare(command, *others.values())
+        for name, timing in zip(others, timings, strict=True):
+            yield Row.of_processes(f"`{job}`, mix, {name}", timing, plain)
 
 
 def commands(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
@@ -41,6 +57,11 @@ def commands(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     programs = {
         "`count`, mix": ("count", inputs.mix, "-o", OUTPUT),
         "`train` from its counts": ("train", done / "counts", "-o", OUTPUT, "--vocab-size", 50_000),
+        f"`tokenize --config dna`, {size_of(inputs.genomes)} of FASTA": (
+            *("tokenize", inputs.genomes, "--tokenizer", inputs.gpt2),
+            *("--config", "dna", "-o", OUTPUT),
+        ),
+        "`report`, mix": ("report", done, "-o", OUTPUT),
         "`verify`, mix": ("verify", done),
         "`encode`, one sentence": ("encode", "--tokenizer", done, "Hello, world."),
     }

@@ -51,6 +51,12 @@ class Inputs:
     def gpt2(self) -> Path:
         return self.hub_file("openai-community/gpt2")
 
+    @functools.cached_property
+    def chat_model(self) -> Path:
+        repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
+        self.hub_file(repository, "tokenizer_config.json")
+        return self.hub_file(repository).parent
+
     @made_once
     def qwen(self, folder: Path) -> None:
         beamtok.Tokenizer.load(self.qwen_ranks, pattern="qwen").save(folder)
@@ -135,6 +141,26 @@ class Inputs:
             for name, suffix in (("gzip", "gz"), ("zstd", "zst")):
                 with pa.output_stream(folder / name / f"{file.name}.{suffix}") as stream:
                     stream.write(file.read_bytes())
+
+    @made_once
+    def chats(self, folder: Path) -> None:
+        """A part of the mix as 24,000 conversations of four messages, each of 400 characters."""
+        for file in self.mix.iterdir():
+            text = "".join(each[:40_000] for each in _texts(file))
+            pieces = (text[start : start + 400] for start in itertools.count(0, 400))
+            roles = ("user", "assistant") * 2
+            chats = (
+                {"messages": [{"role": role, "content": next(pieces)} for role in roles]}
+                for _ in range(3000)
+            )
+            (folder / file.name).write_text("".join(f"{json.dumps(chat)}\n" for chat in chats))
+
+    @made_once
+    def genomes(self, folder: Path) -> None:
+        """The genome over and over, to about the size of the mix."""
+        genome = (self.corpora / "genome.fasta").read_bytes()
+        for number in range(_FILES):
+            (folder / f"{number}.fasta").write_bytes(genome * (40_000_000 // len(genome) + 1))
 
     @property
     def _repeats(self) -> int:

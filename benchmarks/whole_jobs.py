@@ -109,6 +109,16 @@ def run(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     yield Row.of_processes(f"`run`, {size_of(inputs.mix)}", *timings, "15x")
 
 
+def chat(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
+    chats, model = inputs.chats, inputs.chat_model
+    timings = stopwatch.compare(
+        Program.command("tokenize", chats, "--chat", "--tokenizer", model, "-o", OUTPUT),
+        Program.script("transformers", "beamtok", "chat_transformers", chats, model, OUTPUT),
+    )
+    _check_agreement(*timings)
+    yield Row.of_processes(f"`tokenize --chat`, {size_of(chats)}", *timings)
+
+
 def uneven(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     timings = stopwatch.compare(
         _beamtok(inputs.uneven, inputs.gpt2),
