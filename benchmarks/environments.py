@@ -16,6 +16,7 @@ REQUIREMENTS = {
         "numpy",
         "sentencepiece",
     ],
+    "transformers": ["transformers==5.27.1", "jinja2", "pyarrow==26.0.1"],
     "datatrove": ["datatrove==0.10.1", "tokenizers==0.23.3", "orjson", "regex"],
 }
 

@@ -113,7 +113,7 @@ def chat(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     chats, model = inputs.chats, inputs.chat_model
     timings = stopwatch.compare(
         Program.command("tokenize", chats, "--chat", "--tokenizer", model, "-o", OUTPUT),
-        Program.script("transformers", "beamtok", "chat_transformers", chats, model, OUTPUT),
+        Program.script("transformers", "transformers", "chat_transformers", chats, model, OUTPUT),
     )
     _check_agreement(*timings)
     yield Row.of_processes(f"`tokenize --chat`, {size_of(chats)}", *timings)
