@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import chart, features, in_memory, whole_jobs
 from benchmarks.inputs import Inputs
-from benchmarks.measuring import Stopwatch
+from benchmarks.measuring import OUTPUT, Program, Stopwatch
 from benchmarks.results import Row, as_markdown
 
 TABLES = {
@@ -49,6 +49,7 @@ def main() -> None:
     )
     stopwatch = Stopwatch(work, arguments.runs, arguments.slow_runs)
     (work / "results").mkdir(parents=True, exist_ok=True)
+    stopwatch.prepare(Program.command("run", inputs.small, "-o", OUTPUT))  # Compiles the kernels.
     for name in arguments.only:
         print(f"Measuring {name}", file=sys.stderr)
         rows = list(map(dataclasses.asdict, SUITES[name](inputs, stopwatch)))

@@ -1,21 +1,25 @@
 """What a job is given, checked before anything is written."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 
 from beamtok import layout, storage
 from beamtok.configs.schema import Config
-from beamtok.dataset.manifest import InputFile, Kind
+from beamtok.dataset.manifest import InputFile, Kind, read_manifest
 from beamtok.dataset.staging import Staging
 from beamtok.errors import UsageError
 from beamtok.layout import WORK_FOLDER
 from beamtok.pipelines.rejects import RejectLimit
 from beamtok.pipelines.runner import Runner
+from beamtok.readers.clutter import holds_dataset
 from beamtok.readers.preflight import inspect_sources
 from beamtok.readers.sources import Source, as_inputs, find_sources
 from beamtok.tokenizers.formats.folder import training_settings
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.work.job import Job, settings_for, share
+
+_SHARD = re.compile(rf"(?P<folder>.+)/{layout.DATA}/\w+/part-[^/]+")
 
 
 @dataclasses.dataclass
@@ -37,7 +41,22 @@ class Corpus:
         folder = storage.absolute(str(output))
         outputs = [storage.join(folder, name) for name in (*reserved, WORK_FOLDER)]
         given = as_inputs(inputs)
-        return cls(find_sources(given, config.input.format, outputs))
+        sources = find_sources(given, config.input.format, outputs)
+        if config.output.splits:
+            _refuse_sentences(sources)
+        return cls(sources)
+
+
+def _refuse_sentences(sources: Sequence[Source]) -> None:
+    """Each row that `prepare` wrote is read as a document, so splits would share real documents."""
+    shards = filter(None, (_SHARD.fullmatch(source.path) for source in sources))
+    for folder in filter(holds_dataset, sorted({shard["folder"] for shard in shards})):
+        manifest = read_manifest(folder)
+        if manifest and manifest.settings.prepare.sentences:
+            raise UsageError(
+                f"{folder} holds sentences, so --split would scatter each document. Give --split "
+                "to `prepare`, or use the original corpus."
+            )
 
 
 @dataclasses.dataclass(frozen=True)

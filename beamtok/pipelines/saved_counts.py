@@ -13,7 +13,7 @@ from beamtok.dataset.reader import open_dataset, read_checked
 from beamtok.errors import InputError, UsageError
 from beamtok.pipelines.rejects import OUR_REJECTS
 from beamtok.pipelines.runner import Runner
-from beamtok.readers.clutter import holds_dataset
+from beamtok.readers.clutter import corpus_files, holds_dataset
 from beamtok.readers.sources import as_inputs
 from beamtok.tokenizers.counts import WordFinder
 from beamtok.work.counts_files import CountsFile
@@ -47,6 +47,7 @@ def find(inputs: str | Sequence[str]) -> list[SavedCounts]:
     counts, others = [], []
     for path, name in sorted({storage.absolute(name): name for name in as_inputs(inputs)}.items()):
         if holds_dataset(path) and (manifest := open_dataset(path)[1]).kind == "count":
+            corpus_files(storage.store_for(path).walk(path), path)  # Refuses text beside them.
             counts.append(SavedCounts(name, path, manifest))
         else:
             others.append(name)

@@ -1,6 +1,8 @@
 """Telling a corpus from what else lies in its folders: other tools' markers, and our own output."""
 
 import functools
+import logging
+import os
 import re
 
 from beamtok import layout, storage
@@ -19,26 +21,48 @@ REPORT_MARK = re.compile(rb'(?s).{0,80}"generator"(: | content=)"beamtok ')  # O
 def corpus_files(files: list[FileInfo], root: str) -> list[FileInfo]:
     """Leave out clutter and all that beamtok wrote, except for the rows of a dataset at `root`."""
     is_dataset, is_tokenizer = functools.cache(holds_dataset), functools.cache(_holds_tokenizer)
-    rows, others = [], []
+    paths = {info.path for info in files}
+    rows, others, skipped = [], [], set()
     for info in files:
         relative = info.path[len(root) + 1 :]
         parent, _, name = info.path.rpartition("/")
         if _CLUTTER.search(relative) or (name in ALL_NAMES and is_tokenizer(parent)):
             continue
         parts = relative.split("/")
-        if parts[0] == layout.DATA and is_dataset(root):
+        owners = (
+            "/".join([root, *parts[:at]])
+            for at, part in enumerate(parts)
+            if part in layout.RESERVED
+        )
+        dataset = next(filter(is_dataset, owners), None)
+        if dataset == root and parts[0] == layout.DATA:
             rows.append(info)
-        elif not _is_our_report(info) and not any(
-            part in layout.RESERVED and is_dataset("/".join([root, *parts[:depth]]))
-            for depth, part in enumerate(parts)
-        ):
+        elif dataset:
+            skipped.add(dataset)
+        elif not _is_our_report(info.path, paths):
             others.append(info)
+    _check_unambiguous(root, rows, others, sorted(skipped - {root}))
+    return rows or others
+
+
+def _check_unambiguous(
+    root: str, rows: list[FileInfo], others: list[FileInfo], skipped: list[str]
+) -> None:
     if rows and others:
         raise InputError(
             f"{root} holds both a dataset of beamtok's and other files, such as {others[0].path}. "
-            f"Name those files, or else {storage.join(root, layout.DATA)} for the dataset."
+            "Name the files that you mean, or give the dataset a folder of its own."
         )
-    return rows or others
+    if len(splits := sorted({info.path.rpartition("/")[0] for info in rows})) > 1:
+        raise InputError(
+            f"{root} has several splits, which would be mixed. Name one: {', '.join(splits)}."
+        )
+    if skipped and not (rows or others):
+        raise InputError(
+            f"{root} holds only what beamtok wrote. Name each folder to read, such as {skipped[0]}."
+        )
+    for folder in skipped:
+        logging.getLogger("beamtok").info("Skipping %r, which beamtok wrote.", folder)
 
 
 def holds_dataset(folder: str) -> bool:
@@ -52,9 +76,12 @@ def _holds_tokenizer(folder: str) -> bool:
     return bool(storage.store_for(folder).info(storage.join(folder, RECORD)))
 
 
-def _is_our_report(info: FileInfo) -> bool:
-    is_named_so = info.path.rpartition("/")[2] in layout.REPORT_NAMES
-    return is_named_so and bool(REPORT_MARK.match(_opening(info.path)))
+def _is_our_report(path: str, listed: set[str]) -> bool:
+    stem, suffix = os.path.splitext(path)
+    # Opening every page of a corpus is too slow on an object store, so only pairs are opened there.
+    is_cheap = not storage.is_url(path) or {f"{stem}.html", f"{stem}.json"} <= listed
+    may_be = suffix.lower() in (".html", ".htm", ".json") and is_cheap
+    return may_be and bool(REPORT_MARK.match(_opening(path)))
 
 
 def _opening(path: str) -> bytes:

@@ -139,7 +139,8 @@ def _labels(inputs: Sequence[str]) -> dict[str, str]:
     names = {path: PurePosixPath(_root_of(path, given)).name for given, path in paths.items()}
     uses = Counter(names.values())
     return {
-        given: names[path] if uses[names[path]] == 1 else given for given, path in paths.items()
+        given: names[path] if uses[names[path]] == 1 else given.removeprefix("./").rstrip("/")
+        for given, path in paths.items()
     }
 
 

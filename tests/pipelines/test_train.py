@@ -8,7 +8,7 @@ import pytest
 
 from beamtok import InputError, Tokenizer, UsageError, load_config
 from beamtok.cli.main import invoke
-from beamtok.pipelines import count, run, train
+from beamtok.pipelines import count, prepare, run, train
 from tests.corpora import files_in, some_jsonl, write
 
 PARTS = ("stories.txt", "hindi.txt", "world.jsonl")
@@ -227,3 +227,16 @@ def test_run_reads_a_corpus_folder_that_is_named_as_one_of_its_own(tmp_path):
 def test_a_setting_that_training_would_ignore_is_refused(settings, message):
     with pytest.raises(UsageError, match=message):
         Tokenizer.train(["some text"], "dna" if "k" in settings else "bytelevel", **settings)
+
+
+def test_text_beside_counts_is_not_passed_over(tmp_path):
+    write(tmp_path / "in/a.jsonl", some_jsonl(0, 20))
+    count(tmp_path / "in", tmp_path / "in", small())
+    with pytest.raises(InputError, match="both a dataset"):
+        train(tmp_path / "in", tmp_path / "out", small())
+
+
+def test_prepared_sentences_are_not_dealt_into_splits(sample, tmp_path):
+    prepare(sample / "hindi.txt", tmp_path / "prepared")
+    with pytest.raises(UsageError, match="scatter each document"):
+        run(tmp_path / "prepared", tmp_path / "out", small(splits={"validation": 0.3}))

@@ -101,5 +101,21 @@ def test_text_beside_a_tokenizer_or_a_dataset_is_still_read(tmp_path):
 def test_inputs_that_end_alike_are_different_groups(tmp_path, monkeypatch):
     make(tmp_path, "en/train/a.txt", "hi/train/b.txt", "code/c.txt")
     monkeypatch.chdir(tmp_path)
-    sources = find_sources(["en/train", "hi/train", "code/*.txt"])
+    sources = find_sources(["./en/train", "hi/train/", "code/*.txt"])
     assert [source.input for source in sources] == ["en/train", "hi/train", "code"]
+
+
+def test_a_datasets_splits_are_never_mixed(tmp_path):
+    make(tmp_path, "old/data/train/a.txt", "old/data/validation/b.txt")
+    mark_as_dataset(tmp_path / "old")
+    with pytest.raises(InputError, match="several splits"):
+        names(tmp_path / "old")
+    with pytest.raises(InputError, match="only what beamtok wrote"):
+        names(tmp_path)
+    assert names(tmp_path / "old/data/validation") == ["b.txt"]
+
+
+def test_a_report_is_skipped_under_any_name(tmp_path):
+    make(tmp_path, "page.html")
+    write(tmp_path / "mine.html", '<!doctype html><meta name="generator" content="beamtok 0.1">')
+    assert names(tmp_path) == ["page.html"]
