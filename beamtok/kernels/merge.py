@@ -32,7 +32,7 @@ class Workspace(NamedTuple):
     following: Int32s
     preceding: Int32s
     tree: Int64s
-    # These have GROUP_CELLS items.
+    # These are only for groups of short words.
     pairs: Int32s  # Rank << 10 | cell, so that the smallest is also the leftmost.
     changed: Int32s  # The cells whose pairs are to be looked up.
     unfinished: Int32s  # Each word's first cell | its length << 10 | merges it may make << 20.
@@ -45,10 +45,12 @@ def merge_words(
     symbols: Int32s,
     offsets: ReadInt32s,
     fewest: int,
-    work: Workspace,
+    narrow: Int32s,
+    wide: Int64s,
     ends: Int32s,
 ) -> None:
     """Merge each word, down to `fewest` symbols at most, and pack the results into `symbols`."""
+    work = _workspace(narrow, wide)
     first = written = 0
     while first < len(offsets) - 1:
         words, cells = _lay_out(symbols, offsets[first:], fewest, work)
@@ -58,6 +60,22 @@ def merge_words(
             _merge_group(table, work, words, cells)
         written = _write_out(work.symbols[1:cells], symbols, written, ends[first:])
         first += words
+
+
+@step
+def _workspace(narrow: Int32s, wide: Int64s) -> Workspace:
+    """Divide up two arrays that have 6 and 3 items for each cell."""
+    size = len(wide) // 3
+    return Workspace(
+        narrow[:size],
+        narrow[size : 2 * size],
+        narrow[2 * size : 3 * size],
+        wide[size:],
+        narrow[3 * size : 4 * size],
+        narrow[4 * size : 5 * size],
+        narrow[5 * size :],
+        wide[:size],
+    )
 
 
 @step

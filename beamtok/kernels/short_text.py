@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from beamtok.arrays import Bytes, Int32s, ReadBytes
+from beamtok.arrays import Bytes, Int32s, Int64s, ReadBytes
 from beamtok.kernels import gather, lexicon, merge, normalize, split
 from beamtok.kernels.jit import as_step, frequent_kernel, step
 from beamtok.kernels.merge_table import MergeTable
@@ -25,7 +25,8 @@ class Encoder(NamedTuple):
     scanner: split.Scanner
     byte_ids: Int32s  # Empty if the alphabet is anything but all 256 bytes.
     merges: MergeTable
-    work: merge.Workspace
+    cells: Int32s  # The merge workspace, in two arrays, since each argument adds to a call's cost.
+    wide_cells: Int64s
     words: lexicon.Table
     word_ids: Int32s
     word_id_offsets: Int32s
@@ -80,5 +81,5 @@ def _encode_new_word(encoder: Encoder, number: int, span: Int32s) -> None:
     for index in range(len(spelling)):
         symbols[index] = encoder.byte_ids[spelling[index]]
     span[0], span[1] = 0, len(spelling)
-    _merge_words(encoder.merges, symbols, span, 1, encoder.work, span[1:])
+    _merge_words(encoder.merges, symbols, span, 1, encoder.cells, encoder.wide_cells, span[1:])
     encoder.word_id_offsets[number + 1] = start + span[1]

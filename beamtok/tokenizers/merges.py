@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from beamtok.arrays import Int32s
+from beamtok.arrays import Int32s, Int64s
 from beamtok.kernels import merge, merge_table
 from beamtok.tokenizers.buffers import allocate
 from beamtok.tokenizers.ragged import Ragged
@@ -39,7 +39,7 @@ class Merges:
         """Merge each row, in place, until no pair has a rank or only `fewest` symbols are left."""
         work = workspace(int(symbols.lengths.max(initial=0)))
         offsets = np.zeros_like(symbols.offsets)
-        merge.merge_words(self.table, symbols.values, symbols.offsets, fewest, work, offsets[1:])
+        merge.merge_words(self.table, symbols.values, symbols.offsets, fewest, *work, offsets[1:])
         return Ragged(symbols.values[: offsets[-1]], offsets)
 
     @functools.cached_property
@@ -55,10 +55,7 @@ class Merges:
         return merge_table.MergeTable(slots, results)
 
 
-def workspace(longest: int) -> merge.Workspace:
+def workspace(longest: int) -> tuple[Int32s, Int64s]:
     """Make room for merging words of up to `longest` symbols."""
     cells = longest + 2 * merge.GROUP_CELLS
-    symbols, following, preceding = allocate(3 * cells, np.int32).reshape(3, -1)
-    pairs, changed, unfinished = np.empty((3, merge.GROUP_CELLS), np.int32)
-    tree, keys = allocate(2 * cells, np.int64), np.empty(merge.GROUP_CELLS, np.int64)
-    return merge.Workspace(symbols, following, preceding, tree, pairs, changed, unfinished, keys)
+    return allocate(6 * cells, np.int32), allocate(3 * cells, np.int64)

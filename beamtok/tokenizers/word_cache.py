@@ -70,6 +70,7 @@ class WordCache:
         if not scanner:
             return None
         self._lexicon.reserve(2 * ROOM, 2 * ROOM)
+        cells, wide_cells = workspace(ROOM)
         return short_text.Encoder(
             orders=np.zeros(0, np.uint8) if form == "none" else order_table(form),
             collapses=collapse_table(model.normalizer.whitespace),
@@ -77,7 +78,8 @@ class WordCache:
             scanner=scanner,
             byte_ids=model.byte_ids[: 0 if model.characters or model.lacks_bytes else None],
             merges=model.merges.table,
-            work=workspace(ROOM),
+            cells=cells,
+            wide_cells=wide_cells,
             words=self._lexicon.table,
             word_ids=self._ids,
             word_id_offsets=self._offsets,
