@@ -7,7 +7,7 @@ Words are merged in groups, laid out in cells that form a linked list, with a bo
 
 A group goes in rounds: every word makes one merge, and then all the new pairs are looked up. No step
 waits for the one before, so the CPU overlaps their cache misses. A word's best pair is found with a
-few vector instructions. A word too long for that is a group of its own, with a tournament tree.
+few vector instructions. A word that is alone, or too long for that, uses a tournament tree.
 """
 
 from typing import NamedTuple
@@ -54,8 +54,8 @@ def merge_words(
     first = written = 0
     while first < len(offsets) - 1:
         words, cells = _lay_out(symbols, offsets[first:], fewest, work)
-        if words == 1 and cells > _SHORT + 2:
-            _merge_long_word(table, work, cells, fewest)
+        if words == 1:
+            _merge_alone(table, work, cells, fewest)
         else:
             _merge_group(table, work, words, cells)
         written = _write_out(work.symbols[1:cells], symbols, written, ends[first:])
@@ -137,7 +137,7 @@ def _choose_pairs(work: Workspace, words: int) -> int:
 
 
 @step
-def _merge_long_word(table: MergeTable, work: Workspace, cells: int, fewest: int) -> None:
+def _merge_alone(table: MergeTable, work: Workspace, cells: int, fewest: int) -> None:
     """Leaf `leaves + i` holds rank << 32 | i, and node n the smaller of nodes 2n and 2n + 1."""
     tree, leaves = work.tree, cells - 1
     for cell in range(leaves):
