@@ -19,7 +19,7 @@ from beamtok.kernels.jit import kernel, step
 from beamtok.kernels.merge_table import NO_ID, NO_RANK, MergeTable, expect, pair_of, rank_of
 
 _BORDER, _GONE = NO_ID, NO_ID + 1
-_SHORT = 64
+_SHORT = 64  # Symbols: as many as `smallest` looks at.
 _CELL_BITS = 10
 GROUP_CELLS = 1 << _CELL_BITS
 _CELL = GROUP_CELLS - 1
