@@ -48,6 +48,8 @@ def load_config(
         if value is not None:
             section, key = setting_places()[name]
             table = _overlay(table, {section: {key: value}})
+            if name == "documents":
+                table = _overlay(table, {section: {"code_documents": value}})
     return _checked(table, "the settings")
 
 

@@ -31,6 +31,7 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
 class Input(Section, frozen=True):
     format: InputFormat | None = None  # By each file's suffix.
     documents: Documents = "line"
+    code_documents: Documents = "file"  # In source and Markdown files.
     text_field: _Name = "text"
     id_field: _Name = "id"
     encoding: _Name = "utf-8"

@@ -9,7 +9,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from beamtok import storage
-from beamtok.configs.schema import Config
 from beamtok.dataset.manifest import Manifest, Part, StoredFile, read_manifest
 from beamtok.dataset.publishing import OutputFolder, open_output
 from beamtok.errors import InputError, UsageError
@@ -24,6 +23,7 @@ from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.summary import DatasetSummary
 from beamtok.readers.clutter import holds_dataset
 from beamtok.readers.plan import Task, shared_out
+from beamtok.readers.reading import Reading
 from beamtok.readers.sources import Source
 from beamtok.work.job import Job
 from beamtok.work.parts import Outcome, run_task
@@ -46,7 +46,7 @@ def run_job(
             job=job.kind,
             output=folder.path,
             dry_run=options.dry_run,
-            read_as=dict(Counter(_read_as(source, job.config) for source in corpus.sources)),
+            read_as=dict(Counter(_read_as(source, job.reading) for source in corpus.sources)),
             changes=list(explain_changes(job, inventory, old)),
             tasks=len(tasks),
             tasks_to_do=len(to_do),
@@ -132,6 +132,6 @@ def _work(
     return {key: sorted(each, key=lambda part: part.number) for key, each in parts.items()}
 
 
-def _read_as(source: Source, config: Config) -> str:
-    details = [f"one document per {config.input.documents}"] if source.format == "text" else []
+def _read_as(source: Source, reading: Reading) -> str:
+    details = [f"one document per {reading.unit(source)}"] if source.format == "text" else []
     return ", ".join([source.format, *details, *filter(None, [source.compression])])

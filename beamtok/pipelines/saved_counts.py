@@ -19,7 +19,7 @@ from beamtok.tokenizers.counts import WordFinder
 from beamtok.work.counts_files import CountsFile
 from beamtok.work.mixing import Weights, choose_weights, measure_groups
 
-_NOT_FOR_COUNTING = {"id_field", "keep_columns", "documents"}  # The last stays with the tokenizer.
+_NOT_FOR_COUNTING = {"id_field", "keep_columns", "documents", "code_documents"}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -46,7 +46,7 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
     def ranges_read(self, reading: Reading, lines: Sequence[int]) -> slice:
         """For a range of a file, return which of the file's ranges can bear on its documents."""
         source = self.sources[0]
-        if source.format == "text" and reading.config.input.documents != "line":
+        if source.format == "text" and reading.unit(source) != "line":
             return slice(None)
         # The byte before it says whether a line starts here, and its last line ends further on.
         own = reading.part_at(source, self.start)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beamtok.arrays import Int64s
-from beamtok.configs.schema import Config
+from beamtok.configs.schema import Config, Documents
 from beamtok.readers.documents import (
     BLOCK_BYTES,
     CHUNK_BYTES,
@@ -24,6 +24,7 @@ from beamtok.readers.documents import (
     Reject,
 )
 from beamtok.readers.sources import Source
+from beamtok.readers.suffixes import is_code
 
 _OUR_COLUMNS = {
     "id", "index", "source", "text", "start", "end", "input_ids", "attention_mask", "token_mask",
@@ -73,9 +74,14 @@ class Reading:
             columns | {POSITION: pa.int64(), CONTINUES: pa.bool_(), PARAGRAPH: pa.bool_()}
         )
 
+    def unit(self, source: Source) -> Documents:
+        """Return what a document is in a text file."""
+        settings = self.config.input
+        return settings.code_documents if is_code(source.path) else settings.documents
+
     def comes_whole(self, source: Source) -> bool:
         """Tell whether a file is one document."""
-        return source.format == "text" and self.config.input.documents == "file"
+        return source.format == "text" and self.unit(source) == "file"
 
     def comes_in_chunks(self, source: Source) -> bool:
         """Tell whether a file's documents may go on from one part to the next."""

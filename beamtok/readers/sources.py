@@ -14,26 +14,9 @@ from beamtok import storage
 from beamtok.configs.schema import InputFormat
 from beamtok.errors import InputError
 from beamtok.readers.clutter import corpus_files
+from beamtok.readers.suffixes import kind_of
 from beamtok.storage import FileInfo
 
-_COMPRESSIONS = {
-    ".gz": "gzip",
-    ".gzip": "gzip",
-    ".bgz": "gzip",
-    ".zst": "zstd",
-    ".zstd": "zstd",
-    ".bz2": "bz2",
-    ".xz": "xz",
-}
-_FORMATS: dict[str, InputFormat] = {
-    **dict.fromkeys((".jsonl", ".ndjson", ".jsonlines"), "jsonl"),
-    **dict.fromkeys((".fasta", ".fa", ".fna", ".ffn", ".fas"), "fasta"),
-    ".json": "json",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".csv": "csv",
-    ".tsv": "tsv",
-}
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -155,10 +138,3 @@ def _unique_names(matches: list[_Match]) -> list[str]:
         if len(uses) == len(names):
             return names
         depths = [depth + (uses[name] > 1) for name, depth in zip(names, depths, strict=True)]
-
-
-def kind_of(path: str, given_format: InputFormat | None) -> tuple[InputFormat, str | None]:
-    stem, suffix = os.path.splitext(path.lower())
-    if compression := _COMPRESSIONS.get(suffix):
-        suffix = os.path.splitext(stem)[1]
-    return given_format or _FORMATS.get(suffix, "text"), compression

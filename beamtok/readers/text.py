@@ -21,14 +21,14 @@ def read_text(stream: Any, extent: Extent, reading: Reading) -> Iterator[Batch]:
         "line": streams.cut_after_line,
         "paragraph": cut_after_paragraph,
         "file": chunk_cutter(reading),
-    }[reading.config.input.documents]
+    }[reading.unit(source)]
     for block in streams.read_blocks(stream, extent, reading.step(source), find_cut):
         if extent.wants_part(reading.part_at(source, block.offset)):
             yield _batch(block, source, reading)
 
 
 def _batch(block: streams.Block, source: Source, reading: Reading) -> Batch:
-    unit = reading.config.input.documents
+    unit = reading.unit(source)
     columns: dict[str, Any] = {PARAGRAPH: unit == "paragraph"}
     if unit == "file":
         texts = Ragged.one_row(block.data)
