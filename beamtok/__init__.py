@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from beamtok.dataset.loader import open_shards
     from beamtok.tokenizers.tokenizer import Tokenizer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["BeamtokError", "InputError", "Tokenizer", "UsageError", "load_config", "open_shards"]
 
 # Imported on first use, so that `beamtok --help` does not wait for Numba.

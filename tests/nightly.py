@@ -37,7 +37,8 @@ class Nightly:
         return cls(corpus, folder / "out")
 
     def tokenize(self, *, output=None, tokenizer=None, flags=(), workers=2, **settings):
-        options = {name: settings.pop(name) for name in {"max_rejects", "dry_run"} & {*settings}}
+        names = {"max_rejects", "dry_run", "allow_shrink"} & {*settings}
+        options = {name: settings.pop(name) for name in names}
         return pipelines.tokenize(
             self.corpus,
             output or self.output,

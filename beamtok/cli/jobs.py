@@ -36,7 +36,9 @@ def _starter(given: dict[str, Any]) -> Callable[..., None]:
     Return a function that runs a job with them and shows its summary.
     """
     places, as_json = (list(given.pop("inputs")), given.pop("output")), given.pop("as_json")
-    shared = {name: given.pop(name) for name in ("max_rejects", "dry_run")}
+    shared = {
+        name: given.pop(name) for name in {"max_rejects", "dry_run", "allow_shrink"} & {*given}
+    }
     runner = make_runner(given.pop("workers"))
 
     def start(job: Callable[..., Any], *arguments: Any, **more: Any) -> None:
@@ -47,7 +49,7 @@ def _starter(given: dict[str, Any]) -> Callable[..., None]:
 
 @click.command()
 @options.group(options.job, options.records, options.words, options.groups, options.training)
-@options.group(options.dna, options.dataset, options.rows)
+@options.group(options.dna, options.dataset, options.rows, options.allow_shrink)
 @click.option("--report/--no-report", default=True, help="Write DIR/report.html. Default: yes.")
 def run(config: str | None, sizes: list[int], retrain: bool, report: bool, **given: Any) -> None:
     """Count words, train a tokenizer and write shards."""
@@ -65,7 +67,7 @@ def run(config: str | None, sizes: list[int], retrain: bool, report: bool, **giv
 
 
 @click.command()
-@options.group(options.job, options.dataset)
+@options.group(options.job, options.dataset, options.allow_shrink)
 def prepare(config: str | None, **given: Any) -> None:
     """Write normalized sentences or documents."""
     start = _starter(given)
@@ -76,6 +78,7 @@ def prepare(config: str | None, **given: Any) -> None:
 
 @click.command()
 @options.group(options.job, options.records, options.words, options.groups, options.dna)
+@options.allow_shrink
 def count(config: str | None, **given: Any) -> None:
     """Count words, for `train` to start from."""
     start = _starter(given)
@@ -120,13 +123,14 @@ def train(
 @options.group(
     options.tokenizer, options.job, options.records, options.dna, options.dataset, options.rows
 )
+@options.allow_shrink
 def tokenize(config: str | None, **given: Any) -> None:
     """Write shards of ids and masks, with any tokenizer."""
     start = _starter(given)
     from beamtok import pipelines
 
     tokenizer = load_tokenizer(given)
-    start(pipelines.tokenize, tokenizer, load_config(config, base=tokenizer.preparation, **given))
+    start(pipelines.tokenize, tokenizer, config, **given)
 
 
 @click.command()

@@ -80,6 +80,9 @@ config = click.option(
     "--config", metavar="NAME|FILE", help=f"A TOML file, or a preset: {', '.join(preset_names())}."
 )
 retrain = click.option("--retrain", is_flag=True, help="Replace the tokenizer that the folder has.")
+allow_shrink = click.option(
+    "--allow-shrink", is_flag=True, help="Publish even if most of the folder's documents would go."
+)
 reading = group(
     click.option(
         "--format", type=choice(schema.InputFormat), help="Of the input. Default: by suffix."

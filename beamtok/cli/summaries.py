@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from beamtok.pipelines.verify import Verification
 
 _Lines = Iterator[tuple[str, str]]
+_COLLAPSED = {"all": "line breaks and runs of white space", "horizontal": "runs of spaces and tabs"}
 
 
 def show(summary: Any, as_json: bool) -> None:
@@ -73,6 +74,23 @@ def _input(summary: "DatasetSummary") -> _Lines:
             f"{summary.written:,} written, {summary.empty:,} empty, {summary.rejected:,} rejected"
         )
         yield "Documents", f"{summary.documents:,} ({fates}), {amount(summary.bytes, 'bytes')}"
+        yield "Prepared", _preparation(summary)
+
+
+def _preparation(summary: "DatasetSummary") -> str:
+    done = summary.prepared
+    steps = ["split into sentences"] * done.sentences
+    steps += [f"normalized to {done.unicode.upper()}"] * (done.unicode != "none")
+    if done.whitespace != "none":
+        steps.append(f"{_COLLAPSED[done.whitespace]} collapsed to one space")
+    if summary.engine not in (None, "beamtok"):
+        steps.append("any normalization that the tokenizer has")
+    return "; ".join(steps) or "nothing changed"
+
+
+def _additions(summary: "DatasetSummary") -> str:
+    listed = (f"{each.token} at the {each.place} of each {each.of}" for each in summary.added)
+    return ", ".join(listed) or "no start or end token"
 
 
 def _changes(summary: "DatasetSummary") -> _Lines:
@@ -103,6 +121,7 @@ def _output(summary: "DatasetSummary") -> _Lines:
         padding = f", and {summary.padding_tokens:,} of padding" if summary.padding_tokens else ""
         ratio = f"{summary.bytes_per_token:.2f} bytes per token"
         yield "Tokens", f"{summary.tokens:,}{padding}; {ratio}; engine {summary.engine}"
+        yield "Added", _additions(summary)
     for name, count in summary.losses.items():
         yield "Note", f"{count:,} {name.replace('oov_bases', 'bases in <oov>').replace('_', ' ')}"
     if summary.parts_reused:
@@ -157,4 +176,4 @@ def _verification(summary: "Verification") -> _Lines:
         rows = _count(summary.reencoded_rows, "row")
         yield "Sample", f"{rows} made again from the inputs, and found"
     else:
-        yield "Sample", "none: it is for `tokenize` and `prepare`, and needs their inputs unchanged"
+        yield "Sample", "none: it is for `tokenize` and `prepare`, with the same inputs and version"

@@ -7,12 +7,14 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from beamtok import storage
 from beamtok.cli import options
 from beamtok.cli.terminal import printable
 from beamtok.configs.loading import load_config
-from beamtok.configs.schema import Config, UnicodeForm
+from beamtok.configs.schema import Config, Output, UnicodeForm
+from beamtok.configs.unused import refuse_unused
 from beamtok.errors import InputError, UsageError
 
 if TYPE_CHECKING:
@@ -31,9 +33,16 @@ def load_tokenizer(given: dict[str, Any]) -> "Tokenizer":
 
 def _configured(given: dict[str, Any]) -> "tuple[Tokenizer, Config]":
     from beamtok.rows.encoding import matched
+    from beamtok.work.settings import check_normalization
 
     tokenizer = load_tokenizer(given)
-    return matched(tokenizer, load_config(given.pop("config"), base=tokenizer.preparation, **given))
+    config = load_config(given.pop("config"), base=tokenizer.preparation, **given)
+    framing = {name: getattr(config.output, name) for name in ("bos", "eos", "allow_special")}
+    prepare = msgspec.structs.replace(config.prepare, sentences=False)
+    in_effect = Config(prepare=prepare, dna=config.dna, output=Output(**framing))
+    refuse_unused(config, "a single text", in_effect, tokenizer.config)
+    check_normalization(config, tokenizer)
+    return matched(tokenizer, config)
 
 
 def _standard_input() -> str:

@@ -13,10 +13,10 @@ from typing import Any
 import msgspec
 
 from beamtok.configs.patterns import PATTERNS
-from beamtok.configs.schema import Config, Section
+from beamtok.configs.schema import Config, Layers, Section
 from beamtok.errors import UsageError, suggestion
 
-DEFAULT_PRESET = "bytelevel"
+_DEFAULT_PRESET, _DEFAULT_FOR_STREAMS = "bytelevel", "lossless"
 _PRESETS = resources.files("beamtok.configs") / "presets"
 ConfigSource = str | os.PathLike[str] | Config | None  # A preset's name, a TOML file, or settings.
 _Table = dict[str, Any]
@@ -37,20 +37,55 @@ def load_config(
     `base`, or else the default preset, stands in for a source of None and underlies a file that
     does not say what it `extends`. A setting of None is left as it is.
     """
-    underlying = _read(DEFAULT_PRESET, {}, ()) if base is None else msgspec.to_builtins(base)
     if isinstance(source, Config):
-        table = msgspec.to_builtins(source)
+        start, given = source.layers
     else:
-        table = underlying if source is None else _read(os.fspath(source), underlying, ())
+        start, given = (base, {}) if source is None else _read(os.fspath(source), base, ())
+    keywords: _Table = {}
     for name, value in settings.items():
         if name not in setting_places():
             raise UsageError(f"There is no setting {name}. {suggestion(name, setting_places())}")
         if value is not None:
             section, key = setting_places()[name]
-            table = _overlay(table, {section: {key: value}})
-            if name == "documents":
-                table = _overlay(table, {section: {"code_documents": value}})
-    return _checked(table, "the settings")
+            keywords.setdefault(section, {})[key] = value
+    return _built(Layers(start, _overlay(given, _with_implied(keywords))), "the settings")
+
+
+def given_settings(config: Config) -> Iterator[tuple[str, str]]:
+    """Yield the section and key of each setting that the user chose, rather than a preset."""
+    for section, table in config.layers.given.items():
+        yield from ((section, key) for key in table or ())
+
+
+def as_trained(wanted: Config, trained_with: Config) -> Config:
+    """Let a tokenizer's own settings stand in for its preset, which may have changed since.
+
+    What the user gave still counts, and so does naming another preset.
+    """
+    start, given = wanted.layers
+    if isinstance(start, Config):
+        return wanted
+    if start is not None:
+        # A tokenizer does not record its preset, but differs least from it.
+        places = set(setting_places().values()) - set(given_settings(wanted))
+        distances = {
+            name: sum(value_at(preset, *at) != value_at(trained_with, *at) for at in places)
+            for name in preset_names()
+            for preset in [load_config(name)]
+        }
+        if distances[start] > min(distances.values()):
+            return wanted
+    return _built(Layers(trained_with, given), "the settings")
+
+
+def with_default(config: Config, **settings: Any) -> Config:
+    """Change settings in the layer below the user's, who may so overrule them."""
+    start, given = config.layers
+    return _built(Layers(load_config(start, **settings), given), "the settings")
+
+
+def value_at(config: Config, section: str, key: str) -> Any:
+    return getattr(getattr(config, section), key, None)  # A section may be absent.
 
 
 def differences(old: Section, new: Section, prefix: str = "") -> Iterator[str]:
@@ -64,10 +99,23 @@ def differences(old: Section, new: Section, prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{name}: {' -> '.join(values)}"
 
 
-def _read(source: str, underlying: _Table, extended_by: tuple[Path, ...]) -> _Table:
+def _built(layers: Layers, source: str) -> Config:
+    start, output = layers.start, layers.given.get("output", {})
+    if start is None:  # Sentence rows lose the line breaks that a language model has to learn.
+        is_stream = output.get("pack") or output.get("format") == "megatron"
+        start = _DEFAULT_FOR_STREAMS if is_stream else _DEFAULT_PRESET
+    if isinstance(start, Config):
+        underlying = msgspec.to_builtins(start)
+    else:
+        underlying = tomllib.loads((_PRESETS / f"{start}.toml").read_text("utf-8"))
+    config = _checked(_overlay(underlying, layers.given), source).canonical()
+    vars(config)["layers"] = layers
+    return config
+
+
+def _read(source: str, base: Config | None, extended_by: tuple[Path, ...]) -> Layers:
     if source in preset_names():
-        table = tomllib.loads((_PRESETS / f"{source}.toml").read_text("utf-8"))
-        return _overlay(_read(table.pop("extends"), {}, ()) if "extends" in table else {}, table)
+        return Layers(source, {})
     path = (extended_by[-1].parent / source if extended_by else Path(source)).resolve()
     if path in extended_by:
         raise UsageError(f"{source} extends itself. Remove one `extends` from the circle.")
@@ -79,12 +127,20 @@ def _read(source: str, underlying: _Table, extended_by: tuple[Path, ...]) -> _Ta
         table = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"{source} is not valid TOML in UTF-8: {error}") from error
+    below = Layers(base, {})
     if "extends" in table:
-        underlying = _read(str(table.pop("extends")), underlying, (*extended_by, path))
+        below = _read(str(table.pop("extends")), base, (*extended_by, path))
     _check_keys(table, Config, source, "")
-    table = _overlay(underlying, table)
-    _checked(table, source)
-    return table
+    layers = Layers(below.start, _overlay(below.given, _with_implied(table)))
+    _built(layers, source)
+    return layers
+
+
+def _with_implied(given: _Table) -> _Table:
+    """Whoever says what a document is means source files too."""
+    if "documents" not in given.get("input", {}):
+        return given
+    return _overlay({"input": {"code_documents": given["input"]["documents"]}}, given)
 
 
 def _overlay(below: _Table, above: _Table) -> _Table:
@@ -126,7 +182,9 @@ def _check_keys(table: _Table, schema: type[Section], source: str, prefix: str) 
             if key in setting_places():
                 advice = f"It belongs under [{setting_places()[key][0]}]."
             raise UsageError(f"{source} has an unknown setting {prefix}{key}. {advice}")
-        if isinstance(value, dict) and key in _sections(schema):
+        if key in _sections(schema):
+            if not isinstance(value, dict):
+                raise UsageError(f"In {source}, {prefix}{key} must be a table: [{prefix}{key}].")
             _check_keys(value, _sections(schema)[key], source, f"{prefix}{key}.")
 
 

@@ -3,13 +3,18 @@
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _INDENTATION = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_LETTERS = r"\p{L}\p{M}\u200c\u200d"  # Vowel signs and joiners belong to their word.
+_MARKS = r"\p{M}\u200c\u200d"  # Vowel signs and joiners belong to their word.
+_LETTERS = rf"\p{{L}}{_MARKS}"
 _DEVANAGARI = (
     r"[\u0904-\u0939\u093d\u0950\u0958-\u0961\u0971-\u097f\ua8f2-\ua8f7\ua8fb\ua8fd\ua8fe]"
 )
 
 PATTERNS = {
     "gpt2": r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
+    "gpt2-marks": (
+        rf"(?:'s|'t|'re|'ve|'m|'ll|'d)(?![{_MARKS}])| ?\p{{L}}[{_LETTERS}]*"
+        r"| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+    ),
     "cl100k": (
         r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
         r"|\s+\z|\s*[\r\n]|\s+(?!\S)|\s"

@@ -1,7 +1,8 @@
 """Every setting, with its type, its limits and the value that it has unless a preset sets it."""
 
+import functools
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import msgspec
 
@@ -25,7 +26,15 @@ _Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Defaults are left out when settings are saved, so a new setting changes no fingerprint."""
+    """Defaults are left out when settings are saved, so none may ever change. Presets may."""
+
+    def canonical(self) -> Self:
+        """Make equal settings save alike: msgspec omits a default, but not what only equals it."""
+        blank, changed = type(self)(), {}
+        for name in self.__struct_fields__:
+            if (value := getattr(self, name)) != getattr(blank, name):
+                changed[name] = value.canonical() if isinstance(value, Section) else value
+        return type(self)(**changed)
 
 
 class Input(Section, frozen=True):
@@ -204,7 +213,14 @@ class Output(Section, frozen=True):
         return int(self.shard_mb * 2**20)
 
 
-class Config(Section, frozen=True):
+class Layers(NamedTuple):
+    """What settings were made of."""
+
+    start: "str | Config | None"  # A preset's name, other settings, or None for the default preset.
+    given: dict[str, Any]  # What the user's files and options said, as in a TOML file.
+
+
+class Config(Section, frozen=True, dict=True):
     input: Input = Input()
     prepare: Prepare = Prepare()
     words: Words = Words()
@@ -219,3 +235,8 @@ class Config(Section, frozen=True):
         names = [*filter(None, markers), *set(self.special.tokens)]
         if len(set(names)) < len(names):
             raise ValueError("each marker needs a name that no other marker or special token has")
+
+    @functools.cached_property
+    def layers(self) -> Layers:
+        """`load_config` fills this in. It is neither saved nor compared."""
+        return Layers(msgspec.structs.replace(self), {})

@@ -6,6 +6,7 @@ finds a journal carries it out. Until it is gone, `verify` and the reader refuse
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 
 import msgspec
 
@@ -21,6 +22,7 @@ from beamtok.storage.overlap import overlapped
 class _Journal(msgspec.Struct):
     arriving: list[StoredFile]  # The last comes after the deletions.
     leaving: list[str]
+    subfolders: list[str] = []  # Each has a journal drafted, which is to be carried out too.
 
 
 class OutputFolder:
@@ -28,6 +30,7 @@ class OutputFolder:
         self.path, self.staging, self.store = path, Staging(path), storage.store_for(path)
         self._check_lock = check_lock
         self._journal = self.staging.path(JOURNAL)
+        self._draft = f"{self._journal}.draft"
 
     @property
     def is_half_published(self) -> bool:
@@ -42,19 +45,46 @@ class OutputFolder:
 
     def publish(self, arriving: Sequence[StoredFile], leaving: Iterable[str]) -> None:
         """Move staged files into place, the last of them last, and delete the ones they outdate."""
+        self._draft_journal(arriving, leaving)
+        self._commit()
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[Callable[[str], AbstractContextManager["OutputFolder"]]]:
+        """Yield an opener of subfolders. What they publish appears at the end: all of it or none."""
+        waiting: list[_WaitingFolder] = []
+        with contextlib.ExitStack() as locks:
+
+            def open_subfolder(path: str) -> AbstractContextManager[OutputFolder]:
+                folder = locks.enter_context(open_output(path))
+                waiting.append(_WaitingFolder(folder.path, folder._check_lock))
+                return contextlib.nullcontext(waiting[-1])
+
+            yield open_subfolder
+            if names := [each.path[len(self.path) + 1 :] for each in waiting if each.has_draft]:
+                self._draft_journal([], [], names)
+                self._commit()
+
+    def _draft_journal(
+        self, arriving: Sequence[StoredFile], leaving: Iterable[str], subfolders: Sequence[str] = ()
+    ) -> None:
         self.store.flush(map(self.staging.path_of, arriving))
         self._check_lock()
-        journal = _Journal(list(arriving), sorted(set(leaving) - {file.path for file in arriving}))
-        draft = f"{self._journal}.draft"
-        self.store.write(draft, msgspec.json.encode(journal))
-        self.store.flush([draft])
-        self.store.move(draft, self._journal)
-        self.store.flush([self._journal])
+        outdated = sorted(set(leaving) - {file.path for file in arriving})
+        journal = _Journal(list(arriving), outdated, list(subfolders))
+        self.store.write(self._draft, msgspec.json.encode(journal))
+        self.store.flush([self._draft])
+
+    def _commit(self) -> None:
+        if self.store.info(self._draft):  # Else a run that died has come further than this.
+            self.store.move(self._draft, self._journal)
+            self.store.flush([self._journal])
         self.complete_publishing()
 
     def complete_publishing(self) -> None:
         if (journal := self._read_journal()) is None:
             return
+        for name in journal.subfolders:
+            OutputFolder(storage.join(self.path, name))._commit()
         staged = {info.path for info in self.store.walk(self.staging.path("files"))}
 
         def bring_in(files: list[StoredFile]) -> None:
@@ -77,7 +107,8 @@ class OutputFolder:
             return None
         with contextlib.suppress(msgspec.DecodeError):
             journal = msgspec.json.decode(content, type=_Journal)
-            if all(map(is_inside, [*journal.leaving, *(file.path for file in journal.arriving)])):
+            arriving = (file.path for file in journal.arriving)
+            if all(map(is_inside, [*arriving, *journal.leaving, *journal.subfolders])):
                 return journal
         raise InputError(
             f"{self._journal} is damaged or is not beamtok's. Use a new output folder."
@@ -85,6 +116,16 @@ class OutputFolder:
 
     def clear_staging(self) -> None:
         self.store.delete_folder(self.staging.path())
+
+
+class _WaitingFolder(OutputFolder):
+    """A subfolder that only drafts its journal. Its parent's journal then commits it."""
+
+    has_draft = False
+
+    def publish(self, arriving: Sequence[StoredFile], leaving: Iterable[str]) -> None:
+        self._draft_journal(arriving, leaving)
+        self.has_draft = True
 
 
 @contextlib.contextmanager

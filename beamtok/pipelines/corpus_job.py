@@ -1,6 +1,7 @@
 """The course that `prepare`, `count` and `tokenize` share: compare, do what is missing, publish."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import tempfile
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 
 from beamtok import storage
 from beamtok.dataset.manifest import Manifest, Part, StoredFile, read_manifest
-from beamtok.dataset.publishing import OutputFolder, open_output
+from beamtok.dataset.publishing import OutputFolder
 from beamtok.errors import InputError, UsageError
 from beamtok.layout import COUNTS, SHARDS
 from beamtok.pipelines.changes import explain_changes
@@ -20,11 +21,13 @@ from beamtok.pipelines.inventory import Inventory, keyed_tasks, take_inventory
 from beamtok.pipelines.publishing import publish_dataset, refuse_foreign_files
 from beamtok.pipelines.rejects import show_rejects
 from beamtok.pipelines.runner import Runner
+from beamtok.pipelines.shrinking import refuse_shrinking
 from beamtok.pipelines.summary import DatasetSummary
 from beamtok.readers.clutter import holds_dataset
 from beamtok.readers.plan import Task, shared_out
 from beamtok.readers.reading import Reading
 from beamtok.readers.sources import Source
+from beamtok.rows.encoding import Cores
 from beamtok.work.job import Job
 from beamtok.work.parts import Outcome, run_task
 
@@ -39,6 +42,9 @@ def run_job(
         old = refuse_other_job(folder.path, job.kind)
         inventory = take_inventory(job, corpus, folder, old, runner, scratch)
         refuse_foreign_files(folder, old, inventory)
+        guarded = None if options.allow_shrink else old
+        if guarded:
+            refuse_shrinking(folder.path, guarded, inventory.inputs)
         tasks = keyed_tasks(job, corpus.sources, inventory.inputs)
         done, old_shards = _still_good(job, tasks, old, inventory)
         to_do = [task for task in tasks if task.key not in done]
@@ -48,6 +54,8 @@ def run_job(
             dry_run=options.dry_run,
             read_as=dict(Counter(_read_as(source, job.reading) for source in corpus.sources)),
             changes=list(explain_changes(job, inventory, old)),
+            prepared=job.preparation,
+            added=job.encoder.additions if job.encoder else [],
             tasks=len(tasks),
             tasks_to_do=len(to_do),
             parts_reused=sum(map(len, done.values())),
@@ -58,6 +66,9 @@ def run_job(
             parts = list(itertools.chain.from_iterable(by_task.values()))
             if not options.limit.allows(parts):
                 raise show_rejects(parts, job.staging, rejects_in or folder.path, inventory.intact)
+            inventory = inventory.with_documents(tasks, by_task)
+            if guarded:
+                refuse_shrinking(folder.path, guarded, inventory.inputs)
             shards = old_shards or final_shards(job, parts, inventory, runner)
             manifest = publish_dataset(job, folder, by_task, shards, inventory, old)
             summary.published = manifest != old or bool(summary.changes)
@@ -78,7 +89,7 @@ def _opened(job: Job, options: JobOptions) -> Iterator[tuple[OutputFolder, str]]
                 )
             yield folder, scratch
     else:
-        with open_output(job.staging.folder) as folder:
+        with options.open_output(job.staging.folder) as folder:
             yield folder, folder.staging.path()
 
 
@@ -120,6 +131,8 @@ def _work(
     if tasks:
         job.send_tokenizer()
     tasks = list(shared_out(tasks, job.reading, runner.lanes))
+    if runner.is_local:
+        job = dataclasses.replace(job, cores=Cores(runner.lanes, len(tasks)))
     stage = {"prepare": "Preparing", "count": "Counting", "tokenize": "Tokenizing"}[job.kind]
     outcomes = runner.map(
         stage, functools.partial(run_task, job), tasks, Outcome, job.staging.path()

@@ -2,11 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from beamtok import layout, storage
 from beamtok.configs.schema import Config
 from beamtok.dataset.manifest import InputFile, Kind, read_manifest
+from beamtok.dataset.publishing import OutputFolder, open_output
 from beamtok.dataset.staging import Staging
 from beamtok.errors import UsageError
 from beamtok.layout import WORK_FOLDER
@@ -17,7 +19,8 @@ from beamtok.readers.preflight import inspect_sources
 from beamtok.readers.sources import Source, as_inputs, find_sources
 from beamtok.tokenizers.formats.folder import training_settings
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.work.job import Job, settings_for, share
+from beamtok.work.job import Job, share
+from beamtok.work.settings import check_formats, settings_for
 
 _SHARD = re.compile(rf"(?P<folder>.+)/{layout.DATA}/\w+/part-[^/]+")
 
@@ -36,12 +39,14 @@ class Corpus:
         config: Config,
         output: str,
         reserved: Sequence[str] = layout.RESERVED,
+        trained_with: Config | None = None,
     ) -> "Corpus":
         """Nothing is read from the `reserved` names in the output folder."""
         folder = storage.absolute(str(output))
         outputs = [storage.join(folder, name) for name in (*reserved, WORK_FOLDER)]
         given = as_inputs(inputs)
         sources = find_sources(given, config.input.format, outputs)
+        check_formats(config, sources, trained_with)
         if config.output.splits:
             _refuse_sentences(sources)
         return cls(sources)
@@ -66,10 +71,18 @@ class JobOptions:
     runner: Runner
     limit: RejectLimit
     dry_run: bool = False
+    allow_shrink: bool = False
+    open_output: Callable[[str], AbstractContextManager[OutputFolder]] = open_output
 
     @classmethod
-    def of(cls, runner: Runner | None, max_rejects: int | str, dry_run: bool) -> "JobOptions":
-        return cls(runner or Runner(), RejectLimit.parse(max_rejects), dry_run)
+    def of(
+        cls,
+        runner: Runner | None,
+        max_rejects: int | str,
+        dry_run: bool,
+        allow_shrink: bool = False,
+    ) -> "JobOptions":
+        return cls(runner or Runner(), RejectLimit.parse(max_rejects), dry_run, allow_shrink)
 
 
 def define_job(
@@ -77,7 +90,7 @@ def define_job(
 ) -> Job:
     """Raise now, before anything is written, whatever a look at settings and input can find."""
     counted_for = training_settings(config) if kind == "count" else None
-    config = settings_for(kind, config)
+    config = settings_for(kind, config).canonical()
     if config.input.keep_columns and config.output.format != "parquet":
         raise UsageError("Only Parquet has a place for --keep-columns. Leave it out.")
     reading = inspect_sources(corpus.sources, config)

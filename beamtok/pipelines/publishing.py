@@ -76,7 +76,8 @@ def publish_dataset(
     if arriving or leaving or manifest != old:
         content = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
         folder.publish([*arriving, folder.staging.put(layout.MANIFEST, content)], leaving)
-    folder.clear_staging()
+    else:
+        folder.clear_staging()
     return manifest
 
 

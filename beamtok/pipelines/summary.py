@@ -4,7 +4,9 @@ from collections import Counter
 
 import msgspec
 
+from beamtok.configs.schema import Prepare
 from beamtok.dataset.manifest import COUNTED, Manifest
+from beamtok.rows.encoding import Addition
 from beamtok.tokenizers.checking import Check
 
 
@@ -22,6 +24,8 @@ class DatasetSummary(msgspec.Struct, kw_only=True):
     published: bool = False  # False if nothing had changed.
     read_as: dict[str, int]  # Numbers of files.
     changes: list[Change]
+    prepared: Prepare
+    added: list[Addition]
     tasks: int
     tasks_to_do: int
     parts_made: int = 0

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from beamtok.configs.loading import ConfigSource, load_config
+from beamtok.configs.loading import ConfigSource
 from beamtok.pipelines.corpus_job import run_job
 from beamtok.pipelines.definition import Corpus, JobOptions, define_job
 from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.summary import DatasetSummary
 from beamtok.rows.encoding import matched
 from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.work.settings import check_normalization, check_settings, settings_to_tokenize
 
 
 def tokenize(
@@ -21,6 +22,7 @@ def tokenize(
     runner: Runner | None = None,
     max_rejects: int | str = 0,
     dry_run: bool = False,
+    allow_shrink: bool = False,
     **overrides: Any,
 ) -> DatasetSummary:
     """Write shards, redoing only what changed. The tokenizer's own preparation applies.
@@ -28,9 +30,11 @@ def tokenize(
     `overrides` such as `max_length=512` change single settings. A preset or a Config replaces them
     all, and a TOML file is laid over them.
     """
-    options = JobOptions.of(runner, max_rejects, dry_run)
+    options = JobOptions.of(runner, max_rejects, dry_run, allow_shrink)
     tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
-    settings = load_config(config, base=tokenizer.preparation, **overrides)
+    settings = settings_to_tokenize(tokenizer, config, **overrides)
+    check_settings("tokenize", settings, tokenizer.config)
+    check_normalization(settings, tokenizer)
+    corpus = Corpus.find(inputs, settings, output, trained_with=tokenizer.config)
     tokenizer, settings = matched(tokenizer, settings)
-    corpus = Corpus.find(inputs, settings, output)
     return run_job(define_job("tokenize", corpus, output, settings, tokenizer), corpus, options)

@@ -88,20 +88,29 @@ def publish(
     return summaries
 
 
+def trained_with(root: str) -> Config | None:
+    """Return the settings of the tokenizer at `root`, if there is one."""
+    return _records(root)[0] if storage.read(storage.join(root, formats.RECORD)) else None
+
+
 def _changes(root: str, config: Config, base: Tokenizer | None) -> list[str]:
     """Describe how the tokenizer at `root` was trained otherwise."""
+    settings, facts = _records(root)
+    changed = list(differences(settings or Config(), formats.training_settings(config)))
+    return changed + ["the base to extend"] * (facts.extends != _fingerprint(base))
+
+
+def _records(root: str) -> tuple[Config | None, TrainingFacts]:
     record, facts = (
         storage.read(storage.join(root, name)) for name in (formats.RECORD, formats.TRAINING)
     )
     try:
-        trained_with = formats.read_record(record or b"").config or Config()
-        extends = msgspec.json.decode(facts or b"{}", type=TrainingFacts).extends
+        settings = formats.read_record(record or b"").config
+        return settings, msgspec.json.decode(facts or b"{}", type=TrainingFacts)
     except ValueError as error:
         raise InputError(
             f"The tokenizer in {root} cannot be read ({error}). Put back a good copy, {_REMEDY}"
         ) from error
-    changed = list(differences(trained_with, formats.training_settings(config)))
-    return changed + ["the base to extend"] * (extends != _fingerprint(base))
 
 
 def _root(folder: OutputFolder, place: str) -> str:

@@ -8,9 +8,10 @@ import apache_beam as beam
 import msgspec
 
 from beamtok import storage
-from beamtok.configs.loading import ConfigSource, load_config
+from beamtok.configs.loading import ConfigSource, as_trained, load_config
 from beamtok.configs.schema import Config
-from beamtok.dataset.publishing import OutputFolder, open_output
+from beamtok.configs.unused import refuse_given
+from beamtok.dataset.publishing import OutputFolder
 from beamtok.errors import UsageError
 from beamtok.layout import REJECTS
 from beamtok.pipelines import saved_counts, tokenizer_folder
@@ -22,13 +23,14 @@ from beamtok.pipelines.summary import TrainingSummary
 from beamtok.readers.sources import as_inputs
 from beamtok.report.sampling import draw_sample
 from beamtok.tokenizers.batches import as_strings
-from beamtok.tokenizers.formats.folder import ALL_NAMES
+from beamtok.tokenizers.formats.folder import ALL_NAMES, Files
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.training import settings_to_extend, with_size
 from beamtok.tokenizers.vocabulary import check_vocab_size
 from beamtok.transforms.mixing import MixCounts
 from beamtok.transforms.training import Train, Training
 from beamtok.work.job import fetch_files, send_files
+from beamtok.work.settings import check_settings
 
 _CHECKED_BYTES = 512 << 10
 
@@ -77,14 +79,23 @@ def train(
     options, inputs = JobOptions.of(runner, max_rejects, dry_run), as_inputs(inputs)
     base = extend if extend is None or isinstance(extend, Tokenizer) else Tokenizer.load(extend)
     settings = load_config(config, base=underlying_settings(inputs, base))
+    place = f"{max(sizes)}" if len(set(sizes)) > 1 else ""
+    kept = (
+        None
+        if retrain
+        else tokenizer_folder.trained_with(storage.join(storage.absolute(str(output)), place))
+    )
+    settings = as_trained(settings, kept) if kept else settings
+    check_settings("train", settings, kept)
     goal, counts = Goal(settings, sizes, base, retrain), saved_counts.find(inputs)
     counted_with = [saved.manifest.settings for saved in counts] or [settings]
     saved_counts.check_mixable(settings.mixture, counted_with, are_saved=bool(counts))
     if counts:
         saved_counts.check_alike(counts, settings)
-        return train_from(counts, None, output, goal, options)
-    corpus = Corpus.find(inputs, settings, output, [*ALL_NAMES, REJECTS])
-    return train_from([], corpus, output, goal, options)
+        refuse_given(settings, {"output.shard_mb": "the words have been counted"}, *counted_with)
+    reserved = [*ALL_NAMES, REJECTS]
+    corpus = None if counts else Corpus.find(inputs, settings, output, reserved, kept)
+    return train_from(counts, corpus, output, goal, options)[0]
 
 
 def underlying_settings(inputs: str | Sequence[str], base: Tokenizer | None) -> Config | None:
@@ -101,16 +112,20 @@ def train_from(
     output: str,
     goal: Goal,
     options: JobOptions,
-) -> TrainingSummary:
-    """Train on `counts`, or else count `corpus` first. The check takes its sample from `corpus`."""
+) -> tuple[TrainingSummary, Files | None]:
+    """Train on `counts`, or else count `corpus` first. The check takes its sample from `corpus`.
+
+    Also return the files of the largest tokenizer, if it is new.
+    """
     started, output = time.monotonic(), storage.absolute(str(output))
     summary = TrainingSummary(output=output, dry_run=options.dry_run)
     scratch = OutputFolder(output).staging.path("counts")
     counting = corpus and define_job("count", corpus, scratch, goal.config)
     if options.dry_run:
         summary.kept = goal.is_met_by(OutputFolder(output))
-        return summary
-    with open_output(output) as folder:
+        return summary, None
+    files = None
+    with options.open_output(output) as folder:
         summary.kept = goal.is_met_by(folder)
         if not summary.kept:
             rejects = {}
@@ -124,8 +139,9 @@ def train_from(
             summary.tokenizers = tokenizer_folder.publish(
                 folder, goal.by_folder, training, goal.base, sample, rejects
             )
+            files = training.trained[0].files
     summary.seconds = time.monotonic() - started
-    return summary
+    return summary, files
 
 
 def _learn(

@@ -7,14 +7,17 @@ from collections.abc import Iterator
 
 import msgspec
 
+import beamtok
 from beamtok import storage
 from beamtok.dataset.manifest import Manifest, is_hidden
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.reader import open_dataset, read_checked
 from beamtok.errors import InputError
-from beamtok.layout import DATA, TOKENIZER_COPY
+from beamtok.layout import COUNTS, DATA, SHARDS, TOKENIZER, TOKENIZER_COPY
 from beamtok.pipelines.remaking import remake_sample
 from beamtok.pipelines.runner import Runner
+from beamtok.readers.clutter import holds_dataset
+from beamtok.tokenizers.formats.folder import RECORD
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.work.inspecting import Inspection, Inspector, Shard
 
@@ -42,7 +45,9 @@ def verify(path: str, *, runner: Runner | None = None) -> Verification:
         copy = storage.join(folder.path, TOKENIZER_COPY)
         tokenizer = Tokenizer.load(copy) if manifest.tokenizer else None
         vocab_size = None if tokenizer is None else tokenizer.vocab_size
-        sample = list(remake_sample(manifest, tokenizer))
+        problems += _wrong_pair(folder.path, tokenizer)
+        if manifest.beamtok == beamtok.__version__:  # Another may rightly give other rows.
+            sample = list(remake_sample(manifest, tokenizer))
 
     by_stem = itertools.groupby(manifest.shards, lambda file: file.path.rpartition(".")[0])
     shards = [Shard(list(files)) for _, files in by_stem]
@@ -79,6 +84,17 @@ def _wrong_files(folder: OutputFolder, manifest: Manifest) -> Iterator[str]:
             read_checked(folder.path, file)
         except InputError as error:
             yield str(error)
+
+
+def _wrong_pair(shards: str, tokenizer: Tokenizer | None) -> Iterator[str]:
+    """In the output of `run`, the tokenizer beside the shards must be the one that made them."""
+    root, _, name = shards.rpartition("/")
+    if tokenizer is None or name != SHARDS or not holds_dataset(storage.join(root, COUNTS)):
+        return
+    beside = storage.join(root, TOKENIZER)
+    has_one = storage.read(storage.join(beside, RECORD))
+    if has_one and Tokenizer.load(beside).fingerprint != tokenizer.fingerprint:
+        yield f"{beside} is not the tokenizer that made the shards. Run the job again."
 
 
 def _wrong_totals(manifest: Manifest, inspections: list[Inspection]) -> Iterator[str]:

@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections import Counter
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from beamtok.arrays import Flags
-from beamtok.configs.schema import Config
+from beamtok.configs.schema import Config, Prepare
 from beamtok.errors import UsageError
 from beamtok.readers.documents import PAIR
 from beamtok.rows.preparing import is_stream, row_settings
@@ -21,6 +22,26 @@ from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.threads import map_batches
 from beamtok.tokenizers.tokenizer import Tokenizer
 
+_END_OF_TEXT = "<|endoftext|>"
+
+
+class Cores(NamedTuple):
+    """What a job on one machine has to work with. On a cluster the runner keeps the cores busy."""
+
+    workers: int = 1
+    tasks: int = 1
+
+
+ONE_CORE = Cores()
+
+
+class Addition(msgspec.Struct, frozen=True):
+    """A token that is not in the text."""
+
+    token: str
+    place: Literal["start", "end"]
+    of: str  # "document", "sentence", "pair", "chat" or "window".
+
 
 class RowEncoder:
     """Refuses, when it is made, the settings that this tokenizer cannot meet.
@@ -28,11 +49,21 @@ class RowEncoder:
     Rows that may still be too long after `encode` are for `windows` to cut.
     """
 
-    def __init__(self, tokenizer: Tokenizer, config: Config) -> None:
+    def __init__(self, tokenizer: Tokenizer, config: Config, cores: Cores = ONE_CORE) -> None:
         output = config.output
+        self.preparation = effective_preparation(tokenizer, config)
+        # A library is slow enough for one block to be worth spreading over the idle cores.
+        is_slow = tokenizer.engine.name != "beamtok"
+        self._threads = max(1, cores.workers // max(1, cores.tasks)) if is_slow else 1
         self._engine, self._output = tokenizer.engine, output
         self._masks = {*output.masks, *["token_type_ids"] * bool(config.input.pair_field)}
         self._of_sentences = row_settings(config).sentences
+        units = {
+            "chat": config.input.chat,
+            "pair": config.input.pair_field,
+            "sentence": self._of_sentences,
+        }
+        self._unit = next((unit for unit, applies in units.items() if applies), "document")
         self._normalizer = Normalizer.of(config.prepare)
         if config.input.chat or self._normalizer == self._engine.normalizer:
             self._normalizer = Normalizer()
@@ -48,9 +79,20 @@ class RowEncoder:
         if output.max_length and output.overflow == "split":
             frame = Template.bare(1)
             if not config.input.chat and not is_stream(config):
-                self._template, frame = _for_document_and_window(self._template, tokenizer.single)
+                self._template, frame = _for_document_and_window(self._template, tokenizer)
             self.windows = Windows(output.max_length, output.stride, frame, self._of_sentences)
         self._ends_once = config.input.chat or (is_stream(config) and output.allow_special)
+
+    @property
+    def additions(self) -> list[Addition]:
+        templates = {self._unit: self._template}
+        templates |= {"window": self.windows.frame} if self.windows else {}
+        return [
+            Addition(self._engine.tokens[token], place, unit)
+            for place in ("start", "end")
+            for unit, template in templates.items()
+            for token in (template.head if place == "start" else template.tail)
+        ]
 
     def can_cut(self, before: str, after: str) -> bool:
         """Tell whether two stretches of text give the same ids apart as together."""
@@ -78,10 +120,10 @@ class RowEncoder:
         if self._chat:
             encoded, extra_columns["loss_mask"] = self._chat.encode(texts)
         else:
-            # A library is slow enough for one block to be worth spreading over the cores.
-            threads = 1 if engine.name == "beamtok" else None
             texts = self._normalizer.apply(texts)
-            parts = map_batches(lambda batch: engine.encode(batch, allow_special), texts, threads)
+            parts = map_batches(
+                lambda batch: engine.encode(batch, allow_special), texts, self._threads
+            )
             encoded = Encoded.concatenate(parts, len(texts.values))
         losses += encoded.losses
         return encoded.columns_with(token_mask=isinstance(engine, DnaEngine)) | extra_columns
@@ -125,6 +167,16 @@ def matched(tokenizer: Tokenizer, config: Config) -> tuple[Tokenizer, Config]:
     return tokenizer.with_dna(config.dna), config
 
 
+def effective_preparation(tokenizer: Tokenizer, config: Config) -> Prepare:
+    """Return all that is known to happen to the text: in the job, and then in the tokenizer."""
+    job, own = Prepare() if config.input.chat else row_settings(config), tokenizer.engine.normalizer
+    return Prepare(
+        job.sentences,
+        max(job.unicode, own.unicode, key=["none", "nfc", "nfkc"].index),
+        max(job.whitespace, own.whitespace, key=["none", "horizontal", "all"].index),
+    )
+
+
 def _template(tokenizer: Tokenizer, config: Config) -> Template:
     bos, eos = config.output.bos, config.output.eos
     if eos is None and is_stream(config):
@@ -134,10 +186,13 @@ def _template(tokenizer: Tokenizer, config: Config) -> Template:
     return tokenizer.template(pair=bool(config.input.pair_field), bos=bos, eos=eos)
 
 
-def _for_document_and_window(wanted: Template, own: Template) -> tuple[Template, Template]:
-    """A model needs its own template on every window. Other tokens mark the document's ends."""
+def _for_document_and_window(wanted: Template, tokenizer: Tokenizer) -> tuple[Template, Template]:
+    """An encoder model needs its template on every window. Other tokens mark the document's ends."""
+    own = tokenizer.single
+    ends_texts = [*map(tokenizer.id_to_token, own.tail)] == [_END_OF_TEXT]
+    marks_the_end = not own.head and (tokenizer.config or ends_texts)
     head = wanted.head if own.head else []
-    tail = wanted.tail if own.tail else []
+    tail = wanted.tail if own.tail and not marks_the_end else []
     for_document = wanted.with_ends(wanted.head[len(head) :], wanted.tail[len(tail) :])
     return for_document, wanted.with_ends(head, tail)
 

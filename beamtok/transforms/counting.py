@@ -15,7 +15,7 @@ from beamtok.tokenizers.counts import WordFinder
 from beamtok.transforms.batching import AsDocuments, refuse, require_global_window
 from beamtok.transforms.watching import count_metrics
 from beamtok.work.counting import DocumentCounter, partitioned, sum_counts
-from beamtok.work.job import settings_for
+from beamtok.work.settings import settings_for
 
 _FLUSH_BYTES = 256 << 20
 

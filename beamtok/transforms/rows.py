@@ -20,7 +20,7 @@ from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.transforms.batching import AsDocuments, refuse
 from beamtok.transforms.watching import count_metrics
-from beamtok.work.job import settings_for
+from beamtok.work.settings import settings_for
 
 
 class Prepare(beam.PTransform):  # type: ignore[misc]

@@ -10,14 +10,14 @@ import msgspec
 
 import beamtok
 from beamtok import storage
-from beamtok.configs.schema import Config, Input, Output
+from beamtok.configs.schema import Config, Prepare
 from beamtok.dataset.manifest import Kind
 from beamtok.dataset.megatron import MegatronWriter
 from beamtok.dataset.staging import Staging, checksum
 from beamtok.dataset.writers import ParquetWriter, TextWriter, Writer
 from beamtok.errors import BadRows, BeamtokError
 from beamtok.readers.reading import Reading
-from beamtok.rows.encoding import RowEncoder
+from beamtok.rows.encoding import ONE_CORE, Cores, RowEncoder
 from beamtok.rows.preparing import row_settings
 from beamtok.tokenizers.counts import WordFinder
 from beamtok.tokenizers.formats.folder import Files
@@ -41,6 +41,7 @@ class Job:
     tokenizer_fingerprint: str | None = None
     counted_for: Config | None = None
     version: str = beamtok.__version__
+    cores: Cores = ONE_CORE
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -80,11 +81,17 @@ class Job:
 
     @functools.cached_property
     def encoder(self) -> RowEncoder | None:
-        return None if self.tokenizer is None else RowEncoder(self.tokenizer, self.config)
+        return (
+            None if self.tokenizer is None else RowEncoder(self.tokenizer, self.config, self.cores)
+        )
 
     @functools.cached_property
     def word_finder(self) -> WordFinder:
         return WordFinder(self.config)
+
+    @property
+    def preparation(self) -> Prepare:
+        return self.encoder.preparation if self.encoder else row_settings(self.config)
 
     @property
     def padding(self) -> Padding | None:
@@ -134,24 +141,3 @@ def share(tokenizer: Tokenizer) -> str:
     """Let workers in this process use a tokenizer for as long as it lives. Return its fingerprint."""
     _loaded[tokenizer.fingerprint] = tokenizer
     return tokenizer.fingerprint
-
-
-def settings_for(kind: Kind, config: Config) -> Config:
-    """Keep only the settings that bear on a kind of job, so that changing others redoes nothing."""
-    replace, blank = msgspec.structs.replace, Input()
-    if kind == "count":
-        return Config(
-            replace(config.input, keep_columns=(), id_field=blank.id_field),
-            config.prepare,
-            config.words,
-            dna=config.dna,
-            output=Output(shard_mb=config.output.shard_mb),
-        )
-    reading = replace(config.input, group_by=None, group_by_input=False)
-    if kind == "prepare":
-        kept = {
-            name: getattr(config.output, name)
-            for name in ("format", "splits", "shuffle", "shard_mb")
-        }
-        return Config(reading, config.prepare, config.words, dna=config.dna, output=Output(**kept))
-    return Config(reading, row_settings(config), dna=config.dna, output=config.output)

@@ -35,7 +35,7 @@ def test_shuffled_rows_are_each_a_document():
 def test_whole_documents_end_with_one_end_token(tmp_path, single):
     tokenizer, documents = data.tokenizer_with(single), data.texts(50)
     source = data.write_records(tmp_path / "in.jsonl", documents)
-    data.tokenize(source, tmp_path / "out", tokenizer, output_format="megatron", sentences=True)
+    data.tokenize(source, tmp_path / "out", tokenizer, output_format="megatron")
     (ids,) = (tmp_path / "out/data/train").glob("*.bin")
     expected = data.encoded(documents, tokenizer, [tokenizer.eos_token_id] * (single == "$A"))
     assert np.array_equal(np.fromfile(ids, "<u2"), np.concatenate([*expected.values()]))

@@ -63,13 +63,13 @@ def test_an_unchanged_rerun_leaves_the_report_and_a_lost_one_comes_back_the_same
 
 
 def test_a_report_follows_the_corpus(sample, folder):
-    run(sample / "hindi.txt", folder, CONFIG)
+    run(sample / "hindi.txt", folder, CONFIG, allow_shrink=True)
     assert json.loads((folder / "report.json").read_text("utf-8"))["corpus"]["files"] == 1
 
 
 def test_no_report_removes_one_that_is_out_of_date(sample, folder):
     (folder / "report.json").write_text("mine")
-    flags = ["-o", str(folder), "--vocab-size=500", "--no-report"]
+    flags = ["-o", str(folder), "--vocab-size=500", "--no-report", "--allow-shrink"]
     assert invoke(["run", str(sample / "hindi.txt"), *flags]) == 0
     assert not (folder / "report.html").exists()
     assert (folder / "report.json").read_text() == "mine"

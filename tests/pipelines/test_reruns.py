@@ -52,7 +52,7 @@ def test_adding_editing_and_removing_redo_only_those_files(nightly):
     os.utime(book, ns=(before.st_atime_ns, before.st_mtime_ns))
     old_shards = set(nightly.shards())
 
-    summary = nightly.tokenize()
+    summary = nightly.tokenize(allow_shrink=True)
 
     assert changes(summary) == {
         ("new", "added.jsonl"),
@@ -80,8 +80,8 @@ def test_a_changed_setting_redoes_everything(setting, nightly):
     assert nightly.files() == nightly.fresh_files(**setting)
 
 
-def test_a_setting_of_training_redoes_nothing(nightly):
-    assert not nightly.tokenize(vocab_size=999, min_frequency=3).published
+def test_a_setting_that_the_tokenizer_was_trained_with_redoes_nothing(nightly):
+    assert not nightly.tokenize(vocab_size=300).published
 
 
 def test_fewer_shards_leave_none_of_the_old_ones(nightly):
@@ -120,7 +120,7 @@ def test_input_that_has_vanished_is_an_error_and_deletes_nothing(left, cause, ni
     shutil.rmtree(nightly.corpus)
     write(nightly.corpus / left, "")
     with pytest.raises(InputError, match=cause):
-        nightly.tokenize()
+        nightly.tokenize(allow_shrink=True)
     assert nightly.published() == before
 
 

@@ -100,7 +100,7 @@ def test_counts_of_other_preparation_are_refused_by_name(sample, counts, tmp_pat
     count(sample / "hindi.txt", tmp_path / "other", small(unicode="nfkc"))
     with pytest.raises(InputError, match=r"prepare\.unicode: .*nfkc"):
         train([counts[0], tmp_path / "other"], tmp_path / "out")
-    with pytest.raises(InputError, match=r'words\.pattern: "gpt2" -> "lossless"'):
+    with pytest.raises(InputError, match=r'words\.pattern: "gpt2-marks" -> "lossless"'):
         train(counts, tmp_path / "out", small(pattern="lossless"))
 
 

@@ -45,7 +45,7 @@ def test_a_file_packed_into_several_shards_is_framed_once(tmp_path, method):
     tokenizer, text = data.tokenizer_with("<s> $A </s>"), " ".join(DOCUMENTS)
     (tmp_path / "a.txt").write_text(text, "utf-8")
     settings = {"documents": "file", "shard_mb": 0.01, "max_length": 100, "pack": method}
-    data.tokenize(tmp_path / "a.txt", tmp_path / "out", tokenizer, sentences=True, **settings)
+    data.tokenize(tmp_path / "a.txt", tmp_path / "out", tokenizer, **settings)
     pieces = data.pieces_of(data.read_rows(tmp_path / "out"))
     assert data.joined(pieces) == {"a.txt": tokenizer.encode(text)}
 

@@ -1,9 +1,10 @@
 import pytest
 
-from beamtok import UsageError, load_config
+from beamtok import Tokenizer, UsageError, load_config
 from beamtok.readers import chunks
 from beamtok.rows.encoding import RowEncoder
 from tests import training_data as data
+from tests.nightly import small_tokenizer
 
 DOCUMENTS = data.texts(120)
 LONG = " ".join(data.texts(400, seed=1))
@@ -24,7 +25,8 @@ def test_windows_give_back_every_document(tmp_path, stride):
 def test_every_window_has_the_template_as_in_hugging_face(tmp_path, single):
     import tokenizers
 
-    tokenizer = data.tokenizer_with(single)
+    files = data.tokenizer_with(single).files
+    tokenizer = Tokenizer(files | {"beamtok.json": b'{"format_version": 1}'})  # Trained elsewhere.
     oracle = tokenizers.Tokenizer.from_str(tokenizer.files["tokenizer.json"].decode())
     settings = {"max_length": 16, "stride": 3, "masks": ["special_tokens_mask"]}
     rows = data.rows_of(DOCUMENTS, tmp_path, tokenizer, **settings)
@@ -35,6 +37,14 @@ def test_every_window_has_the_template_as_in_hugging_face(tmp_path, single):
         framed = oracle.post_process(whole)
         expected += [(each.ids, each.special_tokens_mask) for each in (framed, *framed.overflowing)]
     assert [(row["input_ids"], row["special_tokens_mask"]) for row in rows] == expected
+
+
+@pytest.mark.parametrize("record", [{}, {"beamtok.json": b'{"format_version": 1}'}])
+def test_end_of_text_closes_only_the_last_window_of_a_document(tmp_path, record):
+    tokenizer = Tokenizer(small_tokenizer().files | record)
+    rows = data.rows_of([LONG[:500], "old mills"], tmp_path, tokenizer, max_length=16)
+    assert data.joined(data.pieces_of(rows)) == data.encoded([LONG[:500], "old mills"], tokenizer)
+    assert {len(row["input_ids"]) for row in rows[:-2]} == {16}
 
 
 def test_an_added_end_token_marks_only_the_end_of_the_document(tmp_path):

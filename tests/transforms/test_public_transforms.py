@@ -86,7 +86,7 @@ def test_the_learned_tokenizer_is_the_commands(records, out, collect):
     "settings", [{}, {"documents": "file", "sentences": False}, {"documents": "file"}]
 )
 def test_prepared_files_are_the_commands(settings, sample, collect, tmp_path):
-    config = load_config(CONFIG, **settings)
+    config = load_config(None, **settings)
     pipelines.prepare(str(sample), str(tmp_path / "out"), config)
     prepared = collect(lambda pipeline: pipeline | ReadDocuments(sample, config) | Prepare(config))
     assert rows(prepared) == rows(written(tmp_path / "out"))

@@ -1,0 +1,116 @@
+"""Which settings bear on which job. One that is given and would have no effect is refused."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from beamtok.configs.loading import ConfigSource, load_config, with_default
+from beamtok.configs.schema import Config, Input, Output
+from beamtok.configs.unused import refuse_given, refuse_unused
+from beamtok.dataset.manifest import Kind
+from beamtok.readers.sources import Source
+from beamtok.rows.encoding import effective_preparation
+from beamtok.rows.preparing import is_stream, row_settings
+from beamtok.tokenizers.formats.folder import training_settings
+from beamtok.tokenizers.tokenizer import Tokenizer
+
+_STAGES: dict[str, list[Kind]] = {
+    "prepare": ["prepare"],
+    "count": ["count"],
+    "train": ["count"],
+    "tokenize": ["tokenize"],
+    "run": ["count", "tokenize"],
+}
+_WITH_FIELDS = {"jsonl", "json", "parquet", "csv", "tsv"}
+# The formats that a setting is for, and their name.
+_FORMATS_FOR = {
+    "input.text_field": (_WITH_FIELDS, "has fields"),
+    "input.delimiter": ({"csv", "tsv"}, "is CSV or TSV"),
+    "input.quoting": ({"csv", "tsv"}, "is CSV or TSV"),
+    "input.encoding": (_WITH_FIELDS - {"parquet"} | {"text", "fasta"}, "is text"),
+    "dna.window": ({"fasta"}, "is FASTA"),
+}
+
+
+def settings_for(kind: Kind, config: Config) -> Config:
+    """Keep only the settings that bear on a kind of job, so that changing others redoes nothing."""
+    replace, blank = msgspec.structs.replace, Input()
+    if kind == "count":
+        return Config(
+            replace(config.input, keep_columns=(), id_field=blank.id_field),
+            config.prepare,
+            config.words,
+            dna=config.dna,
+            output=Output(shard_mb=config.output.shard_mb),
+        )
+    reading = replace(config.input, group_by=None, group_by_input=False)
+    if kind == "prepare":
+        kept = {
+            name: getattr(config.output, name)
+            for name in ("format", "splits", "shuffle", "shard_mb")
+        }
+        return Config(reading, config.prepare, config.words, dna=config.dna, output=Output(**kept))
+    return Config(reading, row_settings(config), dna=config.dna, output=config.output)
+
+
+def settings_to_tokenize(tokenizer: Tokenizer, source: ConfigSource, **overrides: object) -> Config:
+    """Start from the tokenizer's own preparation."""
+    config = load_config(source, base=tokenizer.preparation, **overrides)
+    # An end token after every line would teach a language model that no text goes on.
+    is_whole = is_stream(config) and not tokenizer.config
+    return with_default(config, documents="file") if is_whole else config
+
+
+def check_settings(command: str, config: Config, trained_with: Config | None = None) -> None:
+    """`trained_with` are the settings of a tokenizer that exists, in which they took effect."""
+    in_effect = [settings_for(kind, config) for kind in _STAGES[command]]
+    trains = "count" in _STAGES[command]
+    in_effect += [training_settings(config)] * trains
+    reasons = _contradictions(config, makes_rows="tokenize" in _STAGES[command])
+    refuse_given(config, reasons, Config(), trained_with)
+    refuse_unused(config, f"`{command}`", *in_effect, trained_with)
+
+
+def _contradictions(config: Config, makes_rows: bool) -> dict[str, str]:
+    reasons = {}
+    if config.input.chat:
+        reasons["input.text_field"] = "a chat is read from its messages"
+    else:
+        for name in ("messages_field", "prompt_field", "completion_field"):
+            reasons[f"input.{name}"] = "it is for --chat"
+    if config.input.chat and makes_rows:
+        for name in ("unicode", "whitespace"):
+            reasons[f"prepare.{name}"] = "a chat is encoded as its template writes it"
+    if config.prepare.sentences and not row_settings(config).sentences:
+        reasons["prepare.sentences"] = (
+            "chats, pairs, DNA, packed rows and Megatron's files hold whole documents"
+        )
+    if config.output.format != "parquet":
+        reasons["input.id_field"] = "only Parquet has a column of ids"
+    if config.dna:
+        reasons["special.single"] = reasons["special.pair"] = "a DNA tokenizer has no template"
+    return reasons
+
+
+def check_normalization(config: Config, tokenizer: Tokenizer) -> None:
+    """A job can normalize more than its tokenizer does by itself, but not less."""
+    effective = effective_preparation(tokenizer, config)
+    reasons = {
+        f"prepare.{name}": f"this tokenizer always applies {name} = {getattr(effective, name)}"
+        for name in ("unicode", "whitespace")
+    }
+    refuse_given(config, reasons, Config(prepare=effective))
+
+
+def check_formats(config: Config, sources: Sequence[Source], trained_with: Config | None) -> None:
+    """Refuse a setting that is for a kind of file of which the input has none."""
+    formats = {source.format for source in sources}
+    if "text" not in formats:
+        reason = "it is for text files, and each record of the input is a document"
+        refuse_given(config, {"input.documents": reason}, trained_with)
+    reasons = {
+        name: f"no input file {what}"
+        for name, (wanted, what) in _FORMATS_FOR.items()
+        if not formats & wanted
+    }
+    refuse_given(config, reasons, Config(), trained_with)
