@@ -1,7 +1,10 @@
 """The options that several commands share. Most are named for the setting that they override."""
 
+import contextlib
+import json
 import typing
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -65,6 +68,35 @@ def _special_ids(
     )
 
 
+def _template(_: click.Context, __: click.Parameter, path: str | None) -> str | None:
+    if path in (None, "none"):
+        return path and ""
+    try:
+        source = Path(path or "").expanduser().read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise click.BadParameter(f"{error}. Give a file of Jinja in UTF-8.") from error
+    if ("{%" not in source and "{{" not in source) or str(path).lower().endswith(".json"):
+        raise click.BadParameter(f"{path} is not a Jinja template, such as chat_template.jinja.")
+    return source
+
+
+def _variables(
+    _: click.Context, __: click.Parameter, given: tuple[str, ...]
+) -> dict[str, Any] | None:
+    """A value is JSON if it can be read so, and else text."""
+    variables = {}
+    for each in given:
+        name, has_value, text = each.partition("=")
+        if not has_value:
+            raise click.BadParameter(f"write NAME=VALUE, not {each}")
+        variables[name] = text
+        with contextlib.suppress(ValueError):
+            variables[name] = json.loads(
+                text.lower() if text.lower() in ("true", "false") else text
+            )
+    return variables or None
+
+
 def _delimiter(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
     return "\t" if given in (r"\t", "tab") else given
 
@@ -117,12 +149,42 @@ job = group(
     reading,
     click.option("--shard-mb", type=float, help="MiB of input for each shard. Default: 32."),
 )
-records = group(
-    click.option("--pair-field", metavar="FIELD", help="The second text of each pair."),
+chat_records = group(
     click.option(
-        "--chat", is_flag=True, default=None, help="Read messages, or prompt and completion."
+        "--chat", is_flag=True, default=None, help="Read chats, or prompts and completions."
     ),
     click.option("--messages-field", metavar="FIELD", help="Default: messages."),
+    click.option("--prompt-field", metavar="FIELD", help="Default: prompt."),
+    click.option("--completion-field", metavar="FIELD", help="Default: completion."),
+    _switch("preference", "Read chosen and rejected answers. Default: if the records have them."),
+)
+records = group(
+    click.option("--pair-field", metavar="FIELD", help="The second text of each pair."),
+    chat_records,
+)
+chats = group(
+    click.option(
+        "--chat-template",
+        callback=_template,
+        metavar="FILE|none",
+        help="In place of the tokenizer's own.",
+    ),
+    click.option(
+        "--template-var",
+        "template_vars",
+        multiple=True,
+        callback=_variables,
+        metavar="NAME=VALUE",
+        help="For the chat template, such as enable_thinking=false.",
+    ),
+    click.option(
+        "--chat-date", metavar="YYYY-MM-DD", help="The template's today. Default: 2025-01-01."
+    ),
+    click.option(
+        "--train-on",
+        type=choice(schema.TrainOn),
+        help="Which of the assistant's turns. Default: all.",
+    ),
 )
 words = group(pattern, _switch("prefix-space", "Start each row with a space."))
 groups = group(
@@ -207,6 +269,7 @@ framing = group(
 )
 rows = group(
     framing,
+    chats,
     click.option(
         "--masks",
         multiple=True,
@@ -215,7 +278,9 @@ rows = group(
         help="Also write special_tokens_mask or token_type_ids.",
     ),
     click.option("--max-length", type=int, metavar="N", help="Tokens in a row, at most."),
-    click.option("--overflow", type=choice(schema.Overflow), help="Default: split."),
+    click.option(
+        "--overflow", type=choice(schema.Overflow), help="Default: split, but reject a chat."
+    ),
     click.option("--stride", type=int, metavar="N", help="Tokens that each window repeats."),
     _switch("pad", "Pad every row to --max-length."),
     click.option("--pack", type=choice(schema.Pack), help="Fill each row with several documents."),

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from beamtok.pipelines.verify import Verification
 
 _Lines = Iterator[tuple[str, str]]
+_LOSSES = {
+    "oov_bases": "bases in <oov>",
+    "omitted_tool_calls": "tool calls left out, since the chat template does not write them",
+}
 _COLLAPSED = {"all": "line breaks and runs of white space", "horizontal": "runs of spaces and tabs"}
 
 
@@ -73,6 +77,7 @@ def _input(summary: "DatasetSummary") -> _Lines:
         fates = (
             f"{summary.written:,} written, {summary.empty:,} empty, {summary.rejected:,} rejected"
         )
+        fates += f", {summary.dropped:,} dropped as too long" if summary.dropped else ""
         yield "Documents", f"{summary.documents:,} ({fates}), {amount(summary.bytes, 'bytes')}"
         yield "Prepared", _preparation(summary)
 
@@ -122,8 +127,13 @@ def _output(summary: "DatasetSummary") -> _Lines:
         ratio = f"{summary.bytes_per_token:.2f} bytes per token"
         yield "Tokens", f"{summary.tokens:,}{padding}; {ratio}; engine {summary.engine}"
         yield "Added", _additions(summary)
+    if summary.learned_tokens:
+        yield (
+            "Loss",
+            f"on {summary.learned_tokens:,} tokens, {summary.learned_tokens / summary.tokens:.1%} of all",
+        )
     for name, count in summary.losses.items():
-        yield "Note", f"{count:,} {name.replace('oov_bases', 'bases in <oov>').replace('_', ' ')}"
+        yield "Note", f"{count:,} {_LOSSES.get(name, name.replace('_', ' '))}"
     if summary.parts_reused:
         parts = _count(summary.parts_reused + summary.parts_made, "part")
         yield "Reused", f"{summary.parts_reused:,} of {parts}"

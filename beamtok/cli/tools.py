@@ -12,7 +12,6 @@ import msgspec
 from beamtok import storage
 from beamtok.cli import options
 from beamtok.cli.terminal import printable
-from beamtok.configs.loading import load_config
 from beamtok.configs.schema import Config, Output, UnicodeForm
 from beamtok.configs.unused import refuse_unused
 from beamtok.errors import InputError, UsageError
@@ -33,15 +32,17 @@ def load_tokenizer(given: dict[str, Any]) -> "Tokenizer":
 
 def _configured(given: dict[str, Any]) -> "tuple[Tokenizer, Config]":
     from beamtok.rows.encoding import matched
-    from beamtok.work.settings import check_normalization
+    from beamtok.work.settings import check_settings, with_settings
 
     tokenizer = load_tokenizer(given)
-    config = load_config(given.pop("config"), base=tokenizer.preparation, **given)
-    framing = {name: getattr(config.output, name) for name in ("bos", "eos", "allow_special")}
-    prepare = msgspec.structs.replace(config.prepare, sentences=False)
-    in_effect = Config(prepare=prepare, dna=config.dna, output=Output(**framing))
-    refuse_unused(config, "a single text", in_effect, tokenizer.config)
-    check_normalization(config, tokenizer)
+    tokenizer, config = with_settings(tokenizer, given.pop("config"), **given)
+    if config.input.chat:
+        check_settings("tokenize", config, tokenizer.config)
+    else:
+        framing = {name: getattr(config.output, name) for name in ("bos", "eos", "allow_special")}
+        prepare = msgspec.structs.replace(config.prepare, sentences=False)
+        in_effect = Config(prepare=prepare, dna=config.dna, output=Output(**framing))
+        refuse_unused(config, "a single text", in_effect, tokenizer.config)
     return matched(tokenizer, config)
 
 
@@ -58,18 +59,43 @@ def _standard_input() -> str:
 @click.argument("text", nargs=-1)
 @options.group(options.tokenizer, options.config, options.dna, options.framing, options.as_json)
 @click.option("--unicode", type=options.choice(UnicodeForm), help="Normalize first.")
+@options.group(options.chat_records, options.chats)
 def encode(text: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Show the tokens of TEXT or of standard input. Off a terminal, print just the ids."""
+    """Show the tokens of TEXT or of standard input. Off a terminal, print just the ids.
+
+    With --chat, TEXT is a record in JSON, and is shown with what is learned in ⟦ and ⟧.
+    """
     from beamtok.tokenizers.inspection import inspect_text
 
     tokenizer, config = _configured(given)
-    shown = inspect_text(tokenizer, config, " ".join(text) if text else _standard_input())
+    content = " ".join(text) if text else _standard_input()
+    if config.input.chat:
+        from beamtok.rows.chat.inspection import inspect_chat
+
+        shown = inspect_chat(tokenizer, config, content)
+    else:
+        shown = inspect_text(tokenizer, config, content)
     if as_json:
         click.echo(json.dumps(shown))
+    elif config.input.chat:
+        _draw_chat(shown["runs"])
     elif sys.stdout.isatty():
         _draw_tokens(shown["tokens"], shown["ids"])
     else:
         click.echo(" ".join(map(str, shown["ids"])))
+
+
+def _draw_chat(runs: list[dict[str, Any]]) -> None:
+    for run in runs:
+        text = printable(run["text"], lines=True)
+        if run["kind"] in ("chosen", "rejected"):
+            click.echo(f"\n--- {run['kind']}")
+        click.echo(
+            text if run["kind"] == "context" else click.style(f"⟦{text}⟧", "green"), nl=False
+        )
+    total = sum(run["tokens"] for run in runs)
+    learned = sum(run["tokens"] for run in runs if run["kind"] != "context")
+    click.echo(f"\n{learned:,} of {total:,} tokens are learned")
 
 
 def _draw_tokens(pieces: list[str], ids: list[int]) -> None:

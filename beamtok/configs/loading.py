@@ -166,6 +166,7 @@ def setting_places() -> dict[str, tuple[str, str]]:
     renamed = {
         ("output", "format"): "output_format",
         ("model", "kind"): "model",
+        ("chats", "date"): "chat_date",
         ("special", "tokens"): "special_tokens",
         **{("special", role): f"{role}_token" for role in ("pad", "unk", "bos", "eos", "mask")},
     }

@@ -1,5 +1,6 @@
 """Every setting, with its type, its limits and the value that it has unless a preset sets it."""
 
+import datetime
 import functools
 import re
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -13,7 +14,8 @@ Whitespace = Literal["all", "horizontal", "none"]
 Documents = Literal["line", "paragraph", "file"]
 InputFormat = Literal["text", "jsonl", "json", "parquet", "csv", "tsv", "fasta"]
 OutputFormat = Literal["parquet", "text", "megatron"]
-Overflow = Literal["split", "truncate"]
+Overflow = Literal["split", "truncate", "drop"]
+TrainOn = Literal["all", "last"]
 Pack = Literal["concat", "best-fit"]
 AlphabetKind = Literal["bytes", "ordered-bytes", "characters", "clusters"]
 ModelKind = Literal["bpe", "unigram"]
@@ -52,6 +54,7 @@ class Input(Section, frozen=True):
     messages_field: _Name = "messages"
     prompt_field: _Name = "prompt"
     completion_field: _Name = "completion"
+    preference: bool | None = None  # As the first records suggest.
     group_by: _Name | None = None
     group_by_input: bool = False
 
@@ -64,6 +67,16 @@ class Input(Section, frozen=True):
     @property
     def is_grouped(self) -> bool:
         return bool(self.group_by or self.group_by_input)
+
+
+class Chats(Section, frozen=True):
+    train_on: TrainOn = "all"
+    template_vars: dict[str, Any] = {}
+    date: datetime.date = datetime.date(2025, 1, 1)
+
+    def __post_init__(self) -> None:
+        if ours := self.template_vars.keys() & {"messages", "add_generation_prompt"}:
+            raise ValueError(f"{min(ours)} is not a variable that can be set")
 
 
 class Prepare(Section, frozen=True):
@@ -183,11 +196,11 @@ class Output(Section, frozen=True):
     shard_mb: Annotated[float, msgspec.Meta(ge=0.001, le=1024)] = 32.0  # Of input, for each shard.
 
     def __post_init__(self) -> None:
-        truncates, megatron = self.overflow == "truncate", self.format == "megatron"
+        truncates, megatron = self.overflow != "split", self.format == "megatron"
         for wrong, problem in (
             (
                 not self.max_length and (self.pad or self.pack or self.stride or truncates),
-                "padding, packing, a stride and truncation need --max-length",
+                "padding, packing, a stride and --overflow need --max-length",
             ),
             (self.stride and (self.pack or truncates), "a stride is only for rows that are split"),
             (
@@ -228,6 +241,7 @@ class Config(Section, frozen=True, dict=True):
     mixture: Mixture = msgspec.field(default_factory=Mixture)
     special: Special = Special()
     dna: Dna | None = None
+    chats: Chats = Chats()
     output: Output = msgspec.field(default_factory=Output)
 
     def __post_init__(self) -> None:

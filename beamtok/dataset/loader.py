@@ -60,6 +60,8 @@ def _shards_of(folder: OutputFolder, manifest: Manifest, split: str) -> list[Sto
         raise InputError(
             f"{folder.path} holds no tokens. It was made by `beamtok {manifest.kind}`."
         )
+    if manifest.settings.input.preference:
+        raise InputError(f"{folder.path} holds preferences. Read it with `datasets.load_dataset`.")
     shards = [shard for shard in manifest.shards if shard.split == split]
     if not shards:
         known = {shard.split for shard in manifest.shards if shard.split}

@@ -16,8 +16,9 @@ from beamtok.rows.maker import Carry
 
 FORMAT_VERSION = 1
 
+FATES = ("written", "empty", "rejected", "dropped")  # Each document has one.
 # The totals that every job has. Any others are notes, such as tokens that were cut off.
-COUNTED = ("documents", "written", "empty", "rejected", "bytes", "words", "rows", "tokens")
+COUNTED = ("documents", *FATES, "bytes", "words", "rows", "tokens", "learned_tokens")
 
 Kind = Literal["prepare", "count", "tokenize"]
 

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beamtok.rows.finishing import finish
+from beamtok.rows.finishing import ID_COLUMNS, count_tokens, finish
 from beamtok.tokenizers.framing import Padding
 from beamtok.tokenizers.ragged import Ragged
 
-_ENCODINGS = {"input_ids": "BYTE_STREAM_SPLIT", "position_ids": "DELTA_BINARY_PACKED"}
+_ENCODINGS = dict.fromkeys(ID_COLUMNS, "BYTE_STREAM_SPLIT") | {
+    "position_ids": "DELTA_BINARY_PACKED"
+}
 
 
 class Content(NamedTuple):
@@ -41,8 +43,7 @@ class ParquetWriter(Writer):
             self._file = self._file or self._open(group.schema)
             self._file.write_batch(group)
             self._rows += len(group)
-            if "input_ids" in group.schema.names:
-                self._tokens += len(group["input_ids"].values)
+            self._tokens += count_tokens(group)
 
     def close(self) -> list[Content]:
         assert self._file

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import math
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -30,6 +31,8 @@ from beamtok.readers.sources import Source
 from beamtok.rows.encoding import Cores
 from beamtok.work.job import Job
 from beamtok.work.parts import Outcome, run_task
+
+_UNEVENNESS = 0.2  # A task may be this much over one worker's share, and still get one core.
 
 
 def run_job(
@@ -131,8 +134,10 @@ def _work(
     if tasks:
         job.send_tokenizer()
     tasks = list(shared_out(tasks, job.reading, runner.lanes))
-    if runner.is_local:
-        job = dataclasses.replace(job, cores=Cores(runner.lanes, len(tasks)))
+    if runner.is_local and tasks:
+        costs = [task.cost + 1 for task in tasks]
+        for_one_task = math.ceil(runner.lanes * max(costs) / sum(costs) - _UNEVENNESS)
+        job = dataclasses.replace(job, cores=Cores(runner.lanes, max(1, for_one_task)))
     stage = {"prepare": "Preparing", "count": "Counting", "tokenize": "Tokenizing"}[job.kind]
     outcomes = runner.map(
         stage, functools.partial(run_task, job), tasks, Outcome, job.staging.path()

@@ -42,6 +42,10 @@ def publish_dataset(
             "existing "
             "base: beamtok tokenize INPUT --config dna --tokenizer BASE."
         )
+    if not shards and any(part.totals.get("dropped") for parts in tasks.values() for part in parts):
+        raise InputError(
+            f"Every chat is too long, so nothing was published in {folder.path}. Raise --max-length."
+        )
     if not shards:
         raise InputError(
             f"The input has no text, so nothing was published in {folder.path}. Check the input."

@@ -34,7 +34,9 @@ class RejectLimit:
         return cls(int(match[1] or 0), Fraction(match[2] or 0) / 100)
 
     def allows(self, parts: Sequence[Part]) -> bool:
-        return _total(parts, "rejected") <= self.count + self.share * _total(parts, "documents")
+        rejected = _total(parts, "rejected")
+        is_within = rejected <= self.count + self.share * _total(parts, "documents")
+        return is_within and bool(_total(parts, "written") or not rejected)
 
 
 def show_rejects(
@@ -52,10 +54,13 @@ def show_rejects(
     rejected, documents = _total(parts, "rejected"), _total(parts, "documents")
     firsts = [reject for part in parts for reject in part.first_rejects][:REJECTS_SHOWN]
     listing = "".join(f"  {each.source}:{each.position}: {each.reason}\n" for each in firsts)
+    remedy = (
+        f", or run again with --max-rejects {rejected} to publish the rest without redoing the work"
+    )
     return InputError(
         f"{rejected:,} of {documents:,} records are bad, so nothing was published:\n{listing}"
-        f"All of them are in {storage.join(folder, REJECTS)}. Mend them, or run again with "
-        f"--max-rejects {rejected} to publish the rest without redoing the work."
+        f"All of them are in {storage.join(folder, REJECTS)}. Fix them"
+        f"{remedy if _total(parts, 'written') else ''}."
     )
 
 

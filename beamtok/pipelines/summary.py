@@ -30,14 +30,16 @@ class DatasetSummary(msgspec.Struct, kw_only=True):
     tasks_to_do: int
     parts_made: int = 0
     parts_reused: int = 0
-    documents: int = 0  # Equal to written + empty + rejected.
+    documents: int = 0  # Equal to written + empty + rejected + dropped.
     written: int = 0
     empty: int = 0
     rejected: int = 0
+    dropped: int = 0  # Chats that were too long.
     bytes: int = 0  # Of text, before normalization.
     words: int = 0
     rows: int = 0
     tokens: int = 0  # Without padding.
+    learned_tokens: int = 0  # Those in the loss mask.
     bytes_per_token: float | None = None
     padding_tokens: int = 0
     losses: dict[str, int] = {}
@@ -48,7 +50,7 @@ class DatasetSummary(msgspec.Struct, kw_only=True):
 
     def add_totals(self, manifest: Manifest) -> None:
         for name in COUNTED:
-            setattr(self, name, manifest.totals[name])
+            setattr(self, name, manifest.totals.get(name, 0))
         self.losses = {
             name: count for name, count in manifest.totals.items() if name not in COUNTED
         }
@@ -59,7 +61,9 @@ class DatasetSummary(msgspec.Struct, kw_only=True):
         self.splits, self.rows, self.engine = dict(splits), splits.total(), manifest.engine
         self.shards = sum(bool(shard.rows) for shard in manifest.shards)
         self.padding_tokens = sum(shard.tokens for shard in manifest.shards) - self.tokens
-        encoded = self.tokens + self.losses.get("truncated_tokens", 0)
+        encoded = self.tokens + sum(
+            self.losses.get(f"{how}_tokens", 0) for how in ("truncated", "dropped")
+        )
         self.bytes_per_token = self.bytes / encoded if encoded else None
 
 

@@ -10,7 +10,7 @@ from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.summary import DatasetSummary
 from beamtok.rows.encoding import matched
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.work.settings import check_normalization, check_settings, settings_to_tokenize
+from beamtok.work.settings import check_settings, with_settings
 
 
 def tokenize(
@@ -32,9 +32,8 @@ def tokenize(
     """
     options = JobOptions.of(runner, max_rejects, dry_run, allow_shrink)
     tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
-    settings = settings_to_tokenize(tokenizer, config, **overrides)
+    tokenizer, settings = with_settings(tokenizer, config, **overrides)
     check_settings("tokenize", settings, tokenizer.config)
-    check_normalization(settings, tokenizer)
     corpus = Corpus.find(inputs, settings, output, trained_with=tokenizer.config)
     tokenizer, settings = matched(tokenizer, settings)
     return run_job(define_job("tokenize", corpus, output, settings, tokenizer), corpus, options)

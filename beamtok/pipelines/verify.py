@@ -9,7 +9,7 @@ import msgspec
 
 import beamtok
 from beamtok import storage
-from beamtok.dataset.manifest import Manifest, is_hidden
+from beamtok.dataset.manifest import FATES, Manifest, is_hidden
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.reader import open_dataset, read_checked
 from beamtok.errors import InputError
@@ -105,7 +105,7 @@ def _wrong_totals(manifest: Manifest, inspections: list[Inspection]) -> Iterator
     of_parts = Counter[str]()
     for part in itertools.chain.from_iterable(manifest.tasks.values()):
         of_parts.update(part.totals)
-    account = {"documents": stated["written"] + stated["empty"] + stated["rejected"]}
+    account = {"documents": sum(stated[fate] for fate in FATES)}
     for name, found in sorted({*of_shards.items(), *of_parts.items(), *account.items()}):
         if stated[name] != found:
             yield (

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from beamtok.arrays import Flags
 from beamtok.configs.schema import Config, Prepare
 from beamtok.errors import UsageError
 from beamtok.readers.documents import PAIR
@@ -29,7 +28,7 @@ class Cores(NamedTuple):
     """What a job on one machine has to work with. On a cluster the runner keeps the cores busy."""
 
     workers: int = 1
-    tasks: int = 1
+    for_one_task: int = 1  # More than one if there are too few tasks to go round.
 
 
 ONE_CORE = Cores()
@@ -52,12 +51,11 @@ class RowEncoder:
     def __init__(self, tokenizer: Tokenizer, config: Config, cores: Cores = ONE_CORE) -> None:
         output = config.output
         self.preparation = effective_preparation(tokenizer, config)
-        # A library is slow enough for one block to be worth spreading over the idle cores.
-        is_slow = tokenizer.engine.name != "beamtok"
-        self._threads = max(1, cores.workers // max(1, cores.tasks)) if is_slow else 1
         self._engine, self._output = tokenizer.engine, output
+        # Only a library is slow enough for one block to be worth spreading over the idle cores.
+        self._threads = 1 if self._engine.name == "beamtok" else cores.for_one_task
         self._masks = {*output.masks, *["token_type_ids"] * bool(config.input.pair_field)}
-        self._of_sentences = row_settings(config).sentences
+        self._of_sentences = self.preparation.sentences
         units = {
             "chat": config.input.chat,
             "pair": config.input.pair_field,
@@ -65,23 +63,23 @@ class RowEncoder:
         }
         self._unit = next((unit for unit, applies in units.items() if applies), "document")
         self._normalizer = Normalizer.of(config.prepare)
-        if config.input.chat or self._normalizer == self._engine.normalizer:
+        if self._normalizer == self._engine.normalizer:
             self._normalizer = Normalizer()
-        self._chat = None
+        self._chats = None
         if config.input.chat:
-            from beamtok.rows.chat import ChatEncoder  # Jinja is slow to import.
+            from beamtok.rows.chat.encoding import ChatEncoder  # Jinja is slow to import.
 
-            self._chat = ChatEncoder(tokenizer, output.allow_special)
-        self._template = _template(tokenizer, config)
+            self._chats = ChatEncoder(tokenizer, config, cores.for_one_task, cores.workers > 1)
+        self._template = self._chats.frame if self._chats else _template(tokenizer, config)
         _check(config, len(self._template.tokens))
         self.padding = tokenizer.padding(output.max_length) if output.pad else None
         self.windows = None
-        if output.max_length and output.overflow == "split":
+        if output.max_length and output.overflow == "split" and not self._chats:
             frame = Template.bare(1)
-            if not config.input.chat and not is_stream(config):
+            if not is_stream(config):
                 self._template, frame = _for_document_and_window(self._template, tokenizer)
             self.windows = Windows(output.max_length, output.stride, frame, self._of_sentences)
-        self._ends_once = config.input.chat or (is_stream(config) and output.allow_special)
+        self._ends_once = is_stream(config) and output.allow_special
 
     @property
     def additions(self) -> list[Addition]:
@@ -104,29 +102,26 @@ class RowEncoder:
 
     def encode(self, rows: Rows, totals: Counter[str]) -> Rows:
         """Raise BadRows if some rows cannot be encoded."""
+        if self._chats:
+            return self._chats.encode(rows, totals)
         names = [name for name in ("text", PAIR) if name in rows.columns]
         texts = [self._encode_texts(rows.columns[name], totals) for name in names]
         if self._output.overflow == "truncate":
             rows, texts = self._truncate(rows, texts, totals)
         opens, closes = rows.opens | self._of_sentences, rows.closes | self._of_sentences
         if self._ends_once:
-            opens &= ~self._has_head(texts[0]["input_ids"])
-            closes &= ~self._has_tail(texts[-1]["input_ids"])
+            first, last = texts[0]["input_ids"], texts[-1]["input_ids"]
+            opens &= ~first.holds(first.offsets[:-1], self._template.head[:1])
+            closes &= ~last.holds(last.offsets[1:] - 1, self._template.tail[-1:])
         return rows.with_columns(self._template.fill(texts, self._masks, opens, closes))
 
     def _encode_texts(self, texts: Ragged, losses: Counter[str]) -> Columns:
         engine, allow_special = self._engine, self._output.allow_special
-        extra_columns = {}
-        if self._chat:
-            encoded, extra_columns["loss_mask"] = self._chat.encode(texts)
-        else:
-            texts = self._normalizer.apply(texts)
-            parts = map_batches(
-                lambda batch: engine.encode(batch, allow_special), texts, self._threads
-            )
-            encoded = Encoded.concatenate(parts, len(texts.values))
+        texts = self._normalizer.apply(texts)
+        parts = map_batches(lambda batch: engine.encode(batch, allow_special), texts, self._threads)
+        encoded = Encoded.concatenate(parts, len(texts.values))
         losses += encoded.losses
-        return encoded.columns_with(token_mask=isinstance(engine, DnaEngine)) | extra_columns
+        return encoded.columns_with(token_mask=isinstance(engine, DnaEngine))
 
     def _truncate(
         self, rows: Rows, texts: list[Columns], totals: Counter[str]
@@ -141,14 +136,6 @@ class RowEncoder:
         texts = truncated(texts, self._output.max_length - len(self._template.tokens))
         totals["truncated_tokens"] += before - _count_tokens(texts)
         return rows, texts
-
-    def _has_head(self, ids: Ragged) -> Flags:
-        return _holds(ids, ids.offsets[:-1], self._template.head[:1])
-
-    def _has_tail(self, ids: Ragged) -> Flags:
-        if self._chat:  # A chat template may follow its end token with a line break.
-            ids = ids.where(np.isin(ids.values, [*self._engine.special_ids]))
-        return _holds(ids, ids.offsets[1:] - 1, self._template.tail[-1:])
 
 
 def matched(tokenizer: Tokenizer, config: Config) -> tuple[Tokenizer, Config]:
@@ -181,8 +168,6 @@ def _template(tokenizer: Tokenizer, config: Config) -> Template:
     bos, eos = config.output.bos, config.output.eos
     if eos is None and is_stream(config):
         eos = True
-    if config.input.chat:  # Its template has all the tokens that were not asked for.
-        bos, eos = bool(bos), bool(eos)
     return tokenizer.template(pair=bool(config.input.pair_field), bos=bos, eos=eos)
 
 
@@ -206,6 +191,14 @@ def _check(config: Config, special_tokens: int) -> None:
         )
     if is_pair and output.max_length and output.overflow == "split":
         raise UsageError("A pair cannot be split into windows. Add --overflow truncate.")
+    if output.overflow == "drop" and not config.input.chat:
+        raise UsageError("--overflow drop is for chats. Other text is split or truncated.")
+    if config.input.chat and output.stride:
+        raise UsageError("A chat is never split into windows. Leave out --stride.")
+    if config.input.preference and (output.pack or output.pad or output.masks):
+        raise UsageError(
+            "A trainer pads and masks preferences itself. Leave out --pack, --pad and --masks."
+        )
     if output.format == "megatron" and (is_pair or config.input.chat):
         raise UsageError(
             "Megatron's files have no place for the masks of chats or pairs. Use Parquet."
@@ -214,10 +207,3 @@ def _check(config: Config, special_tokens: int) -> None:
 
 def _count_tokens(texts: list[Columns]) -> int:
     return sum(len(text["input_ids"].values) for text in texts)
-
-
-def _holds(ids: Ragged, places: np.ndarray, tokens: list[int]) -> Flags:
-    """Tell for each row whether it has one of the tokens at its place. An empty row has none."""
-    found = ids.lengths > 0
-    found[found] = np.isin(ids.values[places[found]], tokens)
-    return found

@@ -18,6 +18,8 @@ PER_TOKEN = (
     "loss_mask",
     "position_ids",
 )
+PREFERENCE_COLUMNS = ("prompt_ids", "chosen_ids", "rejected_ids")
+ID_COLUMNS = ("input_ids", *PREFERENCE_COLUMNS)
 _GROUP_TOKENS = 1 << 20  # A Parquet row group holds up to about twice as many.
 
 
@@ -25,8 +27,16 @@ def per_token_columns(rows: pa.RecordBatch) -> Columns:
     return {name: Ragged.from_arrow(rows[name]) for name in PER_TOKEN if name in rows.schema.names}
 
 
+def id_columns(rows: pa.RecordBatch) -> list[Ragged]:
+    return [Ragged.from_arrow(rows[name]) for name in ID_COLUMNS if name in rows.schema.names]
+
+
+def count_tokens(rows: pa.RecordBatch) -> int:
+    return sum(len(ids.values) for ids in id_columns(rows))
+
+
 def finish(rows: pa.RecordBatch, padding: Padding | None) -> Iterator[pa.RecordBatch]:
-    """Add `attention_mask`, `position_ids` if rows are packed, and padding. Text passes through."""
+    """Add `attention_mask`, `position_ids` if rows are packed, and padding. Other rows pass."""
     if "input_ids" not in rows.schema.names:
         yield rows
         return

@@ -106,7 +106,7 @@ class RowMaker:
 
     def _place(self, split: str, rows: Rows, before: Carry) -> Carry:
         length, overlap = self._output.max_length, before.overlap
-        if length and self._output.pack == "concat":
+        if length and self._output.pack == "concat" and not self._config.input.chat:
             rows = at_multiples(rows, length, self._packed_tokens[split])
             self._packed_tokens[split] += len(rows.columns["input_ids"].values)
         elif self._encoder and self._encoder.windows:

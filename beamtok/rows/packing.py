@@ -16,13 +16,22 @@ def pack(sequences: Rows, length: int, method: Pack) -> Rows:
         row_of = best_fit(sequences.lengths, length)
         sequences = sequences.take(np.argsort(row_of, kind="stable"))
     else:
-        row_of = offsets_of(sequences.lengths)[:-1] // length
+        row_of = _in_order(sequences.lengths, length)
     groups = offsets_of(np.bincount(row_of))
     labels = [pa.ListArray.from_arrays(groups, column) for column in sequences.labels.columns]
     columns = {name: column.grouped(groups) for name, column in sequences.columns.items()}
     columns["seq_lengths"] = Ragged(sequences.lengths, groups)
     whole = np.ones(len(groups) - 1, bool)
     return Rows(pa.record_batch(labels, sequences.labels.schema.names), columns, whole, whole)
+
+
+def _in_order(sizes: Int32s, length: int) -> np.ndarray:
+    """Return the row of each item, starting a new one wherever the next does not fit."""
+    ends, opens, first = offsets_of(sizes).astype(np.int64), np.zeros(len(sizes), np.int32), 0
+    first_too_far = (np.searchsorted(ends, ends[:-1] + length, "right") - 1).tolist()
+    while (first := first_too_far[first]) < len(sizes):
+        opens[first] = 1
+    return opens.cumsum()
 
 
 def best_fit(sizes: Int32s, length: int) -> Int32s:

@@ -141,10 +141,7 @@ def truncated(texts: Sequence[Columns], room: int) -> list[Columns]:
 
 def cut_to(text: Columns, most: Int32s) -> Columns:
     """Keep the first `most[i]` tokens of row i."""
-    ids = text["input_ids"]
-    starts = ids.offsets[:-1]
-    ends = starts + np.minimum(ids.lengths, most)
-    return {name: rows.spans(starts, ends) for name, rows in text.items()}
+    return {name: rows.starts(most) for name, rows in text.items()}
 
 
 def _assemble(sources: Sequence[Ragged | int], lengths: Int32s) -> Ragged:

@@ -137,6 +137,16 @@ class Ragged:
         """Keep only the flagged values, in their rows."""
         return Ragged(self.values[kept], offsets_of(kept)[self.offsets])
 
+    def holds(self, places: NDArray[Any], wanted: Sequence[int]) -> Flags:
+        """Tell for each row whether it has a wanted value at its place. An empty row has none."""
+        found = self.lengths > 0
+        found[found] = np.isin(self.values[places[found]], wanted)
+        return found
+
+    def starts(self, most: ArrayLike) -> "Ragged":
+        """Keep the first `most[i]` values of row i."""
+        return self.spans(self.offsets[:-1], self.offsets[:-1] + np.minimum(self.lengths, most))
+
     def spans(self, starts: ArrayLike, ends: ArrayLike) -> "Ragged":
         """Make a row of each `values[start:end]`. If they adjoin, the values are not copied."""
         starts, ends = np.ascontiguousarray(starts, np.int32), np.ascontiguousarray(ends, np.int32)

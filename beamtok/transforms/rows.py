@@ -13,10 +13,9 @@ from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.configs.schema import Config
 from beamtok.errors import InputError, UsageError
 from beamtok.rows.encoding import RowEncoder, matched
-from beamtok.rows.finishing import finish
+from beamtok.rows.finishing import count_tokens, finish
 from beamtok.rows.maker import Carry, RowMaker
 from beamtok.rows.preparing import with_documents
-from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.transforms.batching import AsDocuments, refuse
 from beamtok.transforms.watching import count_metrics
@@ -114,7 +113,7 @@ class _MakeRows(beam.DoFn):  # type: ignore[misc]
     def _finished(self, split: str, rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         totals = {"rows": len(rows)}
         if self._encoder:
-            totals["tokens"] = len(Ragged.from_arrow(rows["input_ids"]).values)
+            totals["tokens"] = count_tokens(rows)
         count_metrics(totals)
         for batch in finish(rows, self._encoder.padding if self._encoder else None):
             if self._config.output.splits:

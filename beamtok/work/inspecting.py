@@ -12,9 +12,9 @@ from beamtok import storage
 from beamtok.dataset.manifest import Kind, StoredFile
 from beamtok.dataset.reader import read_shard
 from beamtok.errors import InputError
-from beamtok.rows.finishing import PER_TOKEN
+from beamtok.rows.finishing import PER_TOKEN, count_tokens, id_columns
 from beamtok.tokenizers.lexicon import hash_words
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.ragged import Ragged, side_by_side
 from beamtok.work.job import Advance
 
 
@@ -49,7 +49,7 @@ class Inspector:
                 if self.sample:
                     sampled.update(np.intersect1d(row_hashes(batch), self.sample).tolist())
                 if self.kind == "tokenize":
-                    places += len(batch["input_ids"].flatten())
+                    places += count_tokens(batch)
                     faults.update(self._token_faults(batch))
         except InputError as error:
             return Inspection([str(error)])
@@ -69,13 +69,13 @@ class Inspector:
     def _totals(self, batch: pa.RecordBatch) -> dict[str, int]:
         if self.kind == "count":
             return {"words": int(batch["count"].to_numpy().sum())}
-        if self.kind == "prepare":
-            return {"rows": len(batch)}
+        if "attention_mask" not in batch.schema.names:
+            return {"rows": len(batch), "tokens": count_tokens(batch)}
         attended = Ragged.from_arrow(batch["attention_mask"]).values
         return {"rows": len(batch), "tokens": int(np.count_nonzero(attended))}
 
     def _token_faults(self, batch: pa.RecordBatch) -> Iterator[str]:
-        ids = Ragged.from_arrow(batch["input_ids"])
+        ids = Ragged.concatenate(id_columns(batch))
         for name in set(PER_TOKEN) & set(batch.schema.names):
             if not np.array_equal(Ragged.from_arrow(batch[name]).offsets, ids.offsets):
                 yield f"a row of {name} of the wrong length"
@@ -85,6 +85,6 @@ class Inspector:
 
 def row_hashes(rows: pa.RecordBatch) -> np.ndarray:
     """Hash each row's ids, or its text if it has none."""
-    content = Ragged.from_arrow(rows["input_ids" if "input_ids" in rows.schema.names else "text"])
+    content = side_by_side(*id_columns(rows) or [Ragged.from_arrow(rows["text"])])
     as_bytes = Ragged(content.values.view(np.uint8), content.offsets * content.values.itemsize)
     return hash_words(as_bytes)

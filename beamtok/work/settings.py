@@ -1,17 +1,18 @@
 """Which settings bear on which job. One that is given and would have no effect is refused."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
-from beamtok.configs.loading import ConfigSource, load_config, with_default
-from beamtok.configs.schema import Config, Input, Output
+from beamtok.configs.loading import ConfigSource, given_settings, load_config, with_default
+from beamtok.configs.schema import Chats, Config, Input, Output, Special
 from beamtok.configs.unused import refuse_given, refuse_unused
 from beamtok.dataset.manifest import Kind
 from beamtok.readers.sources import Source
 from beamtok.rows.encoding import effective_preparation
 from beamtok.rows.preparing import is_stream, row_settings
-from beamtok.tokenizers.formats.folder import training_settings
+from beamtok.tokenizers.formats.folder import SETTINGS, from_json, to_json, training_settings
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 _STAGES: dict[str, list[Kind]] = {
@@ -21,6 +22,13 @@ _STAGES: dict[str, list[Kind]] = {
     "tokenize": ["tokenize"],
     "run": ["count", "tokenize"],
 }
+_FOR_CHATS = [
+    *(
+        f"input.{name}"
+        for name in ("messages_field", "prompt_field", "completion_field", "preference")
+    ),
+    *(f"chats.{name}" for name in Chats.__struct_fields__),
+]
 _WITH_FIELDS = {"jsonl", "json", "parquet", "csv", "tsv"}
 # The formats that a setting is for, and their name.
 _FORMATS_FOR = {
@@ -50,15 +58,26 @@ def settings_for(kind: Kind, config: Config) -> Config:
             for name in ("format", "splits", "shuffle", "shard_mb")
         }
         return Config(reading, config.prepare, config.words, dna=config.dna, output=Output(**kept))
-    return Config(reading, row_settings(config), dna=config.dna, output=config.output)
+    return Config(
+        reading, row_settings(config), dna=config.dna, chats=config.chats, output=config.output
+    )
 
 
-def settings_to_tokenize(tokenizer: Tokenizer, source: ConfigSource, **overrides: object) -> Config:
-    """Start from the tokenizer's own preparation."""
+def with_settings(
+    tokenizer: Tokenizer, source: ConfigSource, **overrides: Any
+) -> tuple[Tokenizer, Config]:
+    """Start from the tokenizer's own preparation, and give it any chat template that was given."""
     config = load_config(source, base=tokenizer.preparation, **overrides)
-    # An end token after every line would teach a language model that no text goes on.
-    is_whole = is_stream(config) and not tokenizer.config
-    return with_default(config, documents="file") if is_whole else config
+    if is_stream(config) and not tokenizer.config:
+        # An end token after every line would teach a language model that no text goes on.
+        config = with_default(config, documents="file")
+    _check_normalization(config, tokenizer)
+    if ("special", "chat_template") in given_settings(config):
+        settings = from_json(tokenizer.files[SETTINGS]) | {
+            "chat_template": config.special.chat_template or None
+        }
+        tokenizer = Tokenizer({**tokenizer.files, SETTINGS: to_json(settings)})
+    return tokenizer, config
 
 
 def check_settings(command: str, config: Config, trained_with: Config | None = None) -> None:
@@ -66,6 +85,10 @@ def check_settings(command: str, config: Config, trained_with: Config | None = N
     in_effect = [settings_for(kind, config) for kind in _STAGES[command]]
     trains = "count" in _STAGES[command]
     in_effect += [training_settings(config)] * trains
+    if config.input.chat and command == "tokenize":
+        in_effect.append(Config(special=Special(chat_template=config.special.chat_template)))
+    if config.input.chat and config.output.overflow == "split":
+        refuse_given(config, {"output.overflow": "a chat is never split"})
     reasons = _contradictions(config, makes_rows="tokenize" in _STAGES[command])
     refuse_given(config, reasons, Config(), trained_with)
     refuse_unused(config, f"`{command}`", *in_effect, trained_with)
@@ -76,11 +99,12 @@ def _contradictions(config: Config, makes_rows: bool) -> dict[str, str]:
     if config.input.chat:
         reasons["input.text_field"] = "a chat is read from its messages"
     else:
-        for name in ("messages_field", "prompt_field", "completion_field"):
-            reasons[f"input.{name}"] = "it is for --chat"
+        reasons |= dict.fromkeys(_FOR_CHATS, "it is for --chat")
     if config.input.chat and makes_rows:
         for name in ("unicode", "whitespace"):
             reasons[f"prepare.{name}"] = "a chat is encoded as its template writes it"
+    if config.input.preference:
+        reasons["chats.train_on"] = "a preference has no loss mask"
     if config.prepare.sentences and not row_settings(config).sentences:
         reasons["prepare.sentences"] = (
             "chats, pairs, DNA, packed rows and Megatron's files hold whole documents"
@@ -92,7 +116,7 @@ def _contradictions(config: Config, makes_rows: bool) -> dict[str, str]:
     return reasons
 
 
-def check_normalization(config: Config, tokenizer: Tokenizer) -> None:
+def _check_normalization(config: Config, tokenizer: Tokenizer) -> None:
     """A job can normalize more than its tokenizer does by itself, but not less."""
     effective = effective_preparation(tokenizer, config)
     reasons = {

@@ -12,6 +12,7 @@ from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.writers import Writer
 from beamtok.layout import DATA, SPILLS
 from beamtok.readers.documents import Reject
+from beamtok.rows.finishing import count_tokens
 from beamtok.rows.maker import Carry, RowMaker
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.work.gathering import Gathering
@@ -55,12 +56,12 @@ class PartSharder:
         ]
 
     def _write(self, split: str, rows: pa.RecordBatch) -> None:
-        if "input_ids" in rows.schema.names:
-            self._written["tokens"] += len(Ragged.from_arrow(rows["input_ids"]).values)
+        self._written["tokens"] += count_tokens(rows)
         if "loss_mask" in rows.schema.names:
             masks = Ragged.from_arrow(rows["loss_mask"])
-            self._written["rows_without_loss"] += int(
-                (masks.where(masks.values > 0).lengths == 0).sum()
+            learned = masks.where(masks.values > 0).lengths
+            self._written.update(
+                learned_tokens=int(learned.sum()), rows_without_loss=int((learned == 0).sum())
             )
         if self._seed is not None:
             rows = rows.append_column(_PLACE, self._draw_places(split, len(rows)))

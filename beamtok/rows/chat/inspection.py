@@ -1,0 +1,68 @@
+"""One chat's row, for people to look at."""
+
+import functools
+import itertools
+import json
+from collections import Counter
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from beamtok.configs.schema import Config
+from beamtok.errors import BadRows, InputError
+from beamtok.readers.chats import BadChat, is_preference, read_chat
+from beamtok.readers.records import look_up
+from beamtok.rows.encoding import RowEncoder
+from beamtok.rows.finishing import PREFERENCE_COLUMNS
+from beamtok.rows.table import Rows
+from beamtok.tokenizers.batches import utf8
+from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.tokenizer import Tokenizer
+
+
+def inspect_chat(tokenizer: Tokenizer, config: Config, record: str) -> dict[str, Any]:
+    """Return the row's columns, and its text as `runs` of tokens that are all learned or all not."""
+    columns = _row(tokenizer, config, record)
+    if "loss_mask" in columns:
+        ids = iter(columns["input_ids"])
+        runs = [
+            ("learned" if flag else "context", [next(ids) for _ in flags])
+            for flag, flags in itertools.groupby(columns["loss_mask"])
+        ]
+    else:
+        kinds = ("context", "chosen", "rejected")
+        runs = [(kind, columns[name]) for kind, name in zip(kinds, PREFERENCE_COLUMNS, strict=True)]
+    decode = functools.partial(tokenizer.decode, skip_special_tokens=False)
+    return {
+        **columns,
+        "runs": [{"kind": kind, "tokens": len(run), "text": decode(run)} for kind, run in runs],
+    }
+
+
+def _row(tokenizer: Tokenizer, config: Config, record: str) -> dict[str, list[int]]:
+    try:
+        value = json.loads(record)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"That is not one record in JSON ({error}). Give one line of the file."
+        ) from None
+    if isinstance(value, list):
+        value = {config.input.messages_field: value}
+    field, settings = functools.partial(look_up, value), config.input
+    if settings.preference is None:
+        settings = msgspec.structs.replace(settings, preference=is_preference(field, settings))
+    encoder = RowEncoder(tokenizer, msgspec.structs.replace(config, input=settings))
+    try:
+        text, whole = (
+            Ragged.from_texts([utf8(read_chat(field, settings).to_text())]),
+            np.ones(1, bool),
+        )
+        rows = encoder.encode(
+            Rows(pa.record_batch({"index": [0]}), {"text": text}, whole, whole), Counter()
+        )
+    except (BadChat, BadRows) as error:
+        reason = error.reasons[0] if isinstance(error, BadRows) else error
+        raise InputError(f"This record would be rejected: {reason}.") from None
+    return {name: column.values.tolist() for name, column in rows.columns.items()}
