@@ -48,11 +48,12 @@ STARTER = 1 << 4
 PLAIN = 1 << 5
 LINK = 1 << 6
 QUOTATIVE = 1 << 7
+BEFORE_ORDINAL = 1 << 8
 
 LAST_CHARACTER = 0x20000  # Stands for all later ones too, which are ideographs.
 LONGEST_WORD = 48  # In bytes. No listed word is longer, and no scan for a word goes further.
 WORD_SLOTS = 1 << 14
-ROLE_BITS = 8
+ROLE_BITS = 9
 HASH_FACTOR = 1_000_003
 HASH_MASK = (1 << 42) - 1  # Leaves room to multiply without overflow.
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from beamtok.arrays import ReadBytes
 from beamtok.kernels.intrinsics import at
 from beamtok.kernels.jit import step
+from beamtok.kernels.numbers import is_ordinal, skip_citation, skip_verse_number, word_before
 from beamtok.kernels.punctuation import (
     ABBREVIATION,
-    AFTER_ORDINAL,
     ALPHANUMERIC,
     APOSTROPHE,
     BEFORE_NUMBER,
@@ -27,6 +27,7 @@ from beamtok.kernels.punctuation import (
     EXCLAMATION,
     HALF_STOP,
     LETTER,
+    LINK,
     LONGEST_WORD,
     LOWER,
     MARK,
@@ -53,8 +54,8 @@ from beamtok.kernels.punctuation import (
 )
 from beamtok.kernels.utf8 import read_character
 
-_LEFT_PARENTHESIS, _LEFT_BRACKET, _RIGHT_BRACKET, _DOT = b"([]."
-_DOUBLE_DANDA, _WIDE_PERIOD, _QUOTATIVE_TO, _QUOTATIVE_TTE = map(ord, "॥．とっ")
+_LEFT_PARENTHESIS, _LEFT_BRACKET, _DOT = b"([."
+_WIDE_PERIOD, _QUOTATIVE_TO, _QUOTATIVE_TTE = map(ord, "．とっ")
 
 
 class Tail(NamedTuple):
@@ -63,6 +64,7 @@ class Tail(NamedTuple):
     kinds: int  # Of all its stops together.
     stops: int
     enclosed: bool  # Whether it has more than stops, such as a closing quote.
+    cited: bool
 
 
 class Word(NamedTuple):
@@ -74,9 +76,13 @@ class Word(NamedTuple):
 
 @step
 def read_tail(tables: Tables, text: ReadBytes, stop: int, end: int) -> Tail:
-    """Take in further stops, closing quotes and brackets, emoji, footnotes and verse numbers."""
-    position, kinds, stops, enclosed = stop, 0, 0, False
+    """Take in further stops, closing quotes and brackets, emoji, citations and verse numbers."""
+    position, kinds, stops, enclosed, cited = stop, 0, 0, False, False
     while True:
+        after = skip_citation(tables, text, position, end)
+        if after > position:
+            position, cited = after, True
+            continue
         kind, after = kind_at(tables, text, position, end)
         if kind & SPACE:  # As in ". . ." and "« Oui. »", but not in ".NET" or "»Ja«".
             kind, after = kind_at(tables, text, after, end)
@@ -90,9 +96,9 @@ def read_tail(tables: Tables, text: ReadBytes, stop: int, end: int) -> Tail:
         if kind & STOP:
             kinds |= kind | (SURE_STOP if kinds & kind & HALF_STOP else 0)
             stops += 1
-        elif kind & DIGIT or (kind & OPENER and text[at(position)] == _LEFT_BRACKET):
-            after = _skip_reference(tables, text, position, after, end, kinds)
-            if after == position:
+        elif kind & DIGIT:
+            after = skip_verse_number(tables, text, after, end)
+            if not after or not kinds & SURE_STOP:
                 break
         elif kind & (CLOSER | TRAILER):
             # With no space to go by, “ after 。 opens the next sentence. ASCII quotes still close.
@@ -103,23 +109,7 @@ def read_tail(tables: Tables, text: ReadBytes, stop: int, end: int) -> Tail:
         else:
             break
         position = after
-    return Tail(stop, position, kinds, stops, enclosed)
-
-
-@step
-def _skip_reference(
-    tables: Tables, text: ReadBytes, position: int, after: int, end: int, stop_kinds: int
-) -> int:
-    """Return the end of the "[12]" or the " 12 ॥" at `position`, or else `position`."""
-    last = skip(tables, text, after, end, DIGIT | SPACE)
-    if last < end:
-        character, length = read_character(text, last)
-        if text[at(position)] == _LEFT_BRACKET:
-            if character == _RIGHT_BRACKET and last > after:
-                return last + length
-        elif character == _DOUBLE_DANDA and stop_kinds & SURE_STOP:
-            return last + length
-    return position
+    return Tail(stop, position, kinds, stops, enclosed, cited)
 
 
 @step
@@ -130,7 +120,7 @@ def ends_sentence(
     first = kind_at(tables, text, following, end)[0]
     if tail.stop == start or first & (PAUSE | STOP):
         return False
-    if following == tail.end:
+    if following == tail.end and not (tail.cited and first & UPPER):
         return _ends_without_space(text, tail, first)
 
     reach = following + LONGEST_WORD if following + LONGEST_WORD < end else end
@@ -140,9 +130,10 @@ def ends_sentence(
     is_period = tail.kinds == PERIOD and tail.stops == 1
     roles = roles_of(tables, text, word.start, tail.stop)
     is_short_form = is_period and _is_short_form(word, roles)
+    is_number = word.shared_kinds & (DIGIT | ROMAN) != 0
 
     next_roles = 0
-    if is_short_form or word.shared_kinds & DIGIT or (tail.enclosed and next_kind & CASELESS):
+    if is_short_form or is_number or (tail.enclosed and next_kind & CASELESS):
         next_end = skip(tables, text, next_start, reach, LETTER | MARK)
         is_initial = next_end == next_start + 1 and next_end < end and text[at(next_end)] == _DOT
         next_roles = 0 if is_initial else roles_of(tables, text, next_start, next_end)
@@ -155,11 +146,15 @@ def ends_sentence(
     if tail.enclosed and (previous == _LEFT_PARENTHESIS) | (previous == _LEFT_BRACKET):
         return False  # An aside, such as "(!)" or "[...]".
     if next_kind & LOWER:
-        # Careless writers start sentences in lower case, but not after a quote or a dash.
-        if tail.enclosed or next_start > following:
+        # Careless writers start sentences in lower case, but not after a quote, a note or a dash.
+        if tail.enclosed or tail.cited or next_start > following:
             return False
         if not is_period:
             return tail.kinds & QUESTION != 0 or (tail.kinds == EXCLAMATION and tail.stops > 1)
+        if is_number and word.longest_part > 3:  # Many languages write years as ordinals.
+            link_start, link_end = word_before(tables, text, start, word.start)
+            is_link = roles_of(tables, text, link_start, link_end) & LINK != 0
+            return is_link and link_end - link_start > 1  # "a" is also Hungarian's "the".
         # Abbreviations that no list has are mostly short.
         is_whole = word.longest_part > 3 or word.start == tail.stop or roles & PLAIN != 0
         return is_whole and not is_short_form and not roles & TITLE
@@ -172,7 +167,10 @@ def ends_sentence(
             return False
         if word.start == start and _is_list_number(word):
             return False
-        if word.shared_kinds & DIGIT and word.longest_part <= 2 and next_roles & AFTER_ORDINAL:
+        may_be_ordinal = is_number and (word.longest_part <= 3 or word.shared_kinds & ROMAN != 0)
+        if may_be_ordinal and is_ordinal(
+            tables, text, start, word.start, following, end, next_roles
+        ):
             return False
     if is_short_form:
         is_set_off = tail.enclosed or (next_start > following and first & CLOSER != 0)

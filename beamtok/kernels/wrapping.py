@@ -4,6 +4,10 @@ A line is *open* if the paragraph goes on after it and it does not end a sentenc
 many open lines of nearly one width, few lines that are wider, and sentences that end wherever they
 happen to. Lists, code and files of one sentence per line fail at least one of these tests.
 Widths are in code points and leave out indentation.
+
+Text is judged by *passages*: a paragraph, or some lines of a long one. The verdict is a *margin*,
+the width that the passage is wrapped at, or 0. A passage that says too little for itself follows
+the few lines on either side of it. Nothing further away counts, so prose and lists can share a file.
 """
 
 from typing import NamedTuple
@@ -11,16 +15,17 @@ from typing import NamedTuple
 from beamtok.arrays import Int32s, ReadBytes, ReadInt32s
 from beamtok.kernels.intrinsics import at, bits_at_least, count_bits
 from beamtok.kernels.jit import kernel, step
+from beamtok.kernels.numbers import word_before
 from beamtok.kernels.punctuation import (
+    AFTER_ORDINAL,
+    BEFORE_ORDINAL,
     BRACE,
     BULLET,
     CASELESS,
     DIGIT,
     LETTER,
     LINK,
-    LONGEST_WORD,
     LOWER,
-    MARK,
     PAUSE,
     SPACE,
     STOP,
@@ -32,15 +37,27 @@ from beamtok.kernels.punctuation import (
     kind_before,
     roles_of,
     skip,
-    skip_back,
 )
-from beamtok.kernels.sentences import AT_LINE, AT_STOP, Pieces
+from beamtok.kernels.sentences import AT_LINE, AT_PARAGRAPH, AT_STOP, Pieces
 from beamtok.kernels.utf8 import FIRST_LEAD_BYTE, is_continuation
 
 NARROWEST, WIDEST = 16, 160  # Nobody wraps text outside of these widths.
+_SHORT_PASSAGE, _LONG_PASSAGE = 8, 32  # In lines. If it can, a passage ends with a sentence.
+_TELLING = 3  # Fewer lines than this can look wrapped, or like a list, by chance.
+_NEARBY = 16  # Lines.
 _LINES_PER_SENTENCE = 12  # Text with fewer stops than this implies does not use them.
-_MANY_STOPS = 20
 _PERIOD, _PARENTHESIS = b".)"
+
+
+class Passages(NamedTuple):
+    """Those of more than one line, in order."""
+
+    firsts: Int32s  # Passage i has the pieces from `firsts[i]` to `lasts[i]`.
+    lasts: Int32s
+    documents: Int32s
+    breaks: Int32s  # Its line breaks, except one that ends the paragraph.
+    own_margins: Int32s  # As it is judged alone.
+    margins: Int32s
 
 
 class Scratch(NamedTuple):
@@ -48,29 +65,117 @@ class Scratch(NamedTuple):
     histogram: Int32s  # Open lines by width, up to WIDEST + 1. All zeros between uses.
 
 
+class Evidence(NamedTuple):
+    open_lines: int
+    full: int  # Open lines that end near the margin.
+    misfits: int  # Other open lines, and any that go beyond it.
+    overlong: int  # Lines of twice that width.
+    closed: int  # Lines that end a sentence, but not the paragraph.
+    continued: int  # Open lines that read on.
+    stops: int
+
+
+@kernel
+def find_passages(pieces: Pieces, passages: Passages) -> int:
+    """Fill in where they are, and count them."""
+    count = 0
+    for document in range(len(pieces.offsets) - 1):
+        first = pieces.offsets[document]
+        breaks = last = counted = 0  # It could end at the piece `last`, with `counted` breaks.
+        for piece in range(first, pieces.offsets[document + 1]):
+            ending = pieces.endings[at(piece)]
+            if not ending & AT_LINE:
+                continue
+            breaks += not ending & AT_PARAGRAPH
+            if ending != AT_LINE or (breaks == _LONG_PASSAGE and not counted):
+                last, counted = piece + 1, breaks
+            if ending & AT_PARAGRAPH or counted >= _SHORT_PASSAGE or breaks == _LONG_PASSAGE:
+                if counted:
+                    passages.firsts[at(count)], passages.lasts[at(count)] = first, last
+                    passages.documents[at(count)], passages.breaks[at(count)] = document, counted
+                    count += 1
+                first, breaks, counted = last, breaks - counted, 0
+    return count
+
+
+@kernel
+def find_margins(
+    tables: Tables,
+    text: ReadBytes,
+    pieces: Pieces,
+    passages: Passages,
+    files: ReadInt32s,
+    scratch: Scratch,
+) -> None:
+    """Judge every passage. Only those with the same number in `files` bear on each other."""
+    for passage in range(len(files)):
+        first, last = passages.firsts[passage], passages.lasts[passage]
+        width = _typical_width(text, pieces, first, last, scratch)
+        is_wrapped = NARROWEST <= width <= WIDEST and _is_wrapped(
+            _weigh(tables, text, pieces, first, last, scratch.widths, width)
+        )
+        passages.own_margins[passage] = width if is_wrapped else 0
+    for passage in range(len(files)):
+        margin = passages.own_margins[passage]
+        if not margin or passages.breaks[passage] < _TELLING:
+            first, last = passages.firsts[passage], passages.lasts[passage]
+            before = _margin_nearby(passages, files, passage, -1)
+            nearby = before or _margin_nearby(passages, files, passage, 1)
+            if not nearby:
+                margin = 0
+            elif _may_be_wrapped(_weigh(tables, text, pieces, first, last, scratch.widths, nearby)):
+                margin = nearby
+        passages.margins[passage] = margin
+
+
 @kernel
 def rejoin_lines(
-    tables: Tables, text: ReadBytes, layouts: ReadInt32s, pieces: Pieces, scratch: Scratch
+    tables: Tables, text: ReadBytes, pieces: Pieces, passages: Passages, widths: Int32s
 ) -> None:
     """Turn the starts, ends and offsets of pieces into those of sentences, in place."""
-    count = piece = 0
-    for layout in range(len(layouts) - 1):
-        last = pieces.offsets[layouts[layout + 1]]
-        width = _typical_width(text, pieces, piece, last, scratch)
-        wrapped = NARROWEST <= width <= WIDEST and _is_wrapped(
-            tables, text, pieces, piece, last, scratch.widths, width
-        )
-        for document in range(layouts[layout], layouts[layout + 1]):
-            while piece < pieces.offsets[document + 1]:
-                pieces.starts[at(count)] = pieces.starts[at(piece)]
-                while wrapped and pieces.endings[at(piece)] == AT_LINE:
-                    if not _runs_on(tables, text, pieces, piece, scratch.widths[at(piece)], width):
-                        break
-                    piece += 1
-                pieces.ends[at(count)] = pieces.ends[at(piece)]
-                count += 1
+    count = piece = passage = 0
+    for document in range(len(pieces.offsets) - 1):
+        while piece < pieces.offsets[document + 1]:
+            pieces.starts[at(count)] = pieces.starts[at(piece)]
+            while pieces.endings[at(piece)] == AT_LINE:
+                while passages.lasts[at(passage)] <= piece:
+                    passage += 1
+                margin = passages.margins[at(passage)]
+                if not margin or not _runs_on(
+                    tables, text, pieces, piece, widths[at(piece)], margin
+                ):
+                    break
                 piece += 1
-            pieces.offsets[document + 1] = count
+            pieces.ends[at(count)] = pieces.ends[at(piece)]
+            count += 1
+            piece += 1
+        pieces.offsets[document + 1] = count
+
+
+@step
+def _margin_nearby(passages: Passages, files: ReadInt32s, passage: int, direction: int) -> int:
+    """If most lines from a passage on are wrapped, return the margin of their longest passage."""
+    lines = wrapped = longest = margin = 0
+    other = passage
+    while _is_in_file(files, other, files[passage]) and lines < _NEARBY:
+        breaks = passages.breaks[other]
+        if other == passage and breaks > _TELLING:  # Or one long sentence would outvote the rest.
+            breaks = _TELLING
+        lines += breaks
+        if passages.own_margins[other]:
+            wrapped += breaks
+            if breaks > longest:
+                longest, margin = breaks, passages.own_margins[other]
+        other += direction
+    # At a file's edge, it is for the other side to say.
+    if other == passage + direction and _is_in_file(files, passage - direction, files[passage]):
+        return 0
+    return margin if 2 * wrapped > lines else 0
+
+
+@step
+def _is_in_file(files: ReadInt32s, passage: int, file: int) -> bool:
+    return 0 <= passage < len(files) and files[at(passage)] == file
 
 
 @step
@@ -112,19 +217,18 @@ def _width(text: ReadBytes, start: int, end: int) -> int:
 
 
 @step
-def _is_wrapped(
+def _weigh(
     tables: Tables,
     text: ReadBytes,
     pieces: Pieces,
     first: int,
     last: int,
     widths: Int32s,
-    width: int,
-) -> bool:
-    """Count the evidence. A line is *full* if it is open and about as wide as is typical."""
-    full = misfits = roughly_full = rough_misfits = closed = continued = stops = 0
+    margin: int,
+) -> Evidence:
+    open_lines = full = misfits = overlong = closed = continued = stops = 0
     after_open_line = False
-    slack = 6 + width // 8  # About a long word, and more where lines are broken by eye.
+    slack = 6 + margin // 8  # About a long word, and more where lines are broken by eye.
     for piece in range(first, last):
         ending = pieces.endings[at(piece)]
         # Only these stops show that sentences ignore lines: others would be there in any layout.
@@ -132,35 +236,49 @@ def _is_wrapped(
         is_open = after_open_line = ending == AT_LINE
         if ending & AT_LINE:
             line = widths[at(piece)]
-            fits = line <= width + slack and (line >= width - slack or not is_open)
-            fits_roughly = 3 * line <= 5 * width and (3 * line >= 2 * width or not is_open)
+            fits = line <= margin + slack and (line >= margin - slack or not is_open)
+            open_lines += is_open
             full += fits & is_open
             misfits += not fits
-            roughly_full += fits_roughly & is_open
-            rough_misfits += not fits_roughly
+            overlong += line > 2 * margin or line > WIDEST
             closed += ending == AT_LINE | AT_STOP
-            if fits & is_open:
+            if is_open:
                 continued += _reads_on(tables, text, pieces, piece)
-    if 2 * full < closed or 2 * continued < full or _LINES_PER_SENTENCE * stops < full:
-        return False
-    # Scanned pages vary in width, which plenty of running prose makes up for.
-    is_prose = stops >= _MANY_STOPS and 4 * stops >= roughly_full
-    return full >= 2 * misfits or (is_prose and roughly_full >= 7 * rough_misfits)
+    return Evidence(open_lines, full, misfits, overlong, closed, continued, stops)
+
+
+@step
+def _is_wrapped(found: Evidence) -> bool:
+    is_even = found.full >= 2 * found.misfits and 2 * found.full >= found.closed
+    has_stops = _LINES_PER_SENTENCE * found.stops >= found.full
+    return is_even and has_stops and 2 * found.continued >= found.open_lines
+
+
+@step
+def _may_be_wrapped(found: Evidence) -> bool:
+    """Beside wrapped text, any two of stops, its margin and lines that read on are enough."""
+    lines = found.open_lines
+    has_stops = _LINES_PER_SENTENCE * found.stops >= lines
+    reads_on = lines < _TELLING or 3 * found.continued >= lines
+    return 4 * found.overlong <= lines and has_stops + reads_on + (2 * found.full > lines) >= 2
 
 
 @step
 def _reads_on(tables: Tables, text: ReadBytes, pieces: Pieces, piece: int) -> bool:
     """Do the words around the break after an open line look like the middle of a sentence?"""
-    start, end = pieces.starts[at(piece)], pieces.ends[at(piece)]
-    before = kind_before(tables, text, end)[0]
+    before = kind_before(tables, text, pieces.ends[at(piece)])[0]
     after = kind_at(tables, text, pieces.starts[at(piece + 1)], pieces.ends[at(piece + 1)])[0]
     if before & STOP:  # A title before a name; before lower case it may be a stop after all.
         return not after & LOWER
     if after & (LOWER | CASELESS | WIDE) or before & PAUSE or before & after & UPPER:
         return True
-    limit = end - LONGEST_WORD if end - LONGEST_WORD > start else start
-    word = skip_back(tables, text, end, limit, LETTER | MARK)
-    return roles_of(tables, text, word, end) & LINK != 0
+    return _last_roles(tables, text, pieces, piece) & LINK != 0
+
+
+@step
+def _last_roles(tables: Tables, text: ReadBytes, pieces: Pieces, piece: int) -> int:
+    first, last = word_before(tables, text, pieces.starts[at(piece)], pieces.ends[at(piece)])
+    return roles_of(tables, text, first, last)
 
 
 @step
@@ -176,7 +294,11 @@ def _runs_on(
         marker_end = skip(tables, text, after, end, first & DIGIT)
         if first & DIGIT and marker_end < end and marker_end - start <= 2:
             sign = text[at(marker_end)]
-            if (sign == _PERIOD) | (sign == _PARENTHESIS):
+            word = skip(tables, text, marker_end + 1, end, SPACE) if sign == _PERIOD else end
+            next_roles = roles_of(tables, text, word, skip(tables, text, word, end, LETTER))
+            roles = _last_roles(tables, text, pieces, piece)
+            is_ordinal = roles & BEFORE_ORDINAL or next_roles & AFTER_ORDINAL
+            if (sign == _PERIOD and not is_ordinal) or sign == _PARENTHESIS:
                 first, marker_end = BULLET, marker_end + 1
         if first & BULLET and kind_at(tables, text, marker_end, end)[0] & SPACE:
             return False

@@ -14,7 +14,7 @@ OPENING_BYTES = 64 << 10  # So much of a document decides its split.
 # Columns for our own use.
 POSITION, PAIR, GROUP = "_position", "_pair", "_group"
 CONTINUES = "_continues"  # Flags a chunk whose document goes on in the next row.
-PARAGRAPH = "_paragraph"  # Flags a text file's paragraph, which is wrapped as its neighbours are.
+MARGIN = "_margin"  # The width that a text file's paragraph is wrapped at, given its neighbours.
 
 
 class Reject(msgspec.Struct, frozen=True):

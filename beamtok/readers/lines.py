@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beamtok.arrays import Int64s
+from beamtok.readers.documents import BLOCK_BYTES
 from beamtok.readers.sources import Source
 from beamtok.readers.streams import Block, lone_cr_error
 from beamtok.tokenizers.ragged import Ragged
@@ -28,7 +29,7 @@ class Lines(NamedTuple):
 
 def find_lines(source: Source, read: Block) -> Lines:
     data, breaks, lines_before = read.data, read.breaks, read.lines_before
-    if not lines_before and len(breaks) <= 1 and _LONE_CR.search(data.data):
+    if not lines_before and _ends_lines_with_cr(read):
         raise lone_cr_error(source)
     block = Ragged.one_row(data)
     starts, ends = np.append(0, breaks + 1), np.append(breaks, len(data))
@@ -40,3 +41,10 @@ def find_lines(source: Source, read: Block) -> Lines:
         suspects = block.spans(starts[blank], ends[blank]).to_binary()
         blank[blank] = pc.match_substring_regex(suspects, r"^[ \t\r\f\v]*$").to_numpy(False)
     return Lines(block, starts[~blank], ends[~blank], lines_before + 1 + kept[~blank])
+
+
+def _ends_lines_with_cr(first: Block) -> bool:
+    """A lone CR is just a character, unless it is in a file's only line or an endless first one."""
+    end = first.breaks[0] + 1 if len(first.breaks) else len(first.data)
+    is_suspect = end >= BLOCK_BYTES or (first.is_last and end == len(first.data))
+    return bool(is_suspect and _LONE_CR.search(first.data[:end].data))

@@ -1,12 +1,14 @@
 """Dividing the input into tasks. The division depends on names, sizes and settings alone."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import msgspec
+import numpy as np
 import xxhash
 
 from beamtok.readers import streams
-from beamtok.readers.documents import Batch
+from beamtok.readers.documents import CONTINUES, Batch
 from beamtok.readers.json_files import holds_lines
 from beamtok.readers.read import coalesced, read
 from beamtok.readers.reading import Extent, Reading
@@ -61,10 +63,34 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
 
         if len(self.sources) == 1:
             extent = Extent(self.sources[0], self.start, self.end, self.lines_before, wanted)
-            return coalesced(read(extent, reading))
-        # A small file that unpacks to several parts still goes into its group's one.
-        batches = (batch for source in self.sources for batch in read(Extent(source), reading))
-        return coalesced(Batch(0, each.documents, each.rejects) for each in batches if wanted(0))
+            batches = read(extent, reading)
+        else:  # A small file that unpacks to several parts still goes into its group's one.
+            found = (batch for source in self.sources for batch in read(Extent(source), reading))
+            batches = (Batch(0, each.documents, each.rejects) for each in found if wanted(0))
+        whole_files = {source.name for source in self.sources if reading.comes_whole(source)}
+
+        def is_chunk(batch: Batch) -> bool:
+            return _spans_batches(batch) and batch.documents["source"][0].as_py() in whole_files
+
+        # What shares a batch varies with the shards. So that this cannot bear on the rows, a
+        # document that spans batches shares none with another, and a file's chunks stay apart.
+        for are_chunks, some in itertools.groupby(batches, is_chunk):
+            for batch in some if are_chunks else coalesced(some):
+                yield from _unfinished_apart(batch) if _spans_batches(batch) else [batch]
+
+
+def _spans_batches(batch: Batch) -> bool:
+    """Tell whether its first document began earlier, or its last goes on."""
+    rows = batch.documents
+    return bool(len(rows) and (rows["index"][0].as_py() or rows[CONTINUES][-1].as_py()))
+
+
+def _unfinished_apart(batch: Batch) -> Iterator[Batch]:
+    documents = batch.documents
+    ends = (np.flatnonzero(~documents[CONTINUES].to_numpy(False)) + 1).tolist() or [0]
+    head = ends[0] if documents["index"][0].as_py() else 0
+    for start, stop in itertools.pairwise(sorted({0, head, ends[-1], len(documents)})):
+        yield Batch(batch.part, documents[start:stop], [] if start else batch.rejects)
 
 
 def has_ranges(source: Source, reading: Reading) -> bool:
@@ -74,6 +100,7 @@ def has_ranges(source: Source, reading: Reading) -> bool:
         source.compression
         or not streams.is_utf8(settings.encoding)
         or source.size <= reading.part_bytes(source)
+        or reading.part_bytes(source) < reading.step(source)
     ):
         return False
     if source.format in ("json", "jsonl"):

@@ -16,15 +16,15 @@ from beamtok.readers.documents import (
     CHUNK_BYTES,
     CONTINUES,
     GROUP,
-    OPENING_BYTES,
+    MARGIN,
     PAIR,
-    PARAGRAPH,
     POSITION,
     Batch,
     Reject,
 )
 from beamtok.readers.sources import Source
 from beamtok.readers.suffixes import is_code
+from beamtok.tokenizers.sentences import NO_VERDICT
 
 _OUR_COLUMNS = {
     "id", "index", "source", "text", "start", "end", "input_ids", "attention_mask", "token_mask",
@@ -49,6 +49,7 @@ class Reading:
     kept_types: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By field.
     coordinates: bool = False
     can_cut: CanCut | None = None
+    is_sample: bool = False  # Then blocks are as small as shards, even if that changes documents.
 
     @functools.cached_property
     def fields(self) -> list[Field]:
@@ -71,7 +72,7 @@ class Reading:
         columns |= {field.column: field.type for field in self.fields}
         columns |= {GROUP: pa.string()} if self.config.input.group_by_input else {}
         return pa.schema(
-            columns | {POSITION: pa.int64(), CONTINUES: pa.bool_(), PARAGRAPH: pa.bool_()}
+            columns | {POSITION: pa.int64(), CONTINUES: pa.bool_(), MARGIN: pa.int32()}
         )
 
     def unit(self, source: Source) -> Documents:
@@ -88,16 +89,20 @@ class Reading:
         return source.format == "fasta" or self.comes_whole(source)
 
     def step(self, source: Source) -> int:
-        """Return the spacing of the points near which a file is cut into blocks."""
-        block_bytes = CHUNK_BYTES if self.comes_whole(source) else BLOCK_BYTES
-        step = min(block_bytes, self.config.output.shard_bytes)
-        if self.comes_whole(source) and self.config.output.splits:
-            return max(step, 2 * OPENING_BYTES)  # The first chunk must hold all of the opening.
-        return step
+        """Return the spacing of the points near which a file is cut into blocks.
+
+        Where a cut can fall inside a document or bears on its sentences, shards have no say in it.
+        """
+        if source.format == "text" and self.unit(source) != "line" and not self.is_sample:
+            return CHUNK_BYTES if self.comes_whole(source) else BLOCK_BYTES
+        return min(BLOCK_BYTES, self.config.output.shard_bytes)
 
     def part_bytes(self, source: Source) -> int:
-        step = self.step(source)
-        return max(1, self.config.output.shard_bytes // step) * step
+        """A part is a number of blocks, or some of a block's paragraphs."""
+        step, shard_bytes = self.step(source), self.config.output.shard_bytes
+        if shard_bytes < step:
+            return step if self.comes_whole(source) else shard_bytes
+        return shard_bytes // step * step
 
     def part_at(self, source: Source, offset: int) -> int:
         return offset // self.part_bytes(source)
@@ -111,7 +116,7 @@ class Reading:
         rejects: list[Reject],
     ) -> Batch:
         """Fill in what `columns` lack. A record without an id is named by its file and position."""
-        usual = {"index": 0, "source": source.name, CONTINUES: False, PARAGRAPH: False}
+        usual = {"index": 0, "source": source.name, CONTINUES: False, MARGIN: NO_VERDICT}
         group = source.input if self.config.input.group_by_input else None
         given = {**usual, GROUP: group, POSITION: positions, **columns}
         arrays = {

@@ -11,7 +11,7 @@ import pyarrow as pa
 from beamtok.arrays import Flags, Int32s
 from beamtok.configs.schema import Config, Prepare
 from beamtok.errors import BadRows
-from beamtok.readers.documents import CONTINUES, PAIR, PARAGRAPH, POSITION, Reject
+from beamtok.readers.documents import CONTINUES, MARGIN, PAIR, POSITION, Reject
 from beamtok.rows.table import Rows
 from beamtok.tokenizers.preparation import into_rows
 from beamtok.tokenizers.ragged import Ragged, offsets_of, owners
@@ -48,9 +48,7 @@ def with_documents(totals: Counter[str]) -> Counter[str]:
 
 def document_ends(documents: pa.RecordBatch) -> tuple[Flags, Flags]:
     """Flag the rows that open a document and those that close one. A long one comes in chunks."""
-    opens, closes = documents["index"].to_numpy() == 0, ~_flags(documents, CONTINUES)
-    opens[1:] |= closes[:-1]  # A document's first chunk may have been rejected.
-    return opens, closes
+    return documents["index"].to_numpy() == 0, ~_flags(documents, CONTINUES)
 
 
 def with_rows(
@@ -90,25 +88,16 @@ def _text_rows(documents: pa.RecordBatch, settings: Prepare) -> tuple[Rows, Int3
         for name in ("text", PAIR)
         if name in documents.schema.names
     }
-    labels = documents.drop_columns([*columns, POSITION, CONTINUES, PARAGRAPH])
+    labels = documents.drop_columns([*columns, POSITION, CONTINUES, MARGIN])
     rows = Rows(labels, columns, opens, closes)
     if PAIR not in columns and (settings.sentences or (opens & closes).all()):
-        texts, groups = into_rows(columns["text"], settings, _layouts(documents))
+        texts, groups = into_rows(columns["text"], settings, documents[MARGIN].to_numpy())
         return rows.divided(groups, {"text": texts}), groups
     # Half a pair is kept, and so is a blank chunk, which may have to carry the end token.
     kept = ~(opens & closes)
     for texts in columns.values():
         kept |= np.diff(into_rows(texts, settings)[1]) > 0
     return rows if kept.all() else rows.take(np.flatnonzero(kept)), offsets_of(kept)
-
-
-def _layouts(documents: pa.RecordBatch) -> np.ndarray | None:
-    is_paragraph = _flags(documents, PARAGRAPH)
-    if not is_paragraph.any():
-        return None
-    files = documents["source"].dictionary_encode().indices.to_numpy()
-    starts = np.flatnonzero(~is_paragraph | (np.diff(files, prepend=-1) != 0))
-    return np.append(starts, len(documents)).astype(np.int32)
 
 
 def _flags(documents: pa.RecordBatch, name: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beamtok.arrays import Flags, Int32s
 from beamtok.tokenizers.framing import Columns
@@ -31,6 +32,15 @@ class Rows:
         """Tell whether these are FASTA's windows, which stand alone, each within its own tags."""
         return "start" in self.labels.schema.names
 
+    def _starts(self) -> Flags:
+        """Flag each document's first row, even if the chunk that opened it was rejected."""
+        starts = self.opens.copy()
+        starts[1:] |= self.closes[:-1]
+        if self.has_coordinates:  # The record before it may have lost its last window, too.
+            ids = self.labels["id"]
+            starts[1:] |= pc.not_equal(ids[1:], ids[:-1]).fill_null(False).to_numpy(False)
+        return starts
+
     @classmethod
     def concatenate(cls, parts: Sequence["Rows"]) -> "Rows":
         return cls(
@@ -53,7 +63,7 @@ class Rows:
     def numbered(self, next_index: int) -> "Rows":
         """Count each document's rows in `index`. One that began earlier goes on at `next_index`."""
         numbers = np.arange(len(self))
-        first_rows = np.maximum.accumulate(np.where(self.opens, numbers, -next_index))
+        first_rows = np.maximum.accumulate(np.where(self._starts(), numbers, -next_index))
         place = self.labels.schema.get_field_index("index")
         index = pa.array(numbers - first_rows, pa.int64())
         labels = self.labels.set_column(place, self.labels.field(place), index)
@@ -61,9 +71,10 @@ class Rows:
 
     def with_chunks_joined(self) -> "Rows":
         """Make one row of all the rows that a document has here."""
-        if self.opens[1:].all():
+        starts = self._starts()[1:]
+        if starts.all():
             return self
-        groups = np.flatnonzero(np.r_[True, self.opens[1:], True]).astype(np.int32)
+        groups = np.flatnonzero(np.r_[True, starts, True]).astype(np.int32)
         firsts, lasts = groups[:-1], groups[1:] - 1
         columns = {name: column.grouped(groups) for name, column in self.columns.items()}
         return Rows(self.labels.take(firsts), columns, self.opens[firsts], self.closes[lasts])

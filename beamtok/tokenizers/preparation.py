@@ -1,6 +1,5 @@
 """From documents to the texts that become rows: whole documents, or their sentences."""
 
-import numpy as np
 import pyarrow.compute as pc
 
 from beamtok.arrays import Int32s
@@ -12,15 +11,14 @@ _NOT_WHITESPACE = r"[^\t-\r\x85\p{Z}]"
 
 
 def into_rows(
-    documents: Ragged, settings: Prepare, layouts: Int32s | None = None
+    documents: Ragged, settings: Prepare, margins: Int32s | None = None
 ) -> tuple[Ragged, Int32s]:
     """Return the texts, not yet normalized, and offsets that say which belong to each document.
 
-    `layouts` group the documents that come from one text file, and so are wrapped alike.
+    `margins` are for the paragraphs of a text file, as `split_sentences` takes them.
     """
     if settings.sentences:
-        each_alone = np.arange(len(documents) + 1, dtype=np.int32)
-        return split_sentences(documents, each_alone if layouts is None else layouts)
+        return split_sentences(documents, margins)
     has_text = documents.lengths > 0
     if settings.whitespace != "none":
         matches = pc.match_substring_regex(documents.to_strings(), _NOT_WHITESPACE)

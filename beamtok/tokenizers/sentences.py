@@ -8,10 +8,12 @@ import numpy as np
 
 from beamtok.arrays import Int32s, Int64s
 from beamtok.kernels import punctuation as p
+from beamtok.kernels import wrapping
 from beamtok.kernels.sentences import Pieces, cut_pieces
-from beamtok.kernels.wrapping import WIDEST, Scratch, rejoin_lines
 from beamtok.tokenizers.buffers import allocate
 from beamtok.tokenizers.ragged import Ragged
+
+NO_VERDICT = -1
 
 _CATEGORY_KINDS = {
     "Ll": p.LOWER,
@@ -59,6 +61,7 @@ _CHARACTER_KINDS = {
     "}": p.CLOSER | p.BRACE,
     "¿¡": p.OPENER,
     "\u200d\ufe0f": p.MARK | p.TRAILER,  # These hold emoji together.
+    "⁰¹²³⁴⁵⁶⁷⁸⁹†‡": p.TRAILER,  # The marks of footnotes.
     ",;،؛、，；": p.PAUSE,
     "-": p.DASH | p.BULLET,
     "•‣◦▪●": p.BULLET,
@@ -69,6 +72,7 @@ _ROLES = {
     "title": p.TITLE,
     "abbreviation": p.ABBREVIATION,
     "before-number": p.BEFORE_NUMBER,
+    "before-ordinal": p.BEFORE_ORDINAL,
     "after-ordinal": p.AFTER_ORDINAL,
     "starter": p.STARTER,
     "plain": p.PLAIN,
@@ -77,15 +81,35 @@ _ROLES = {
 }
 
 
-def split_sentences(documents: Ragged, layouts: Int32s) -> tuple[Ragged, Int32s]:
+def split_sentences(documents: Ragged, margins: Int32s | None = None) -> tuple[Ragged, Int32s]:
     """Return all sentences in order, and the offsets that say which belong to which document.
 
     A sentence is a stretch of its document, never empty, with no white space at either end. Only
-    white space is left out. The documents `layouts[i]` to `layouts[i + 1]` share one line layout,
-    as the paragraphs of a file do: they are judged together to be hard-wrapped or not.
+    white space is left out. No document bears on another's sentences. The paragraphs of a file
+    bring what their neighbours tell of them in `margins`, which are from `paragraph_margins`.
     """
-    if layouts[0] != 0 or layouts[-1] != len(documents) or (np.diff(layouts) < 0).any():
-        raise ValueError(f"layouts must rise from 0 to the number of documents, {len(documents)}")
+    pieces, passages, widths = _judge(documents, in_one_file=False)
+    if margins is not None:
+        given = margins[passages.documents]
+        np.copyto(passages.margins, given, where=given != NO_VERDICT)
+    wrapping.rejoin_lines(_tables(), documents.values, pieces, passages, widths)
+    count = pieces.offsets[-1]
+    return documents.spans(pieces.starts[:count], pieces.ends[:count]), pieces.offsets
+
+
+def paragraph_margins(paragraphs: Ragged) -> Int32s:
+    """Return the width that each of a file's paragraphs is hard-wrapped at, or 0 if it is not.
+
+    One that is long enough to have several margins gets NO_VERDICT, and is judged by itself.
+    """
+    passages = _judge(paragraphs, in_one_file=True)[1]
+    margins = np.zeros(len(paragraphs), np.int32)
+    margins[passages.documents] = passages.margins
+    margins[np.bincount(passages.documents, minlength=len(paragraphs)) > 1] = NO_VERDICT
+    return margins
+
+
+def _judge(documents: Ragged, *, in_one_file: bool) -> tuple[Pieces, wrapping.Passages, Int32s]:
     text, tables = documents.values, _tables()
     room = len(text) // 2 + len(documents)  # Pages that are never written cost nothing.
     pieces = Pieces(
@@ -95,10 +119,16 @@ def split_sentences(documents: Ragged, layouts: Int32s) -> tuple[Ragged, Int32s]
         offsets=np.empty(len(documents) + 1, np.int32),
     )
     cut_pieces(tables, text, documents.offsets, pieces)
-    scratch = Scratch(allocate(int(pieces.offsets[-1]), np.int32), np.zeros(WIDEST + 2, np.int32))
-    rejoin_lines(tables, text, np.ascontiguousarray(layouts, np.int32), pieces, scratch)
-    count = pieces.offsets[-1]
-    return documents.spans(pieces.starts[:count], pieces.ends[:count]), pieces.offsets
+    room = int(pieces.offsets[-1])
+    passages = wrapping.Passages(
+        *(allocate(room // 2, np.int32) for _ in wrapping.Passages._fields)
+    )
+    count = wrapping.find_passages(pieces, passages)
+    passages = wrapping.Passages(*(column[:count] for column in passages))
+    files = np.zeros(count, np.int32) if in_one_file else passages.documents
+    scratch = wrapping.Scratch(allocate(room, np.int32), np.zeros(wrapping.WIDEST + 2, np.int32))
+    wrapping.find_margins(tables, text, pieces, passages, files, scratch)
+    return pieces, passages, scratch.widths
 
 
 def character_kinds() -> Int32s:

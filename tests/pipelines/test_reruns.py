@@ -60,8 +60,8 @@ def test_adding_editing_and_removing_redo_only_those_files(nightly):
         ("removed", "stream.jsonl.gz"),
     }
     manifest = json.loads((nightly.output / "_manifest.json").read_text())
-    assert summary.parts_made == len(set(nightly.shards()) - old_shards) == 4
-    assert summary.parts_reused == len(manifest["shards"]) - 4
+    assert summary.parts_made == len(set(nightly.shards()) - old_shards) == 2
+    assert summary.parts_reused == len(manifest["shards"]) - 2
     assert nightly.files() == nightly.fresh_files()
 
 

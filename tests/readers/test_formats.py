@@ -241,7 +241,8 @@ def test_a_number_does_not_pass_for_true(tmp_path):
     assert [reject.position for reject in rejects] == [2]
 
 
-def test_a_file_whose_last_chunk_is_rejected_still_ends(tmp_path):
+def test_a_file_whose_last_chunk_is_rejected_still_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr("beamtok.readers.reading.CHUNK_BYTES", 1000)
     path = write(tmp_path / "a.txt", b"some words\n" * 200 + b"\xff")
     documents, rejects = read_documents(path, documents="file", shard_mb=0.001)
     assert len(rejects) == 1

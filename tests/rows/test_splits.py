@@ -40,7 +40,10 @@ def test_a_split_follows_from_the_content_alone(tmp_path, settings):
 
 
 @pytest.mark.parametrize("settings", [{}, {"sentences": True}])
-def test_a_file_in_several_shards_stays_in_the_split_of_its_content(tmp_path, settings):
+def test_a_file_in_several_shards_stays_in_the_split_of_its_content(
+    tmp_path, settings, monkeypatch
+):
+    monkeypatch.setattr("beamtok.readers.reading.CHUNK_BYTES", 128 << 10)
     files = {f"{seed}.txt": ".\n\n".join(data.texts(80, 900, seed)) for seed in range(5)}
     (tmp_path / "in").mkdir()
     for name, text in files.items():

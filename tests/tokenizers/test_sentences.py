@@ -9,8 +9,13 @@ import regex
 
 from beamtok.kernels import punctuation
 from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.sentences import character_kinds, split_sentences, word_roles
-from tests.reference.sentences import split_group
+from beamtok.tokenizers.sentences import (
+    character_kinds,
+    paragraph_margins,
+    split_sentences,
+    word_roles,
+)
+from tests.reference.sentences import split_text
 
 WHITE_SPACE = regex.compile(r"\p{White_Space}+")
 PROSE = [
@@ -26,16 +31,14 @@ HINDI = [
 ]
 
 
-def split_groups(groups):
-    documents = [document for group in groups for document in group]
-    layouts = np.cumsum([0, *map(len, groups)], dtype=np.int32)
-    sentences, offsets = split_sentences(Ragged.from_texts(documents), layouts)
+def split_all(documents, margins=None):
+    sentences, offsets = split_sentences(Ragged.from_texts(documents), margins)
     texts = sentences.to_strings().to_pylist()
     return [texts[start:end] for start, end in itertools.pairwise(offsets)]
 
 
 def split(text):
-    return split_groups([[text]])[0]
+    return split_all([text])[0]
 
 
 def collapsed(sentences):
@@ -46,7 +49,7 @@ def check(marked):
     """Check a text in which | marks the boundaries, alone and far from the end of its buffer."""
     text, expected = marked.replace("|", ""), [part.strip() for part in marked.split("|")]
     assert split(text) == expected
-    assert split_groups([[text], ["x" * 100]])[0] == expected
+    assert split_all([text, "x" * 100])[0] == expected
 
 
 @pytest.mark.parametrize(
@@ -114,6 +117,63 @@ def test_closing_marks_stay_with_their_sentence(marked):
     check(marked)
 
 
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "Sie ist das 3. Schiff der Linie. |Es fährt zu seinem 100. Hafen.",
+        "Er wohnt im neuen 17. Bezirk. |Sie kam am 3. |Danach ging er.",
+        "Die 2., 3. und 4. Reihe sind frei, die 5./6. Bank nicht.",
+        "Hier spielt der 1. FC Köln. |Nach Ende des II. Konzils kam Ludwig XVIII. zurück.",
+        "Narodil se 3. 10. 1990 v Brně. |Bylo 28. října.",
+        "Rođen je 1999. godine u Splitu. |Ez a 2004. évi törvény.",
+        "Okul II. Dünya Savaşı'nda 125. Cadde'de idi. |Onu Kraliçe II. Elizabeth açtı.",
+        "It was in 1999. |Then he was 3. |She was 4. |Peter was 5. |I am 30. |Mary is not.",
+        "It ended World War II. |Germany lost. |it was in 1945. |nobody forgot.",
+        "Das ist die Route 99. |Autos fahren dort. |Der Wert ist 3,07. |Familien zahlen.",
+    ],
+)
+def test_an_ordinal_goes_on_and_another_number_ends_its_sentence(marked):
+    check(marked)
+
+
+@pytest.mark.parametrize("date", ["das\n3. Schiff", "frühen\n20. Jahrhundert"])
+def test_an_ordinal_that_starts_a_wrapped_line_is_not_an_item(date):
+    text = f"Sie hatte lange gewartet und dachte an {date} und an den Hafen."
+    assert split(textwrap.fill(" ".join(PROSE), 45) + f"\n\n{text}")[-1] == text
+
+
+@pytest.mark.parametrize(
+    "citation",
+    [
+        "[10]",
+        "[10][11]",
+        "[a]",
+        "[citation needed]",
+        "[1, 4–6]",
+        "[p. 3]",
+        "[2]:12–14",
+        ":212",
+        "²",
+    ],
+)
+def test_a_citation_stays_with_the_stop_before_it(citation):
+    check(f'It has a history.{citation} |Next came "peace."{citation} |Was it?{citation}')
+    check(f"很久。{citation}|下一句。")
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "It has a history. [10] [11] |Next came peace. [citation needed]",
+        "It has a history.[10]|Next came peace.",
+        "It is known. |[3] shows why. |[The] Senate agreed. |[Exit the cook.] |Good.",
+        "Smith et al.[4] found it in the U.S.[5] and read rows?.[0] first.",
+    ],
+)
+def test_other_brackets_are_told_from_citations(marked):
+    check(marked)
+
+
 @pytest.mark.parametrize("blank", ["\n\n", "\r\n\r\n", "\n \t\n", "\r\r", "\u2029"])
 def test_a_blank_line_always_ends_a_sentence(blank):
     wrapped = textwrap.fill(" ".join(PROSE), 50)
@@ -159,21 +219,35 @@ def test_headings_and_items_in_wrapped_text_keep_their_lines():
     assert collapsed(sentences) == ["Chapter One", *PROSE * 3, *items]
 
 
-def test_a_layout_is_judged_on_its_own_group_only():
+def test_a_short_paragraph_follows_its_neighbours_but_not_another_document():
     wrapped = textwrap.fill(" ".join(PROSE), 50)
     unsure = "Late in the afternoon they could finally make out\nNorth Point"
-    assert split_groups([[wrapped, unsure]])[1] == [unsure]
-    assert split_groups([[wrapped], [unsure]])[1] == unsure.split("\n")
+    assert split(f"{wrapped}\n\n{unsure}")[-1] == split(f"{unsure}\n\n{wrapped}")[0] == unsure
+    assert split_all([wrapped, unsure])[1] == unsure.split("\n")
+    margins = paragraph_margins(Ragged.from_texts([wrapped, unsure]))
+    assert split_all([unsure], margins[1:]) == [[unsure]]
+
+
+@pytest.mark.parametrize(("prose", "lists"), [(1, 1), (1, 40), (40, 1), (40, 40)])
+def test_prose_rejoins_and_lists_do_not_however_much_there_is_of_each(prose, lists):
+    items = [
+        "a ladder",
+        "two ropes of the kind that the cook likes",
+        "salt and flour for a week",
+    ] * 2
+    parts = [textwrap.fill(" ".join(PROSE), 72)] * prose + ["\n".join(items)] * lists
+    assert collapsed(split("\n\n".join(parts * 3))) == (PROSE * prose + items * lists) * 3
+
+
+def test_prose_and_a_list_need_no_blank_line_between_them():
+    items = [f"Crate {number} of salt{' and flour' * (number % 5)}" for number in range(300)]
+    text = "\n".join([textwrap.fill(" ".join(PROSE * 30), 72), *items])
+    assert collapsed(split(text)) == PROSE * 30 + items
 
 
 def test_documents_without_text_have_no_sentences():
-    assert split_groups([["", " \n\u3000"], [], ["a"], [""]]) == [[], [], ["a"], []]
-    assert split_groups([]) == []
-
-
-def test_layouts_must_cover_the_documents():
-    with pytest.raises(ValueError, match="layouts"):
-        split_sentences(Ragged.from_texts(["a"]), np.array([0, 2], np.int32))
+    assert split_all(["", " \n\u3000", "a", ""]) == [[], [], ["a"], []]
+    assert split_all([]) == []
 
 
 def test_white_space_is_exactly_unicodes():
@@ -193,11 +267,12 @@ def test_listed_words_are_within_reach():
 
 
 @pytest.mark.parametrize(
-    "unit", [".", ". ", " ", "\n", "a.", "a\n", "A. ", '."', ".[1", "। 1", "。a"]
+    "unit",
+    [".", ". ", " ", "\n", "a.", "a\n", "A. ", '."', ".[1", "। 1", "。a", "3. ", ".:1", ". [1]"],
 )
 def test_long_runs_lose_nothing(unit):
     text = unit * 1_000_000
-    sentences, _ = split_sentences(Ragged.from_texts([text]), np.array([0, 1], np.int32))
+    sentences, _ = split_sentences(Ragged.from_texts([text]))
     assert "".join(sentences.values.tobytes().decode().split()) == "".join(text.split())
 
 
@@ -205,6 +280,8 @@ def random_document(generator):
     words = "the of It The Reed river it I A b Mr etc U.S No 3 12 1999 IV Mai don't है डॉ के घर में"
     words = [*words.split(), "好", "と", "é", "𠀀", "१", "\x1c", "\x00", "long" * 15, "घर" * 9]
     marks = [*"....?!…।॥。．፡؟,\"'“”»«()[]{}-*_—🎉", "[1]", "...", " .", " ॥", "1.", "\ufe0f"]
+    words += ["das", "am", "neuen", "und", "3.", "10.", "XVIII"]
+    marks += [*":/²", ".[a]", ". [a b]", ".[A.]", ":12", f".[{'é' * 48}]"]
     gaps = [*" " * 12, "", "", "  ", "\xa0", "\n", "\r\n", "\n\n", "\r", "\x85", "\u2028", "\u2029"]
     if generator.random() < 0.5:
         parts = generator.choices(
@@ -220,13 +297,14 @@ def random_document(generator):
 
 def test_random_text_splits_as_the_reference_does_and_loses_only_white_space():
     generator = random.Random(0)
-    groups = [
-        [random_document(generator) for _ in range(generator.randrange(4))] for _ in range(1000)
+    documents = [
+        generator.choice(["\n", "\n\n"]).join(
+            random_document(generator) for _ in range(generator.choice([1, 1, 2, 6]))
+        )
+        for _ in range(700)
     ]
-    expected = itertools.chain.from_iterable(map(split_group, groups))
-    documents = itertools.chain.from_iterable(groups)
-    for document, ours, theirs in zip(documents, split_groups(groups), expected, strict=True):
-        assert ours == theirs, document
+    for document, ours in zip(documents, split_all(documents), strict=True):
+        assert ours == split_text(document), document
         assert WHITE_SPACE.sub("", "".join(ours)) == WHITE_SPACE.sub("", document)
         assert all(s and not WHITE_SPACE.match(s) and not WHITE_SPACE.match(s[-1]) for s in ours)
 
@@ -234,9 +312,9 @@ def test_random_text_splits_as_the_reference_does_and_loses_only_white_space():
 def test_lf_and_crlf_give_the_same_sentences():
     generator = random.Random(1)
     texts = [random_document(generator).replace("\r", "") for _ in range(500)]
-    with_crlf = split_groups([[text.replace("\n", "\r\n")] for text in texts])
+    with_crlf = split_all([text.replace("\n", "\r\n") for text in texts])
     with_lf = [[sentence.replace("\r", "") for sentence in document] for document in with_crlf]
-    assert with_lf == split_groups([[text] for text in texts])
+    assert with_lf == split_all(texts)
 
 
 def inner_boundaries(sentences):
@@ -249,7 +327,7 @@ def inner_boundaries(sentences):
 def test_boundaries_agree_with_universal_dependencies(shared_data, treebank, least):
     path = shared_data / "conformance" / "ud" / f"{treebank}-ud-test.jsonl"
     paragraphs = [json.loads(line) for line in path.read_bytes().splitlines()]
-    found = map(inner_boundaries, split_groups([[row["text"]] for row in paragraphs]))
+    found = map(inner_boundaries, split_all([row["text"] for row in paragraphs]))
     pairs = list(
         zip(found, (inner_boundaries(row["sentences"]) for row in paragraphs), strict=True)
     )
