@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from beamtok.arrays import Int64s
+from beamtok.arrays import Flags, Int32s, Int64s
 from beamtok.readers import streams
 from beamtok.readers.chunks import chunk_cutter, cut_after_paragraph
 from beamtok.readers.documents import CONTINUES, MARGIN, Batch, Reject, is_valid
 from beamtok.readers.lines import find_lines
 from beamtok.readers.reading import Extent, Reading
 from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.sentences import paragraph_margins
+from beamtok.tokenizers.sentences import NO_VERDICT, paragraph_margins
+
+_SPEAKS_FOR_ITSELF = 16 << 10  # Bytes. Judging a longer paragraph here too would only take time.
 
 
 def read_text(stream: Any, extent: Extent, reading: Reading) -> Iterator[Batch]:
@@ -54,6 +56,7 @@ def _records(block: streams.Block, extent: Extent, reading: Reading) -> Iterator
     whole, starts, ends, numbers = find_lines(source, block)
     if are_paragraphs:
         opens = np.diff(numbers, prepend=-1) > 1
+        has_lines = ~np.roll(opens, -1)[opens]
         starts, ends, numbers = starts[opens], ends[np.roll(opens, -1)], numbers[opens]
     texts = whole.spans(starts, ends)
     rejects = _invalid(source.name, texts, numbers)
@@ -61,7 +64,7 @@ def _records(block: streams.Block, extent: Extent, reading: Reading) -> Iterator
     texts = texts.take(kept) if rejects else texts
     columns = {"text": texts.to_strings()}
     if are_paragraphs:
-        columns[MARGIN] = paragraph_margins(texts)
+        columns[MARGIN] = _margins(texts, has_lines[kept])
     documents = reading.batch(source, block.offset, numbers[kept], columns, []).documents
 
     # A block runs on a little beyond its step, but the next part belongs to the next block.
@@ -74,6 +77,14 @@ def _records(block: streams.Block, extent: Extent, reading: Reading) -> Iterator
             start, stop = np.searchsorted(kept, [first, last]).tolist()
             own = [rejects[row] for row in range(first, last) if row in rejects] if rejects else []
             yield Batch(part, documents[start:stop], own)
+
+
+def _margins(paragraphs: Ragged, has_lines: Flags) -> Int32s:
+    """Judge paragraphs here, where all their neighbours are at hand whichever shard they go to."""
+    margins = np.full(len(paragraphs), NO_VERDICT, np.int32)
+    in_doubt = has_lines & (paragraphs.lengths < _SPEAKS_FOR_ITSELF)
+    margins[in_doubt] = paragraph_margins(paragraphs.take(in_doubt))
+    return margins
 
 
 def _invalid(name: str, texts: Ragged, numbers: Int64s) -> dict[int, Reject]:
