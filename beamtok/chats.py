@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 Message = dict[str, Any]
 
+REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")  # Names for one thing.
+
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -34,6 +36,12 @@ class Chat:
     @property
     def all_messages(self) -> list[Message]:
         return self.messages + (self.rejected or [])
+
+    @property
+    def texts(self) -> list[str]:
+        """What is said and thought, without roles or tool calls."""
+        keys = (*REASONING_KEYS, "content")
+        return [text_of(each[key]) for each in self.all_messages for key in keys if key in each]
 
     def with_messages(self, change: Callable[[Message], Message]) -> "Chat":
         rejected = self.rejected and list(map(change, self.rejected))

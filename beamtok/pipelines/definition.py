@@ -99,7 +99,7 @@ def define_job(
     job = Job(
         kind,
         staging,
-        config,
+        reading.config,
         dict(reading.kept_types),
         reading.coordinates,
         fingerprint,

@@ -82,7 +82,8 @@ def take_inventory(
 def same_ranges(job: Job, old: Manifest) -> bool:
     """Tell whether the old digests cover the same ranges of each file as new ones would."""
     before, now = old.settings, job.config
-    return before.output.shard_mb == now.output.shard_mb and before.input == now.input
+    reads_alike = before.input == now.input and old.beamtok == job.version
+    return reads_alike and before.output.shard_mb == now.output.shard_mb
 
 
 def _stretches(job: Job, source: Source, known: InputFile | None) -> list[Stretch]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from beamtok.chats import Chat, Message
+from beamtok.chats import REASONING_KEYS, Chat, Message
 from beamtok.configs.schema import Input
 
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "observation": "tool"}
@@ -195,6 +195,8 @@ def _message(given: Any) -> Message:
         message["tool_calls"] = calls = _parsed(message["tool_calls"], "tool_calls") or []
         if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
             raise BadChat('"tool_calls" must be a list of objects')
+    if not all(isinstance(message.get(key, ""), str) for key in REASONING_KEYS):
+        raise BadChat("a message's reasoning must be a string")
     if message.get("weight", 1) not in (0, 1):
         raise BadChat(f'a "weight" must be 0 or 1, not {message["weight"]!r}')
     # Parquet gives all messages one order of keys, which must not change a chat's split.

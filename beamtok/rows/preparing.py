@@ -1,6 +1,5 @@
 """Documents as rows of text, with the account of what became of each document."""
 
-import json
 from collections import Counter
 from collections.abc import Callable
 
@@ -9,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.arrays import Flags, Int32s
+from beamtok.chats import Chat
 from beamtok.configs.schema import Config, Prepare
 from beamtok.errors import BadRows
 from beamtok.readers.documents import CONTINUES, MARGIN, PAIR, POSITION, Reject
@@ -30,11 +30,11 @@ def row_settings(config: Config) -> Prepare:
 
 
 def as_plain_text(documents: pa.RecordBatch, config: Config) -> pa.RecordBatch:
-    """Turn conversations, which are JSON, into what was said in them."""
+    """Turn chats, which are JSON, into what was said in them."""
     if not config.input.chat:
         return documents
-    conversations = map(json.loads, documents["text"].to_pylist())
-    texts = ["\n".join(message["content"] for message in each) for each in conversations]
+    chats = map(Chat.from_text, documents["text"].to_pylist())
+    texts = ["\n".join(chat.texts) for chat in chats]
     return with_texts(documents, pa.array(texts, pa.string()))
 
 
@@ -43,7 +43,9 @@ def with_texts(documents: pa.RecordBatch, texts: pa.Array) -> pa.RecordBatch:
 
 
 def with_documents(totals: Counter[str]) -> Counter[str]:
-    return totals + Counter(documents=totals["written"] + totals["empty"] + totals["rejected"])
+    """Complete the account. A chat is only dropped after it has been counted as written."""
+    documents = totals["written"] + totals["empty"] + totals["rejected"]
+    return totals + Counter(documents=documents, written=-totals["dropped"])
 
 
 def document_ends(documents: pa.RecordBatch) -> tuple[Flags, Flags]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from beamtok.configs.schema import Config
@@ -40,7 +41,10 @@ def _contents(documents: pa.RecordBatch, config: Config) -> Ragged:
     texts = Ragged.from_arrow(documents["text"])
     if config.input.pair_field:
         return side_by_side(texts, Ragged.from_arrow(documents[PAIR]))
-    if config.input.chat or texts.lengths.max() <= OPENING_BYTES:
+    if config.input.chat:  # Its messages, which are on the first line.
+        lines = pc.split_pattern(documents["text"], "\n", max_splits=1)
+        return Ragged.from_arrow(pc.list_element(lines, 0))
+    if texts.lengths.max() <= OPENING_BYTES:
         return texts
     starts = texts.offsets[:-1]
     return texts.spans(starts, starts + np.minimum(texts.lengths, OPENING_BYTES))

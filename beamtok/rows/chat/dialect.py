@@ -10,14 +10,13 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from beamtok.chats import Message, text_of
+from beamtok.chats import REASONING_KEYS, Message, text_of
 from beamtok.rows.chat.template import ChatTemplate
 
 # The text of made-up messages. No template has these, and each says whose it is.
 QUESTION, NEXT_QUESTION, ORDERS, REPLY = CONTEXT_TEXTS = ("Qx1z", "Qx2z", "Sx1z", "Tx1z")
 ANSWER, LAST_ANSWER, THOUGHT, ARGUMENT = ASSISTANT_TEXTS = ("Ax1z", "Ax2z", "Rx1z", "Vx1z")
 
-_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 _CALL_ID = "call12345"  # Mistral's templates insist on nine letters or digits.
 
 
@@ -85,7 +84,7 @@ class Dialect:
             return message
         if calls := message.get("tool_calls"):
             message = message | {"tool_calls": list(map(self._adapted_call, calls))}
-        for key in _REASONING_KEYS:  # Templates differ in which they read.
+        for key in REASONING_KEYS:  # Templates differ in which they read.
             if key in message:
                 return {"thinking": message[key]} | message | {"reasoning_content": message[key]}
         return message
