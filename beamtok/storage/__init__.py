@@ -3,7 +3,7 @@
 import re
 
 from beamtok.storage.base import FileInfo, Store
-from beamtok.storage.local import LocalStore, portable
+from beamtok.storage.local import LocalStore, native, portable
 
 __all__ = [
     "FileInfo",
@@ -11,6 +11,7 @@ __all__ = [
     "absolute",
     "is_url",
     "join",
+    "native",
     "portable",
     "read",
     "store_for",

@@ -1,14 +1,20 @@
 """What beamtok needs of a file system."""
 
 import abc
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import BinaryIO, NamedTuple
+
+from beamtok.storage.overlap import overlapped
+from beamtok.storage.patterns import Pattern
 
 
 class FileInfo(NamedTuple):
     path: str
     size: int
     stamp: str  # Changes when the file is written, as far as the file system can tell.
+
+
+Entry = FileInfo | str  # A folder is just its path.
 
 
 class Store(abc.ABC):
@@ -19,12 +25,55 @@ class Store(abc.ABC):
         """Describe a file. Return None for a folder or for nothing."""
 
     @abc.abstractmethod
+    def entries(
+        self, folder: str, pattern: Pattern, is_wanted: Callable[[str], bool]
+    ) -> Iterable[Entry]:
+        """List a folder, which need not exist. Raise if something wanted cannot be reached.
+
+        A store may give the files of a subfolder in place of it. It need not give what `pattern`
+        rules out, and does not give a relative path that is not wanted.
+        """
+
+    def identity(self, folder: str) -> Hashable:
+        """Return what is the same for every path that leads to a folder."""
+        return folder
+
     def walk(self, folder: str) -> list[FileInfo]:
         """List the files at any depth of a folder, which need not exist."""
+        return self.glob(folder, "**")
 
-    @abc.abstractmethod
-    def glob(self, root: str, pattern: str) -> list[FileInfo]:
-        """List the files under `root` that match, or whose folder does. `**` crosses folders."""
+    def glob(
+        self, root: str, pattern: str, skip: Callable[[str], object] = lambda _: False
+    ) -> list[FileInfo]:
+        """List the files under `root` that match, or whose folder does. `**` crosses folders.
+
+        `skip` is given relative paths. A folder that it picks, or that cannot match, is not opened.
+        """
+        visited = set()
+
+        def listing(place: tuple[str, Pattern]) -> list[tuple[Entry, Pattern]]:
+            folder, wanted = place
+            if (visit := (self.identity(folder), wanted)) in visited:  # Links may form a loop.
+                return []
+            visited.add(visit)
+            entries = self.entries(
+                folder, wanted, lambda path: not skip(path) and bool(wanted.after(path).tails)
+            )
+            paths = ((each, each if isinstance(each, str) else each.path) for each in entries)
+            return [(each, wanted.after(path[len(folder) + 1 :])) for each, path in paths]
+
+        def files_in(places: list[tuple[str, Pattern]]) -> Iterator[FileInfo]:
+            for entries in overlapped(listing, places, root):
+                folders = []
+                for entry, rest in entries:
+                    if isinstance(entry, str):
+                        folders.append((entry, rest.inside()))
+                    elif rest.has_matched:
+                        yield entry
+                if folders:
+                    yield from files_in(folders)
+
+        return list(files_in([(root.removesuffix("/"), Pattern.parse(pattern).inside())]))
 
     @abc.abstractmethod
     def version(self, path: str) -> str | None:

@@ -11,7 +11,7 @@ from google.api_core.exceptions import NotFound
 from google.cloud.storage import Client
 from google.cloud.storage.retry import DEFAULT_RETRY
 
-from beamtok.storage.base import FileInfo
+from beamtok.storage.base import Entry, FileInfo
 from beamtok.storage.objects import ObjectStore, as_os_error, bucket_and_key
 from beamtok.storage.overlap import overlapped
 
@@ -30,10 +30,12 @@ class GcsStore(ObjectStore):
                 return _describe(blob)
         return None
 
-    def with_prefix(self, prefix: str) -> list[FileInfo]:
+    def with_prefix(self, prefix: str, deep: bool) -> list[Entry]:
         bucket, key = bucket_and_key(prefix)
         with as_os_error(prefix):
-            return list(map(_describe, self._client.list_blobs(bucket, prefix=key)))
+            listing = self._client.list_blobs(bucket, prefix=key, delimiter=None if deep else "/")
+            files = list(map(_describe, listing))  # Going through it fills in its prefixes.
+            return [*files, *(f"gs://{bucket}/{each[:-1]}" for each in sorted(listing.prefixes))]
 
     def read(self, path: str) -> bytes | None:
         if bucket_and_key(path)[1]:

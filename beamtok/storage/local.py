@@ -2,25 +2,35 @@
 
 import contextlib
 import errno
-import glob
 import os
 import shutil
 import stat
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from beamtok.storage.base import FileInfo, Store
+from beamtok.storage.base import Entry, FileInfo, Store
+from beamtok.storage.patterns import Pattern
 
 # Python holds a name's undecodable bytes as lone surrogates. Private-use characters stand in for them.
-_TO_PORTABLE = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
-_TO_NATIVE = {stand_in: surrogate for surrogate, stand_in in _TO_PORTABLE.items()}
+_STAND_INS = {byte: chr(0x10FE00 + byte) for byte in range(0x80, 0x100)}
+_TO_NATIVE = {ord(stand_in): 0xDC00 + byte for byte, stand_in in _STAND_INS.items()}
+_TO_PORTABLE = {0xDC00 + byte: stand_in for byte, stand_in in _STAND_INS.items()} | {
+    # Where a name really has such a character, its bytes are spelled out.
+    ord(stand_in): "".join(_STAND_INS[byte] for byte in stand_in.encode())
+    for stand_in in _STAND_INS.values()
+}
 
 
 def portable(path: str) -> str:
-    """Return a spelling that is valid Unicode, and that `info` and `open` accept."""
-    return path.translate(_TO_PORTABLE)
+    """Spell a local path in valid Unicode, as listings give it and `info` and `open` accept it."""
+    return path if path.isascii() else path.translate(_TO_PORTABLE)
+
+
+def native(path: str) -> str:
+    """Undo `portable`."""
+    return path if path.isascii() else os.fsdecode(os.fsencode(path.translate(_TO_NATIVE)))
 
 
 class LocalStore(Store):
@@ -29,49 +39,39 @@ class LocalStore(Store):
 
     def info(self, path: str) -> FileInfo | None:
         try:
-            status = os.stat(path.translate(_TO_NATIVE))
+            return _describe(path, os.stat(native(path)))
         except (FileNotFoundError, NotADirectoryError):
             return None
-        if not stat.S_ISREG(status.st_mode):
-            return None
-        return FileInfo(path, status.st_size, str(status.st_mtime_ns))
 
-    def walk(self, folder: str) -> list[FileInfo]:
-        def fail(error: OSError) -> None:  # An unreadable folder must not pass for an empty one.
-            if not isinstance(error, FileNotFoundError | NotADirectoryError):
-                raise error
-
-        files: list[FileInfo] = []
-        visited = set()
-        for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-            folders.sort()
-            if (real := os.path.realpath(parent)) in visited:  # Links may form a loop.
-                folders.clear()
+    def entries(
+        self, folder: str, pattern: Pattern, is_wanted: Callable[[str], bool]
+    ) -> Iterator[Entry]:
+        try:
+            names = sorted(os.listdir(native(folder) or "/"))
+        except (FileNotFoundError, NotADirectoryError):
+            _check_link(folder)
+            return
+        for name in filter(is_wanted, map(portable, names)):
+            path = f"{folder}/{name}"
+            try:
+                status = os.stat(native(path))
+            except (FileNotFoundError, NotADirectoryError):
+                if not name.startswith("."):  # Editors lock a file with a hidden link to nowhere.
+                    _check_link(path)
                 continue
-            visited.add(real)
-            files += filter(None, (self._listed(os.path.join(parent, name)) for name in names))
-        return files
+            if stat.S_ISDIR(status.st_mode):
+                yield path
+            elif file := _describe(path, status):
+                yield file
 
-    def _listed(self, path: str) -> FileInfo | None:
-        """A link to a disk that is not mounted must not pass for a file that was removed."""
-        info = self.info(path)
-        is_hidden = os.path.basename(path).startswith(".")
-        if not info and not is_hidden and os.path.islink(path) and not os.path.exists(path):
-            raise FileNotFoundError(errno.ENOENT, "The link's target is missing", path)
-        return info
-
-    def glob(self, root: str, pattern: str) -> list[FileInfo]:
-        paths = (
-            f"{root}/{match}" for match in glob.glob(pattern, root_dir=root or "/", recursive=True)
-        )
-        matches = ([info] if (info := self._listed(path)) else self.walk(path) for path in paths)
-        return list({info.path: info for files in matches for info in files}.values())
+    def identity(self, folder: str) -> str:
+        return os.path.realpath(native(folder) or "/")
 
     def version(self, path: str) -> None:
         return None
 
     def open(self, path: str) -> BinaryIO:
-        return open(path.translate(_TO_NATIVE), "rb")
+        return open(native(path), "rb")
 
     def write(self, path: str, content: bytes | memoryview) -> None:
         unfinished = Path(path).with_name(f".{uuid.uuid4().hex}.unfinished")
@@ -93,7 +93,7 @@ class LocalStore(Store):
         os.replace(source, target)
 
     def delete(self, paths: Iterable[str]) -> None:
-        for path in paths:
+        for path in map(native, paths):
             Path(path).unlink(missing_ok=True)
             with contextlib.suppress(OSError):  # As in an object store, no folder stays empty.
                 Path(path).parent.rmdir()
@@ -112,3 +112,14 @@ class LocalStore(Store):
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+
+def _describe(path: str, status: os.stat_result) -> FileInfo | None:
+    is_file = stat.S_ISREG(status.st_mode)
+    return FileInfo(path, status.st_size, str(status.st_mtime_ns)) if is_file else None
+
+
+def _check_link(path: str) -> None:
+    """A link to a disk that is not mounted must not pass for files that were removed."""
+    if os.path.islink(native(path)) and not os.path.exists(native(path)):
+        raise FileNotFoundError(errno.ENOENT, "The link's target is missing", path)

@@ -3,13 +3,12 @@
 import abc
 import contextlib
 import errno
-import fnmatch
 import io
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, cast
 
-from beamtok.storage.base import FileInfo, Store
+from beamtok.storage.base import Entry, FileInfo, Store
+from beamtok.storage.patterns import Pattern
 
 _LEAST_FETCH, _MOST_READ_AHEAD = 64 << 10, 8 << 20
 
@@ -18,23 +17,22 @@ class ObjectStore(Store):
     """A file's stamp is the store's own mark of its content."""
 
     @abc.abstractmethod
-    def with_prefix(self, prefix: str) -> Iterable[FileInfo]:
-        """List the objects whose URLs start with `prefix`."""
+    def with_prefix(self, prefix: str, deep: bool) -> Iterable[Entry]:
+        """List the objects whose URLs start with `prefix`, stopping at folders unless `deep`."""
 
     @abc.abstractmethod
     def read_range(self, file: FileInfo, start: int, end: int) -> bytes:
         """Read part of an object. Raise if it has been replaced since it was described."""
 
-    def walk(self, folder: str) -> list[FileInfo]:
-        return self._files(f"{folder}/")
-
-    def glob(self, root: str, pattern: str) -> list[FileInfo]:
-        literal_start, wanted = re.split(r"[*?\[]", pattern)[0], pattern.split("/")
-        return [
-            file
-            for file in self._files(f"{root}/{literal_start}")
-            if _matches(file.path[len(root) + 1 :].split("/"), wanted)
-        ]
+    def entries(
+        self, folder: str, pattern: Pattern, is_wanted: Callable[[str], bool]
+    ) -> Iterator[Entry]:
+        for entry in self.with_prefix(f"{folder}/{pattern.prefix}", pattern.is_deep):
+            path = entry if isinstance(entry, str) else entry.path
+            # Consoles and some tools mark a folder with an empty object.
+            is_marker = not isinstance(entry, str) and path.endswith("/")
+            if not is_marker and is_wanted(path[len(folder) + 1 :]):
+                yield entry
 
     def version(self, path: str) -> str | None:
         return self._existing(path).stamp
@@ -47,10 +45,6 @@ class ObjectStore(Store):
 
     def flush(self, paths: Iterable[str]) -> None:
         """An object is durable once it has been written."""
-
-    def _files(self, prefix: str) -> list[FileInfo]:
-        # Consoles and some tools mark a folder with an empty object.
-        return [file for file in self.with_prefix(prefix) if not file.path.endswith("/")]
 
     def _existing(self, path: str) -> FileInfo:
         if file := self.info(path):
@@ -121,11 +115,3 @@ def as_os_error(path: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise OSError(errno.EIO, str(error).rstrip("."), path) from error
-
-
-def _matches(parts: list[str], pattern: list[str]) -> bool:
-    if not pattern or not parts:
-        return not pattern
-    if pattern[0] == "**":
-        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
-    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])

@@ -1,16 +1,18 @@
 """Choosing the store for a URL: S3, Cloud Storage, or any other that Beam has a file system for."""
 
 import functools
+import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
 from beamtok.errors import UsageError
-from beamtok.storage.base import FileInfo, Store
+from beamtok.storage.base import Entry, FileInfo, Store
 from beamtok.storage.objects import ObjectStore, as_os_error
+from beamtok.storage.patterns import Pattern
 
 _EXTRAS = {"s3": "s3", "gs": "gcs"}
 
@@ -33,7 +35,8 @@ def _connect(scheme: str, options: Any, process: int) -> Store:
 
             with as_os_error("gs://"):
                 return GcsStore()
-        return BeamStore(FileSystems.get_filesystem(f"{scheme}://"))
+        system = FileSystems.get_filesystem(f"{scheme}://")
+        return BeamFolderStore(system) if system.has_dirs() else BeamStore(system)
     except (ImportError, ValueError) as error:
         extra = _EXTRAS.get(scheme)
         remedy = f"Install beamtok's extra [{extra}]" if extra else "Use a path, s3:// or gs://"
@@ -41,7 +44,7 @@ def _connect(scheme: str, options: Any, process: int) -> Store:
 
 
 class BeamStore(ObjectStore):
-    """HDFS, Azure's blobs, or a file system that the user has registered with Beam.
+    """Azure's blobs, or a file system that the user has registered with Beam.
 
     It is only read, since Beam does not promise that readers see all of a new file or none.
     """
@@ -50,11 +53,15 @@ class BeamStore(ObjectStore):
         self._system = system
 
     def info(self, path: str) -> FileInfo | None:
-        return next((file for file in self.with_prefix(path) if file.path == path), None)
+        return next((file for file in self.with_prefix(path, True) if file.path == path), None)
 
-    def with_prefix(self, prefix: str) -> list[FileInfo]:
-        with as_os_error(prefix):
-            listing = self._system.match([f"{prefix}**"])[0].metadata_list
+    def with_prefix(self, prefix: str, deep: bool) -> list[FileInfo]:
+        """Beam has no way to stop at folders that are only a part of the keys."""
+        return self._match(prefix, "**")
+
+    def _match(self, path: str, wildcard: str = "") -> list[FileInfo]:
+        with as_os_error(path):
+            listing = self._system.match([glob.escape(path) + wildcard])[0].metadata_list
         return [
             FileInfo(each.path, each.size_in_bytes, str(each.last_updated_in_seconds))
             for each in listing
@@ -85,3 +92,29 @@ class BeamStore(ObjectStore):
             f"beamtok only reads {self._system.scheme()}:// locations. "
             "Write to a path, s3:// or gs://."
         )
+
+
+class BeamFolderStore(BeamStore):
+    """HDFS and the like. Beam lists one level at a time, and shows a folder as an empty file."""
+
+    def info(self, path: str) -> FileInfo | None:
+        return next((file for file in self._match(path) if not self._is_folder(file)), None)
+
+    def entries(
+        self, folder: str, pattern: Pattern, is_wanted: Callable[[str], bool]
+    ) -> Iterator[Entry]:
+        for file in (self._match(folder) and self._listed(folder)) or ():
+            if is_wanted(file.path[len(folder) + 1 :]):
+                yield file.path if self._is_folder(file) else file
+
+    def _is_folder(self, file: FileInfo) -> bool:
+        return not file.size and self._listed(file.path) is not None
+
+    def _listed(self, path: str) -> list[FileInfo] | None:
+        """Return None for a file. Beam passes on the cause of a failure only as text."""
+        try:
+            return self._match(f"{path}/", "**")
+        except OSError as error:
+            if "not a directory" in str(error).lower():
+                return None
+            raise

@@ -12,7 +12,7 @@ from typing import Any
 from apache_beam.io.aws.clients.s3.boto3_client import Client
 from botocore.exceptions import ClientError, HTTPClientError, IncompleteReadError
 
-from beamtok.storage.base import FileInfo
+from beamtok.storage.base import Entry, FileInfo
 from beamtok.storage.objects import ObjectStore, as_os_error, bucket_and_key
 
 _KEYS_PER_DELETE = 1000
@@ -31,17 +31,16 @@ class S3Store(ObjectStore):
                 return FileInfo(path, head["ContentLength"], head["ETag"])
         return None
 
-    def with_prefix(self, prefix: str) -> list[FileInfo]:
+    def with_prefix(self, prefix: str, deep: bool) -> Iterator[Entry]:
         bucket, key = bucket_and_key(prefix)
         with as_os_error(prefix):
-            pages = self._client.get_paginator("list_objects_v2").paginate(
-                Bucket=bucket, Prefix=key
-            )
-            return [
-                FileInfo(f"s3://{bucket}/{each['Key']}", each["Size"], each["ETag"])
-                for page in pages
-                for each in page.get("Contents", ())
-            ]
+            for page in self._client.get_paginator("list_objects_v2").paginate(
+                Bucket=bucket, Prefix=key, **({} if deep else {"Delimiter": "/"})
+            ):
+                for each in page.get("Contents", ()):
+                    yield FileInfo(f"s3://{bucket}/{each['Key']}", each["Size"], each["ETag"])
+                for each in page.get("CommonPrefixes", ()):
+                    yield f"s3://{bucket}/{each['Prefix'][:-1]}"
 
     def read(self, path: str) -> bytes | None:
         if bucket_and_key(path)[1]:

@@ -106,6 +106,22 @@ def test_listings_and_deletions_go_past_a_thousand_keys(s3):
     assert store.walk(s3) == []
 
 
+def test_a_glob_lists_only_the_folders_that_can_match(bucket, monkeypatch):
+    for name in ("a.txt", "en/b.txt", "en/raw/c.txt", "hi/d.txt", "hi/e.csv", "hi/x.txt/f"):
+        storage.write(f"{bucket}/{name}", b"x")
+    store, listed = storage.store_for(bucket), []
+    original = store.with_prefix
+
+    def spy(*arguments):
+        listed.extend(entries := list(original(*arguments)))
+        return entries
+
+    monkeypatch.setattr(store, "with_prefix", spy)
+    assert names(store.glob(bucket, "*/*.txt")) == ["en/b.txt", "hi/d.txt", "hi/x.txt/f"]
+    assert "c.txt" not in str(listed)
+    assert names(store.glob(bucket, "en/**/*.txt")) == ["en/b.txt", "en/raw/c.txt"]
+
+
 def test_a_small_read_fetches_a_small_range(s3, s3_server):
     content = random.Random(1).randbytes(3 << 20)
     storage.write(f"{s3}/big", content)

@@ -20,6 +20,9 @@ class Shelf(FileSystem):
     def scheme(cls):
         return "shelf"
 
+    def has_dirs(self):
+        return False
+
     def match(self, patterns, limits=None):
         urls = [f"shelf://x/{name}" for name in NAMES]
         found = [url for url in urls if url.startswith(patterns[0].rstrip("*"))]
