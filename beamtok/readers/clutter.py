@@ -11,9 +11,9 @@ from beamtok.storage import FileInfo
 from beamtok.tokenizers.formats.folder import ALL_NAMES, RECORD
 
 # Hidden files, and what Spark, Hadoop, Python, macOS and Windows leave in folders.
-_CLUTTER = re.compile(
+CLUTTER = re.compile(
     r"(^|/)(\.|(_SUCCESS|_(common_)?metadata|_(committed|started)_\d+|_temporary|_delta_log"
-    r"|_beamtok|_rejects|_manifest\.json|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini)(/|$))"
+    r"|_beamtok|_rejects|_manifest\.json|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini|lost\+found)(/|$))"
 )
 REPORT_MARK = re.compile(rb'(?s).{0,80}"generator"(: | content=)"beamtok ')  # Opens its two files.
 
@@ -26,7 +26,7 @@ def corpus_files(files: list[FileInfo], root: str) -> list[FileInfo]:
     for info in files:
         relative = info.path[len(root) + 1 :]
         parent, _, name = info.path.rpartition("/")
-        if _CLUTTER.search(relative) or (name in ALL_NAMES and is_tokenizer(parent)):
+        if CLUTTER.search(relative) or (name in ALL_NAMES and is_tokenizer(parent)):
             continue
         parts = relative.split("/")
         owners = (
@@ -68,7 +68,7 @@ def _check_unambiguous(
 def holds_dataset(folder: str) -> bool:
     """Tell whether a job has published here, or has begun to. Other tools write manifests too."""
     journal = storage.join(folder, layout.WORK_FOLDER, layout.JOURNAL)
-    is_published = b'"beamtok"' in _opening(storage.join(folder, layout.MANIFEST))
+    is_published = b'"beamtok"' in opening_of(storage.join(folder, layout.MANIFEST))
     return is_published or bool(storage.store_for(folder).info(journal))
 
 
@@ -81,10 +81,11 @@ def _is_our_report(path: str, listed: set[str]) -> bool:
     # Opening every page of a corpus is too slow on an object store, so only pairs are opened there.
     is_cheap = not storage.is_url(path) or {f"{stem}.html", f"{stem}.json"} <= listed
     may_be = suffix.lower() in (".html", ".htm", ".json") and is_cheap
-    return may_be and bool(REPORT_MARK.match(_opening(path)))
+    return may_be and bool(REPORT_MARK.match(opening_of(path)))
 
 
-def _opening(path: str) -> bytes:
+def opening_of(path: str) -> bytes:
+    """Return a file's first bytes, or none if there is no such file."""
     store = storage.store_for(path)
     if not store.info(path):
         return b""

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
@@ -13,11 +12,13 @@ import msgspec
 from beamtok import storage
 from beamtok.configs.schema import InputFormat
 from beamtok.errors import InputError
-from beamtok.readers.clutter import corpus_files
+from beamtok.readers.clutter import CLUTTER, corpus_files
+from beamtok.readers.selection import check_readable, select
+from beamtok.readers.splits import check_splits
 from beamtok.readers.suffixes import kind_of
+from beamtok.readers.tables import current_files
 from beamtok.storage import FileInfo
-
-_WILDCARD = re.compile(r"[*?\[]")
+from beamtok.storage.patterns import WILDCARD
 
 
 class Source(msgspec.Struct, frozen=True, array_like=True):
@@ -45,16 +46,16 @@ def find_sources(
     inputs: Sequence[str], given_format: InputFormat | None = None, outputs: Sequence[str] = ()
 ) -> list[Source]:
     """Return each file once, sorted by name. Nothing at or under `outputs` is read."""
-    reserved = tuple(f"{_real(output)}/" for output in outputs)
+    reserved = tuple(f"{_real(_location(output))}/" for output in outputs)
     found: dict[str, _Match] = {}
     for given, label in _labels(inputs).items():
-        for real, match in _expand(given, label, reserved).items():
+        for real, match in _expand(given, label, reserved, given_format).items():
             found[real] = max(found.get(real, match), match)
     matches = list(found.values())
     sources = [
         Source(
-            _as_unicode(name),
-            storage.portable(info.path),
+            _as_unicode(name if storage.is_url(info.path) else storage.native(name)),
+            info.path,
             info.size,
             info.stamp,
             *kind_of(info.path, given_format),
@@ -70,8 +71,16 @@ def _as_unicode(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
+def _location(given: str) -> str:
+    """Spell an INPUT as the stores spell what they list."""
+    path = storage.absolute(given)
+    return path if storage.is_url(path) else storage.portable(path)
+
+
 def _real(path: str) -> str:
-    return path if storage.is_url(path) else os.path.realpath(path)
+    return (
+        path if storage.is_url(path) else storage.portable(os.path.realpath(storage.native(path)))
+    )
 
 
 def _real_paths(files: list[FileInfo]) -> dict[str, str]:
@@ -79,34 +88,41 @@ def _real_paths(files: list[FileInfo]) -> dict[str, str]:
     real_folder, real = functools.cache(_real), {}
     for path, _, _ in files:
         folder, _, name = path.rpartition("/")
-        is_link = os.path.islink(path)
+        is_link = os.path.islink(storage.native(path))
         real[path] = _real(path) if is_link else storage.join(real_folder(folder or "/"), name)
     return real
 
 
 def _root_of(path: str, given: str) -> str:
     """Return the path up to its first part with a wildcard, unless a file has that very name."""
-    if not _WILDCARD.search(given) or os.path.exists(path):
+    if not WILDCARD.search(given) or os.path.exists(storage.native(path)):
         return path
     parts, typed = path.split("/"), given.split("/")
-    first = next(index for index, part in enumerate(typed) if _WILDCARD.search(part))
+    first = next(index for index, part in enumerate(typed) if WILDCARD.search(part))
     return "/".join(parts[: len(parts) - len([part for part in typed[first:] if part])])
 
 
-def _expand(given: str, label: str, reserved: tuple[str, ...]) -> dict[str, _Match]:
+def _expand(
+    given: str, label: str, reserved: tuple[str, ...], given_format: InputFormat | None
+) -> dict[str, _Match]:
     """Return the files that one INPUT stands for, by their real paths."""
-    path = storage.absolute(given)
+    path = _location(given)
     store, root = storage.store_for(path), _root_of(path, given)
-    named = store.info(path) if root == path else None
-    if root != path:
-        files = store.glob(root, path[len(root) + 1 :])
-    elif not named and os.path.exists(path) and not os.path.isdir(path):
+    pattern, native = path[len(root) + 1 :], storage.native(path)
+    named = None if pattern else store.info(path)
+    if not named and os.path.exists(native) and not os.path.isdir(native):
         raise InputError(f"{given} is a pipe or a device. Save its content to a file first.")
-    else:
-        files = [named] if named else store.walk(path)
+    files = [named] if named else store.glob(root, pattern or "**", CLUTTER.search)
     real = _real_paths(files)
     others = [info for info in files if not f"{real[info.path]}/".startswith(reserved)]
-    usable = others if named else corpus_files(others, root)
+    usable = others
+    if named:
+        check_readable(others, given_format)
+    else:
+        usable = select(
+            current_files(corpus_files(others, root), root, pattern), root, given_format
+        )
+        check_splits(usable, root, pattern, given_format)
     if not usable:
         problem = "holds only this job's own output" if files != others else "matches no file"
         raise InputError(f"{given} {problem}. Check the path; nothing was changed.")

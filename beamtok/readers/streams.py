@@ -7,8 +7,6 @@ it all, and a compressed file gives the same blocks as a plain one.
 
 import codecs
 import contextlib
-import io
-import lzma
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -19,19 +17,27 @@ from beamtok import storage
 from beamtok.arrays import Bytes, Int32s
 from beamtok.errors import InputError
 from beamtok.kernels.lines import find_breaks
+from beamtok.readers.compression import decompressed
 from beamtok.readers.documents import MAX_RECORD_BYTES
 from beamtok.readers.reading import Extent
 from beamtok.readers.sources import Source
+from beamtok.readers.suffixes import unreadable_advice
 from beamtok.tokenizers.buffers import allocate
 
 BEHIND, AHEAD = 1 << 10, 1 << 18  # How much a cut finder sees around a point.
-_SIGNATURES = {
+_SIGNATURES: dict[tuple[bytes, ...], str] = {
     (b"\xff\xfe\0\0", b"\0\0\xfe\xff"): "is in UTF-32. Give --encoding utf-32",
     (b"\xff\xfe", b"\xfe\xff"): "is in UTF-16. Give --encoding utf-16",
     (b"PAR1\x15",): "is Parquet. Give --format parquet",
     (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY&SY", b"PK\x03\x04"): (
         "is compressed or an archive. Unpack it, or name it .gz, .zst, .bz2 or .xz"
     ),
+    (b"ARROW1\0", b"\xff\xff\xff\xff"): unreadable_advice(".arrow"),
+    (b"Obj\x01",): unreadable_advice(".avro"),
+    (b"SQLite format 3\0",): unreadable_advice(".sqlite"),
+    (b"\xd0\xcf\x11\xe0",): unreadable_advice(".doc"),
+    (b"7z\xbc\xaf", b"Rar!\x1a"): unreadable_advice(".7z"),
+    (b"\x04\x22\x4d\x18", b"\x1f\x9d", b"LZIP\x01"): unreadable_advice(".lz4"),
 }
 
 # Given a window and a point in it, returns a place at or after the point, or None to look further.
@@ -52,10 +58,8 @@ def open_text(source: Source, encoding: str) -> Iterator[Any]:
     try:
         with storage.store_for(source.path).open(source.path) as file:
             stream: Any = file
-            if source.compression == "xz" and source.size:
-                stream = lzma.open(file)  # noqa: SIM115
-            elif source.compression and source.size:  # Arrow notices truncation; others do not.
-                stream = pa.CompressedInputStream(pa.PythonFile(file, "r"), source.compression)
+            if source.compression:
+                stream = decompressed(file, source.compression, source.path)
             if not is_utf8(encoding):
                 stream = pa.transcoding_input_stream(
                     pa.input_stream(stream, compression=None), encoding, "utf-8"
@@ -65,13 +69,6 @@ def open_text(source: Source, encoding: str) -> Iterator[Any]:
         raise InputError(
             f"{source.path} is not in {encoding}: {error}. Give the right --encoding."
         ) from error
-    except (OSError, EOFError, lzma.LZMAError, pa.ArrowInvalid) as error:
-        if source.compression and not getattr(error, "errno", None):
-            raise InputError(
-                f"{source.path} is truncated or is not {source.compression} data ({error}). Fetch "
-                "it again."
-            ) from error
-        raise
 
 
 def is_utf8(encoding: str) -> bool:
@@ -125,11 +122,6 @@ def cut_after_line(window: bytes, point: int) -> int | None:
     return window.find(b"\n", point - 1) + 1 or None
 
 
-def text_lines(stream: Any) -> io.TextIOWrapper:
-    """Read a stream line by line, keeping invalid bytes so that only their record is rejected."""
-    return io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
-
-
 class Window:
     """The part of a stream that is still needed, addressed by offsets in the stream."""
 
@@ -147,8 +139,12 @@ class Window:
         while self._end < end and not self._ended:
             filled = self._end - self._start
             if filled == len(self._buffer):  # Views of the old buffer stay valid.
-                old, self._buffer = self._buffer, allocate(max(2 * filled, self._room), np.uint8)
+                size = max(2 * filled, self._room)
+                if size > MAX_RECORD_BYTES // 2:  # Copying near the limit would hold it twice.
+                    size = max(size, MAX_RECORD_BYTES + 3 * self._room)
+                old, self._buffer = self._buffer, allocate(size, np.uint8)
                 self._buffer[:filled] = old
+                del old
             count = self._stream.readinto(self._buffer[filled : end - self._start])
             self._end, self._ended = self._end + count, not count
         return self._buffer[start - self._start : min(end, self._end) - self._start]
