@@ -113,15 +113,22 @@ def _blocks(stream: Any, extent: Extent, step: int) -> Iterator[bytes]:
         pending += more
         header = pending.find(b">", pending.rfind(b"\n") + 1)
         block, pending = (pending, b"") if header < 0 else (pending[:header], pending[header:])
-        if len(pending) > MAX_RECORD_BYTES:
-            raise InputError(
-                f"{extent.source.path} has a header that never ends. Check that it is FASTA."
-            )
         if block:
             yield block
+        else:
+            pending = _to_end_of_line(pending, stream, extent.source, step)
     if pending:
         yield pending
     yield b""
+
+
+def _to_end_of_line(header: bytes, stream: Any, source: Source, step: int) -> bytes:
+    pieces = [header]
+    while pieces[-1] and b"\n" not in pieces[-1]:
+        if len(pieces) * step > MAX_RECORD_BYTES:
+            raise InputError(f"{source.path} has a header that never ends. Check that it is FASTA.")
+        pieces.append(stream.read(step))
+    return b"".join(pieces)
 
 
 def _at_headers(block: bytes) -> Iterator[bytes]:

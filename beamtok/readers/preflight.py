@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -16,11 +17,20 @@ from beamtok.readers.delimited import delimited_records
 from beamtok.readers.json_files import json_records
 from beamtok.readers.parquet import sample_parquet
 from beamtok.readers.reading import Reading
-from beamtok.readers.records import Fault, look_up, paths_in
+from beamtok.readers.records import EMPTY, Fault, look_up, paths_in
 from beamtok.readers.sources import Source
+from beamtok.readers.suffixes import unreadable_advice
 
 _FILES_PER_KIND, _RECORDS_PER_FILE, _FIELDS_SHOWN = 8, 100, 40
 _TYPES = {"string": "string", "int": "int64", "float": "double", "bool": "bool"}
+_NOT_PROSE = {  # Formats that are valid text, by how they start.
+    rb"WARC/\d\.\d+\r?\n": unreadable_advice(".warc"),
+    rb"@.*\n[A-Za-z.]+\r?\n\+.*\n[!-~]+\r?(\n@|\s*\Z)": unreadable_advice(".fastq"),
+    rb"%PDF-\d": unreadable_advice(".pdf"),
+    rb"\{\\rtf1": unreadable_advice(".rtf"),
+    rb">.*\n[ACGTUNacgtun]{20,}\r?\n": "looks like FASTA, but is not named so. Give --format fasta",
+    rb"version https://git-lfs\.": "is a Git LFS pointer. Fetch the file with `git lfs pull`",
+}
 
 
 def inspect_sources(sources: Sequence[Source], config: Config) -> Reading:
@@ -72,15 +82,15 @@ def _first_of_each_kind(sources: Sequence[Source]) -> list[list[Source]]:
 
 def _sample(source: Source, reading: Reading) -> tuple[pa.Schema, list[Any]]:
     if source.format == "parquet":
-        return sample_parquet(source)
+        return sample_parquet(source, reading)
     with streams.open_text(source, reading.config.input.encoding) as stream:
         if source.format in ("text", "fasta"):
             _check_plain(source, stream.read(streams.AHEAD), reading.config.input)
             return pa.schema([]), []
         read = delimited_records if source.format in ("csv", "tsv") else json_records
-        records = itertools.islice(read(stream, source, reading), _RECORDS_PER_FILE)
+        records = (each for each in read(stream, source, reading) if each.value is not EMPTY)
         sample = []
-        for record in records:
+        for record in itertools.islice(records, _RECORDS_PER_FILE):
             sample.append(record.value)
             if _settles_all(record.value, reading):  # The others may be whole novels.
                 break
@@ -102,6 +112,12 @@ def _check_plain(source: Source, opening: bytes, settings: Input) -> None:
             f"{source.path} is {source.format}, which has no fields for chats or pairs. Give "
             "--format."
         )
+    if source.format == "text" and not settings.format:
+        for start, advice in _NOT_PROSE.items():
+            if re.match(start, opening):
+                raise InputError(
+                    f"{source.path} {advice}, or give --format text to read it as it stands."
+                )
     first_record = None
     with contextlib.suppress(ValueError, RecursionError):
         first_record = json.loads(opening.partition(b"\n")[0])

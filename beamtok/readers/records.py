@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.configs.schema import Input
+from beamtok.readers.arrow_values import Nanoseconds
 from beamtok.readers.documents import Batch, Reject, is_valid
 from beamtok.readers.reading import Extent, Field, Reading
 from beamtok.readers.sources import Source
@@ -22,6 +23,9 @@ _KINDS = {
     float: "a number",
 }
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+
+
+EMPTY = object()  # The value of a record that holds nothing, but must be counted.
 
 
 class Fault(Exception):
@@ -123,6 +127,8 @@ def _fits(column: pa.Array, field: Field) -> bool:
 def _values(record: Any, reading: Reading) -> list[Any]:
     if isinstance(record, Fault):
         raise record
+    if record is EMPTY:
+        return [b"" if field.required else None for field in reading.fields]
     if not isinstance(record, dict):
         raise Fault("the record is not a JSON object")
     settings = reading.config.input
@@ -146,7 +152,8 @@ def _converted(value: Any, field: Field) -> Any:
         # Arrow would make true of any number but 0.
         if field.type != pa.bool_() or not isinstance(value, int | float) or value in (0, 1):
             with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
-                return pa.scalar(value).cast(field.type)
+                scalar = value.scalar if isinstance(value, Nanoseconds) else pa.scalar(value)
+                return scalar.cast(field.type)
         raise Fault(f'"{field.path}" is not of type {field.type}; keep it as {field.path}:string')
     if isinstance(value, bytes):
         value = value.decode(errors="surrogateescape")
