@@ -2,7 +2,10 @@
 
 import contextlib
 import dataclasses
+import datetime
+import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -67,3 +70,36 @@ def _has_nanoseconds(kind: pa.DataType) -> bool:
         return _has_nanoseconds(kind.storage_type)
     inner = (kind.field(number).type for number in range(kind.num_fields))
     return getattr(kind, "unit", None) == "ns" or any(map(_has_nanoseconds, inner))
+
+
+def restorer(kind: pa.DataType) -> Callable[[Any], Any]:
+    """Return a function that undoes what storing JSON in this type did to it, as far as it can."""
+    if isinstance(kind, pa.JsonType):
+        return _from_json
+    if pa.types.is_struct(kind):  # It has every key that any row has, with null for the others.
+        fields = [(field.name, restorer(field.type)) for field in kind]
+        return _where(
+            dict,
+            lambda struct: {
+                name: restore(struct[name]) for name, restore in fields if struct[name] is not None
+            },
+        )
+    if pa.types.is_map(kind):
+        of_item = restorer(kind.item_type)
+        return _where(list, lambda pairs: {key: of_item(item) for key, item in pairs})
+    if pa.types.is_nested(kind):
+        of_value = restorer(kind.value_type)
+        return _where(list, lambda values: list(map(of_value, values)))
+    # Arrow's JSON reader takes the text of a date for a time.
+    return _where(datetime.datetime, lambda time: time.isoformat().removesuffix("T00:00:00"))
+
+
+def _where(kind: type, change: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda value: change(value) if isinstance(value, kind) else value
+
+
+def _from_json(text: Any) -> Any:
+    try:
+        return json.loads(text)
+    except (TypeError, ValueError, RecursionError):  # Null, or a fault for the caller to find.
+        return text

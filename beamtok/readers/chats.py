@@ -1,12 +1,9 @@
 """The forms in which people keep chats: OpenAI's, ShareGPT, Alpaca, prompts, and preferences."""
 
-import datetime
 import itertools
 import json
 from collections.abc import Callable
 from typing import Any
-
-import pyarrow as pa
 
 from beamtok.chats import REASONING_KEYS, Chat, Message
 from beamtok.configs.schema import Input
@@ -237,21 +234,3 @@ def _parsed(value: Any, name: str) -> Any:
         return json.loads(value or "null") if isinstance(value, str) else value
     except (ValueError, RecursionError):
         raise BadChat(f'"{name}" is text, but not valid JSON') from None
-
-
-def as_written(value: Any, kind: pa.DataType) -> Any:
-    """Undo what storing a value in Arrow did to it, as far as that can be known."""
-    if value is None:
-        return None
-    if isinstance(kind, pa.JsonType):
-        return _parsed(value, "a JSON column")
-    if pa.types.is_struct(kind):  # It has every key that any row has, with null for the others.
-        present = (field for field in kind if value[field.name] is not None)
-        return {field.name: as_written(value[field.name], field.type) for field in present}
-    if pa.types.is_map(kind):
-        return {key: as_written(item, kind.item_type) for key, item in value}
-    if isinstance(value, list):
-        return [as_written(item, kind.value_type) for item in value]
-    if isinstance(value, datetime.datetime):  # Arrow's JSON reader takes a date's text for a time.
-        return value.isoformat().removesuffix("T00:00:00")
-    return value

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from beamtok.errors import InputError
-from beamtok.readers import streams
+from beamtok.readers import chats, streams
 from beamtok.readers.documents import MAX_RECORD_BYTES, Batch
 from beamtok.readers.reading import Extent, Reading
 from beamtok.readers.records import EMPTY, Fault, Record, in_batches
@@ -154,7 +154,7 @@ def _find_header(lines: _Lines, source: Source, reading: Reading) -> _Header | N
     Return None if the file is blank.
     """
     settings = reading.config.input
-    needed = settings.prompt_field if settings.chat else settings.text_field
+    any_of = chats.opening_fields(settings) if settings.chat else [settings.text_field]
     widest_above = dict.fromkeys(settings.delimiter or _DELIMITERS[source.format], 0)
     numbered = ((line, lines.number, lines.end_record(1)) for line in lines)
     opening = itertools.dropwhile(lambda each: not each[0].strip(), numbered)
@@ -163,7 +163,8 @@ def _find_header(lines: _Lines, source: Source, reading: Reading) -> _Header | N
         first = first or line.strip()[:200]
         for delimiter, widest in widest_above.items():
             names = _respelled(_cells(line, delimiter), reading)
-            if needed in names and len(names) > widest:
+            needed = next((name for name in any_of if name in names), None)
+            if needed and len(names) > widest:
                 if names.count(needed) > 1:
                     raise InputError(
                         f'{source.path}, line {number}: two columns are named "{needed}". '
@@ -176,7 +177,7 @@ def _find_header(lines: _Lines, source: Source, reading: Reading) -> _Header | N
     if first is None:
         return None
     raise InputError(
-        f'{source.path} has no column "{needed}". It starts with {first!r}. '
+        f'{source.path} has no column "{any_of[0]}". It starts with {first!r}. '
         "Give --text-field or --delimiter, or make its first line a header."
     )
 
@@ -194,6 +195,6 @@ def _respelled(cells: list[str], reading: Reading) -> list[str]:
     """Let "Text" stand for a wanted "text", unless that is there too."""
     settings = reading.config.input
     wanted = [field.path for field in reading.fields]
-    wanted += [settings.prompt_field, settings.completion_field]
+    wanted += chats.all_fields(settings) if settings.chat else []
     missing = {path.casefold(): path for path in wanted if path not in cells}
     return [cell if cell in wanted else missing.get(cell.casefold(), cell) for cell in cells]

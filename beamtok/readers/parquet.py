@@ -11,11 +11,12 @@ import pyarrow.parquet as pq
 
 from beamtok import storage
 from beamtok.errors import InputError
+from beamtok.readers import chats
 from beamtok.readers.arrow_values import as_records
 from beamtok.readers.documents import MAX_RECORD_BYTES, Batch
 from beamtok.readers.parquet_sizes import batch_offsets
 from beamtok.readers.reading import Extent, Reading
-from beamtok.readers.records import Record, one_by_one, whole_columns
+from beamtok.readers.records import Record, one_by_one, records_of, whole_columns
 from beamtok.readers.sources import Source
 
 
@@ -82,7 +83,7 @@ def _wanted_columns(names: list[str], reading: Reading) -> list[str]:
     settings = reading.config.input
     paths = {field.path for field in reading.fields}
     if settings.chat:
-        paths |= {settings.messages_field, settings.prompt_field, settings.completion_field}
+        paths |= {*chats.all_fields(settings)}
     paths |= {path.partition(".")[0] for path in paths}
     return [name for name in names if name in paths]
 
@@ -108,4 +109,5 @@ def _batch(
                 raise _too_long(source, f"row {position}")
     if columns := whole_columns(table, reading):
         return reading.batch(source, offset, positions, columns, [])
-    return one_by_one(map(Record, positions.tolist(), as_records(table)), source, offset, reading)
+    records = map(Record, positions.tolist(), records_of(table, reading))
+    return one_by_one(records, source, offset, reading)

@@ -22,7 +22,7 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
     """A range of a plain file, or one whole stream, or a group of small files.
 
     A stream gives many parts. Several workers can share it, each decoding all of it but taking
-    only every `stripes`-th part. The other two kinds give one part.
+    only every `stripes`-th part. A range gives one part, and so, as a rule, does a group.
     """
 
     sources: tuple[Source, ...]
@@ -64,9 +64,8 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
         if len(self.sources) == 1:
             extent = Extent(self.sources[0], self.start, self.end, self.lines_before, wanted)
             batches = read(extent, reading)
-        else:  # A small file that unpacks to several parts still goes into its group's one.
-            found = (batch for source in self.sources for batch in read(Extent(source), reading))
-            batches = (Batch(0, each.documents, each.rejects) for each in found if wanted(0))
+        else:
+            batches = (each for each in _in_parts(self.sources, reading) if wanted(each.part))
         whole_files = {source.name for source in self.sources if reading.comes_whole(source)}
 
         def is_chunk(batch: Batch) -> bool:
@@ -77,6 +76,18 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
         for are_chunks, some in itertools.groupby(batches, is_chunk):
             for batch in some if are_chunks else coalesced(some):
                 yield from _unfinished_apart(batch) if _spans_batches(batch) else [batch]
+
+
+def _in_parts(sources: Sequence[Source], reading: Reading) -> Iterator[Batch]:
+    """Small files make one part, unless they unpack to far more than their sizes suggest."""
+    part = size = 0
+    for source in sources:
+        for number, batch in enumerate(read(Extent(source), reading)):
+            may_cut = not number or not reading.comes_in_chunks(source)
+            if may_cut and size >= 2 * reading.config.output.shard_bytes:
+                part, size = part + 1, 0
+            size += batch.documents["text"].nbytes
+            yield Batch(part, batch.documents, batch.rejects)
 
 
 def _spans_batches(batch: Batch) -> bool:

@@ -1,6 +1,7 @@
 """Looking at the start of the input, to catch a wrong field or format before the job starts."""
 
 import contextlib
+import functools
 import itertools
 import json
 import re
@@ -9,10 +10,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from beamtok.configs.schema import Config, Input
 from beamtok.errors import InputError, UsageError, suggestion
-from beamtok.readers import streams
+from beamtok.readers import chats, streams
 from beamtok.readers.delimited import delimited_records
 from beamtok.readers.json_files import json_records
 from beamtok.readers.parquet import sample_parquet
@@ -34,7 +36,7 @@ _NOT_PROSE = {  # Formats that are valid text, by how they start.
 
 
 def inspect_sources(sources: Sequence[Source], config: Config) -> Reading:
-    """Check the first few files of each INPUT and format, and settle the kept columns' types."""
+    """Check the first few files of each INPUT and format, and settle what the settings leave open."""
     settings = config.input
     declared = declared_types(settings)
     bare = Reading(config, dict.fromkeys(declared, "string"))
@@ -59,6 +61,10 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> Reading:
         or _type_of(stored_types.get(path), [look_up(record, path) for record in records])
         for path, given in declared.items()
     }
+    if settings.chat and settings.preference is None:
+        fields = (functools.partial(look_up, record) for record in records)
+        if any(chats.is_preference(field, settings) for field in fields):
+            config = replace(config, input=replace(settings, preference=True))
     return Reading(config, kept, coordinates=any(source.format == "fasta" for source in sources))
 
 
@@ -141,15 +147,15 @@ def _check_records(source: Source, records: list[Any], settings: Input) -> None:
         _check_text(source, records, settings.text_field, "--text-field")
         if settings.pair_field:
             _check_text(source, records, settings.pair_field, "--pair-field")
-    elif not any(
-        _has_field(records, each) for each in (settings.messages_field, settings.prompt_field)
-    ):
-        raise _no_field(source, records, settings.messages_field, "--messages-field")
+    elif not any(_has_field(records, each) for each in chats.opening_fields(settings)):
+        raise _no_field(
+            source, records, chats.opening_fields(settings)[0], "--messages-field or --prompt-field"
+        )
 
 
 def _check_text(source: Source, records: list[Any], path: str, option: str) -> None:
     if not _has_field(records, path):
-        looks_like_chat = _has_field(records, "messages") or _has_field(records, "completion")
+        looks_like_chat = any(_has_field(records, each) for each in chats.opening_fields(Input()))
         raise _no_field(source, records, path, f"--chat or {option}" if looks_like_chat else option)
     kinds = {type(look_up(record, path)) for record in records} - {type(None)}
     if kinds and not kinds & {str, bytes}:

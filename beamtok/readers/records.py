@@ -1,6 +1,7 @@
 """Taking the wanted fields from records: a column at a time if all is well, else one by one."""
 
 import contextlib
+import functools
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.configs.schema import Input
-from beamtok.readers.arrow_values import Nanoseconds
+from beamtok.readers.arrow_values import Nanoseconds, as_records, restorer
+from beamtok.readers.chats import BadChat, all_fields, read_chat
 from beamtok.readers.documents import Batch, Reject, is_valid
 from beamtok.readers.reading import Extent, Field, Reading
 from beamtok.readers.sources import Source
@@ -76,6 +78,17 @@ def whole_columns(table: pa.RecordBatch, reading: Reading) -> dict[str, pa.Array
     return columns if all(map(is_valid, columns.values())) else None
 
 
+def records_of(table: pa.RecordBatch, reading: Reading) -> list[Any]:
+    """A chat's fields are given as they were before they were stored, since they become text."""
+    records, settings = as_records(table), reading.config.input
+    of_chats = {path.partition(".")[0] for path in all_fields(settings)} if settings.chat else ()
+    for field in (field for field in table.schema if field.name in of_chats):
+        restore = restorer(field.type)
+        for record in records:
+            record[field.name] = restore(record[field.name])
+    return records
+
+
 def in_batches(records: Iterable[Record], extent: Extent, reading: Reading) -> Iterator[Batch]:
     """Gather a stream of records into a batch for each step of their content."""
     source, step, size = extent.source, reading.step(extent.source), 0
@@ -134,7 +147,7 @@ def _values(record: Any, reading: Reading) -> list[Any]:
     settings = reading.config.input
     return [
         _converted(
-            _as_json(_messages(record, settings))
+            _chat(record, settings)
             if settings.chat and field.column == "text"
             else look_up(record, field.path),
             field,
@@ -167,25 +180,11 @@ def _converted(value: Any, field: Field) -> Any:
         ) from None
 
 
-def _messages(record: Mapping[str, Any], settings: Input) -> list[Any]:
-    messages = look_up(record, settings.messages_field)
-    if messages is None:
-        messages = []
-        for role, path in (
-            ("user", settings.prompt_field),
-            ("assistant", settings.completion_field),
-        ):
-            turn = look_up(record, path)
-            if turn is None:
-                raise Fault(f'it has neither "{settings.messages_field}" nor "{path}"')
-            messages += turn if isinstance(turn, list) else [{"role": role, "content": turn}]
-    if not isinstance(messages, list) or not all(
-        isinstance(look_up(message, key), str)
-        for message in messages
-        for key in ("role", "content")
-    ):
-        raise Fault('its messages must be a list of objects with a string "role" and "content"')
-    return messages
+def _chat(record: Mapping[str, Any], settings: Input) -> str:
+    try:
+        return read_chat(functools.partial(look_up, record), settings).to_text()
+    except BadChat as error:
+        raise Fault(str(error)) from None
 
 
 def _as_json(value: Any) -> str:

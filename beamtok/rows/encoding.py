@@ -195,9 +195,11 @@ def _check(config: Config, special_tokens: int) -> None:
         raise UsageError("--overflow drop is for chats. Other text is split or truncated.")
     if config.input.chat and output.stride:
         raise UsageError("A chat is never split into windows. Leave out --stride.")
-    if config.input.preference and (output.pack or output.pad or output.masks):
+    shapes_rows = output.pack or output.pad or output.masks or config.chats.train_on != "all"
+    if config.input.preference and shapes_rows:
         raise UsageError(
-            "A trainer pads and masks preferences itself. Leave out --pack, --pad and --masks."
+            "These records are preferences, which a trainer pads and masks itself. Leave out --pack, "
+            "--pad, --masks and --train-on, or give --no-preference."
         )
     if output.format == "megatron" and (is_pair or config.input.chat):
         raise UsageError(

@@ -33,8 +33,8 @@ def as_plain_text(documents: pa.RecordBatch, config: Config) -> pa.RecordBatch:
     """Turn chats, which are JSON, into what was said in them."""
     if not config.input.chat:
         return documents
-    chats = map(Chat.from_text, documents["text"].to_pylist())
-    texts = ["\n".join(chat.texts) for chat in chats]
+    stored = documents["text"].to_pylist()
+    texts = [text and "\n".join(Chat.from_text(text).texts) for text in stored]
     return with_texts(documents, pa.array(texts, pa.string()))
 
 

@@ -13,7 +13,7 @@ from beamtok.errors import InputError, UsageError
 from beamtok.readers.documents import POSITION, Reject
 from beamtok.readers.preflight import declared_types
 from beamtok.readers.reading import Reading
-from beamtok.readers.records import Record, one_by_one, whole_columns
+from beamtok.readers.records import Record, one_by_one, records_of, whole_columns
 from beamtok.readers.sources import Source
 from beamtok.tokenizers.ragged import BATCH_BYTES
 
@@ -86,7 +86,7 @@ def _from_batch(batch: pa.RecordBatch, reading: Reading) -> pa.RecordBatch:
         return batch
     if columns := whole_columns(batch, reading):
         return reading.batch(_NO_FILE, 0, np.zeros(len(batch), np.int64), columns, []).documents
-    return _from_records(batch.to_pylist(), reading)
+    return _from_records(records_of(batch, reading), reading)
 
 
 def _from_records(records: list[Any], reading: Reading) -> pa.RecordBatch:

@@ -33,7 +33,7 @@ class ReadDocuments(beam.PTransform):  # type: ignore[misc]
         config = load_config(config, **settings)
         found = inspect_sources(find_sources(self._inputs, config.input.format), config)
         # A job's way of reading cuts a long document only where its words stay the same.
-        job = Job("count", Staging(""), config, dict(found.kept_types), found.coordinates)
+        job = Job("count", Staging(""), found.config, dict(found.kept_types), found.coordinates)
         self._reading = job.reading
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:

@@ -41,7 +41,7 @@ def run_task(job: Job, task: Task, advance: Advance) -> Outcome:
     made, progress = 0, _Progress(task.cost, advance)
     first_source = task.sources[0]
     carries = reads_in_order(first_source, job.reading) and len(task.sources) == 1
-    if task.is_stream or is_unfinished(job.reading.part_at(first_source, task.start)):
+    if task.end is None or is_unfinished(job.reading.part_at(first_source, task.start)):
         batches = map(progress.count, task.batches(job.reading, is_unfinished))
         for number, of_part in itertools.groupby(batches, lambda batch: batch.part):
             earlier = [each for each in parts if each < number] if carries else []

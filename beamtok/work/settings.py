@@ -103,8 +103,6 @@ def _contradictions(config: Config, makes_rows: bool) -> dict[str, str]:
     if config.input.chat and makes_rows:
         for name in ("unicode", "whitespace"):
             reasons[f"prepare.{name}"] = "a chat is encoded as its template writes it"
-    if config.input.preference:
-        reasons["chats.train_on"] = "a preference has no loss mask"
     if config.prepare.sentences and not row_settings(config).sentences:
         reasons["prepare.sentences"] = (
             "chats, pairs, DNA, packed rows and Megatron's files hold whole documents"
