@@ -14,7 +14,7 @@ grow and counts only fall. Outdated positions and heap entries are noticed when 
 
 from typing import NamedTuple
 
-from beamtok.arrays import Int32s, Int64s, ReadInt32s
+from beamtok.arrays import Int32s, Int64s, ReadInt32s, ReadInt64s
 from beamtok.kernels.heap import Heap, pop, push
 from beamtok.kernels.intrinsics import at, mix, prefetch, widen
 from beamtok.kernels.jit import frequent_kernel, kernel, step
@@ -62,10 +62,10 @@ def lay_out(corpus: Corpus, symbols: ReadInt32s, offsets: ReadInt32s, weights: I
 
 
 @kernel
-def count_pairs(corpus: Corpus, pairs: Pairs, position: int) -> int:
+def count_pairs(corpus: Corpus, pairs: Pairs, position: int, length_limit: int) -> int:
     """Count pairs from `position` on. Return where the table got half full, or else NO_PAIR."""
     for left in range(position, len(corpus.cells) // 2 - 1):
-        pair = _starting_pair(corpus, left)
+        pair = _starting_pair(corpus, left, length_limit)
         if pair != NO_PAIR:
             if 4 * pairs.used[0] >= len(pairs.slots):
                 return left
@@ -74,18 +74,20 @@ def count_pairs(corpus: Corpus, pairs: Pairs, position: int) -> int:
 
 
 @kernel
-def list_pairs(corpus: Corpus, pairs: Pairs, floor: int, cursors: Int64s) -> None:
+def list_pairs(
+    corpus: Corpus, pairs: Pairs, floor: int, length_limit: int, cursors: Int64s
+) -> None:
     """List and queue the counted pairs that reach `floor`. `cursors` has a zero for each slot."""
     last = len(corpus.cells) // 2 - 1
     for position in range(last):
-        pair = _starting_pair(corpus, position)
+        pair = _starting_pair(corpus, position, length_limit)
         if pair != NO_PAIR:
             cursors[at(_slot_of(pairs.slots, pair) >> 1)] += 1
     for slot in range(len(cursors)):
         pair, count = pairs.slots[2 * slot] - 1, pairs.slots[2 * slot + 1]
         cursors[slot] = _queue(pairs, pair, count, cursors[slot]) if count >= floor else 0
     for position in range(last):
-        pair = _starting_pair(corpus, position)
+        pair = _starting_pair(corpus, position, length_limit)
         if pair != NO_PAIR:
             _append(pairs, cursors, _slot_of(pairs.slots, pair) >> 1, position)
 
@@ -102,6 +104,35 @@ def move_pairs(old: Int64s, new: Int64s) -> None:
 @frequent_kernel
 def pop_best(pairs: Pairs, floor: int) -> tuple[int, int]:
     """Remove the commonest pair that reaches `floor`. Return it and where its list starts."""
+    return _pop_best(pairs, floor)
+
+
+@frequent_kernel
+def pop_best_occurring(
+    corpus: Corpus, pairs: Pairs, floor: int, occurrences: ReadInt64s, fewest: int
+) -> tuple[int, int]:
+    """Like `pop_best`, but drop the pairs that occur fewer than `fewest` times, whatever they weigh.
+
+    `occurrences` has an item for each of the corpus's weights.
+    """
+    cells = corpus.cells
+    while True:
+        pair, start = _pop_best(pairs, floor)
+        if pair == NO_PAIR:
+            return pair, start
+        found = 0
+        for position in pairs.lists[start + 1 : start + 1 + pairs.lists[start]]:
+            first = widen(position)
+            if cells[at(2 * first)] != pair >> 32:
+                continue
+            if cells[at(2 * (first + _span(cells, first + 1)))] == pair & 0xFFFFFFFF:
+                found += occurrences[at(cells[at(2 * first + 1)])]
+                if found >= fewest:
+                    return pair, start
+
+
+@step
+def _pop_best(pairs: Pairs, floor: int) -> tuple[int, int]:
     while pairs.heap.size[0]:
         queued, pair, start = pop(pairs.heap)
         count = pairs.slots[_slot_of(pairs.slots, pair) + 1]
@@ -198,9 +229,9 @@ def _weight(corpus: Corpus, position: int) -> int:
 
 
 @step
-def _starting_pair(corpus: Corpus, position: int) -> int:
+def _starting_pair(corpus: Corpus, position: int, length_limit: int) -> int:
     left, right = corpus.cells[at(2 * position)], corpus.cells[at(2 * position + 2)]
-    merges = corpus.lengths[at(left)] + corpus.lengths[at(right)] < NEVER_MERGES
+    merges = corpus.lengths[at(left)] + corpus.lengths[at(right)] < length_limit
     return left << 32 | right if merges else NO_PAIR
 
 

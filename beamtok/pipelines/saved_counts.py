@@ -14,10 +14,10 @@ from beamtok.errors import InputError, UsageError
 from beamtok.pipelines.rejects import OUR_REJECTS
 from beamtok.pipelines.runner import Runner
 from beamtok.readers.clutter import corpus_files, holds_dataset
-from beamtok.readers.sources import as_inputs
+from beamtok.readers.sources import Source, as_inputs
 from beamtok.tokenizers.counts import WordFinder
 from beamtok.work.counts_files import CountsFile
-from beamtok.work.mixing import Weights, choose_weights, measure_groups
+from beamtok.work.mixing import Factors, Weights, choose_weights, measure_groups, whole_factors
 
 _NOT_FOR_COUNTING = {"id_field", "keep_columns", "documents", "code_documents"}
 
@@ -104,18 +104,25 @@ def check_mixable(mixture: Mixture, counted_with: Sequence[Config], are_saved: b
         )
 
 
+def check_weighted_inputs(config: Config, sources: Sequence[Source]) -> None:
+    """Check the weights before counting, where the groups are the INPUTs and so already known."""
+    if config.input.group_by_input:
+        choose_weights({"": {source.input: 1 for source in sources}}, {"": ()}, config.mixture)
+
+
 def weights_for(
     counts: Sequence[SavedCounts], mixture: Mixture, runner: Runner, scratch: str
-) -> Weights:
-    """Return the weight of every group, or none if there is no mixture."""
+) -> tuple[Weights, Factors]:
+    """Return every group's weight and its factor for the counts, or none if there is no mixture."""
     if mixture == Mixture():
-        return {}
+        return {}, {}
     files = [file for saved in counts for file in saved.files]
     measured = runner.map("Measuring", measure_groups, files, dict[str, int], scratch)
     sizes = {saved.path: Counter[str]() for saved in counts}
     for file, groups in zip(files, measured, strict=True):
         sizes[file.folder].update(groups)
-    return choose_weights(sizes, {saved.path: saved.aliases for saved in counts}, mixture)
+    weights = choose_weights(sizes, {saved.path: saved.aliases for saved in counts}, mixture)
+    return weights, whole_factors(weights, sizes)
 
 
 def by_name(weights: Weights, counts: Sequence[SavedCounts]) -> dict[str, float]:

@@ -148,7 +148,9 @@ def _learn(
     counts: Sequence[SavedCounts], folder: OutputFolder, goal: Goal, runner: Runner
 ) -> tuple[Training, dict[str, float]]:
     """Also return the weights that the counts were mixed with."""
-    weights = saved_counts.weights_for(counts, goal.config.mixture, runner, folder.staging.path())
+    weights, factors = saved_counts.weights_for(
+        counts, goal.config.mixture, runner, folder.staging.path()
+    )
     files = [file for saved in counts for file in saved.files]
     grouped = any(saved.manifest.settings.input.is_grouped for saved in counts)
     result, base_path = folder.staging.path("training"), folder.staging.path("base")
@@ -163,7 +165,7 @@ def _learn(
                 | "BasePath" >> beam.Create([base_path])
                 | "LoadBase" >> beam.Map(fetch_files)
             )
-        mix = MixCounts(files, weights, grouped, folder.staging.path("mix"), watcher_id)
+        mix = MixCounts(files, factors, grouped, folder.staging.path("mix"), watcher_id)
         _ = (
             pipeline
             | "Mix" >> mix

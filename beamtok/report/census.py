@@ -27,8 +27,8 @@ def take_census(model: Bpe, files: Sequence[CountsFile]) -> Census:
     with ThreadPoolExecutor(available_cores()) as pool:
         for part in pool.map(functools.partial(_of_file, model), files):
             total.occurrences += part.occurrences
-            total.bytes += part.bytes
-            total.tokens += part.tokens
+            total.bytes.update(part.bytes)
+            total.tokens.update(part.tokens)
     return total
 
 
@@ -37,6 +37,6 @@ def _of_file(model: Bpe, file: CountsFile) -> Census:
     for counts, groups in file.with_groups():
         ids = model.encode_words(counts.words)
         np.add.at(census.occurrences, ids.values, np.repeat(counts.counts, ids.lengths))
-        census.bytes += groups.totals(counts.counts * counts.words.lengths)
-        census.tokens += groups.totals(counts.counts * ids.lengths)
+        census.bytes.update(groups.totals(counts.counts * counts.words.lengths))
+        census.tokens.update(groups.totals(counts.counts * ids.lengths))
     return census

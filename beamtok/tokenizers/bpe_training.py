@@ -18,6 +18,7 @@ from beamtok.tokenizers.vocabulary import are_whole_words, starting_model
 Progress = Callable[[int], None]  # Is told now and then how many tokens have been added.
 _REPORT_EVERY = 100
 _FLOOR_DIVISOR = 200
+_HIGHEST_COUNT = 2**63 - 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,9 +60,18 @@ def learn_bpe(counts: WordCounts, config: Config, base: Bpe | None, progress: Pr
     lengths = _symbol_lengths(model, settings.vocab_size)
     # Tracking rare pairs is most of the work, and it is wasted unless the common ones run out.
     likely_floor = text_bytes // (_FLOOR_DIVISOR * settings.vocab_size)
-    lowest_floor = max(settings.min_frequency, 1)
+    fewest = min(max(settings.min_frequency, 1), _HIGHEST_COUNT)
+    lowest_floor = min(fewest * pieces.lightest, _HIGHEST_COUNT)
     for floor in dict.fromkeys([max(likely_floor, lowest_floor), lowest_floor]):
-        learner = Learner(symbols, pieces.counts, lengths, floor, settings.max_token_length)
+        learner = Learner(
+            symbols,
+            pieces.counts,
+            lengths,
+            floor,
+            settings.max_token_length,
+            pieces.occurrences,
+            fewest,
+        )
         learned = _merge(model, learner, settings, (text_bytes, whole_tokens), progress)
         if not learner.ran_out:
             break

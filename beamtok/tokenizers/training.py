@@ -18,6 +18,7 @@ from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.unigram import learn_unigram
+from beamtok.tokenizers.vocabulary import check_vocab_size
 
 _PATTERN_NAMES = {pattern: name for name, pattern in PATTERNS.items()}
 
@@ -39,14 +40,16 @@ def train_files(
     """Yield a tokenizer for each of `sizes`, largest first, or else one of the configured size."""
     if not len(counts.words) and not config.dna:
         raise InputError("There is no text to train on. Check the input and --text-field.")
-    base_model = None
+    base_model = base_settings = None
     if base:
         definition = folder.define(base)
         base_model = extendable_model(definition.engine)
+        base_settings = settings_to_extend(definition.engine, definition.config)
         base = folder.with_roles_named(base, definition.roles, definition.engine)
     learned: Learned | None = None
     for size in sorted(set(sizes or [config.model.vocab_size]), reverse=True):
         recorded = with_size(config, size)
+        check_training(recorded, base_settings)
         settings = with_size(config, recorded.model.rounded_size)
         if config.model.kind == "unigram":
             model_file = {folder.SENTENCEPIECE: learn_unigram(counts, settings)}
@@ -63,6 +66,27 @@ def train_files(
             files = folder.with_dna(files, config.dna, folder.define(files).engine.size, recorded)
         old_ids = _old_ids(learned.model, base_model) if learned and base_model else {}
         yield Trained(files, learned.compression if learned else [], old_ids)
+
+
+def check_training(config: Config, base: Config | None = None) -> None:
+    """Refuse the settings that training would ignore. `base` is from `settings_to_extend`.
+
+    This is not for a tokenizer that is kept: it may have been trained with such a setting.
+    """
+    check_vocab_size(config)
+    model = config.model
+    if model.kind == "unigram" and model.min_frequency > 1:
+        raise UsageError(
+            "--min-frequency limits merges, and a unigram model has none. Give --min-frequency 0, "
+            "or --model bpe."
+        )
+    if model.kind == "unigram" and model.target_compression:
+        raise UsageError(
+            "Only BPE measures its compression as it learns. Leave out --target-compression and "
+            "--stop-at-target, or give --model bpe."
+        )
+    if base and model.alphabet != base.model.alphabet:
+        raise UsageError("An extension keeps its base's ids. Leave out model.alphabet.")
 
 
 def refuse_mixture(config: Config) -> None:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from beamtok.configs.schema import Config, Special
 from beamtok.errors import InputError
 from beamtok.tokenizers.counts import WordCounter, WordCounts
+from beamtok.tokenizers.lexicon import hash_words
 from beamtok.tokenizers.ragged import Ragged, owners, starts_character
 
 _LONGEST_WORD = 4192  # Bytes; SentencePiece skips longer lines.
@@ -26,7 +27,7 @@ def learn_unigram(counts: WordCounts, config: Config) -> bytes:
     """Return the content of a `.model` file. It does no normalizing: ours comes before it."""
     from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
-    model = ModelProto.FromString(_train(_usable(counts), config))
+    model = ModelProto.FromString(_train(_usable(_as_occurrences(counts)), config))
     model.normalizer_spec.add_dummy_prefix = config.words.prefix_space
     for temporary_path in ("input", "seed_sentencepieces_file"):  # Every file would differ.
         model.trainer_spec.ClearField(temporary_path)
@@ -94,6 +95,19 @@ def _special_options(special: Special) -> dict[str, object]:
     return options | {"control_symbols": [token for token in tokens if token in without_role]}
 
 
+def _as_occurrences(counts: WordCounts) -> WordCounts:
+    """Rescale weighted counts so that the lightest occurrence counts 1.
+
+    SentencePiece takes whole counts, and its thresholds assume this scale. Each word rounds up at
+    a fraction of its own, so that the sums keep their proportions and no weight is a cliff.
+    """
+    if counts.occurrences is None:
+        return counts
+    wholes, rests = np.divmod(counts.counts, counts.lightest)
+    rounds_up = rests / counts.lightest > hash_words(counts.words) / 2**31
+    return WordCounts(counts.words, wholes + rounds_up)
+
+
 def _usable(counts: WordCounts) -> WordCounts:
     """Spell words as SentencePiece does. Tabs and line breaks are left to the byte tokens."""
     words = counts.words.to_strings()
@@ -113,13 +127,13 @@ def _seeds(counts: WordCounts, longest: int) -> WordCounts:
     starts = np.flatnonzero(starts_character(words.values))  # Of every character.
     bounds, word = np.append(starts, len(words.values)), owners(words.offsets)[starts]
     firsts = np.arange(len(starts))
-    best, coverage = counts.take(firsts[:0]), np.zeros(0, np.int64)
+    best, coverage = counts.take(firsts[:0]), np.zeros(0)
     for length in range(2, longest + 1):
         firsts = firsts[bounds[firsts + length - 1] < words.offsets[word[firsts] + 1]]
         stretches = words.spans(bounds[firsts], bounds[firsts + length])
         found = WordCounter().add(stretches, counts.counts[word[firsts]]).drain()
         found = found.take(found.counts > 1)
-        coverage = np.append(coverage, found.counts * length)
+        coverage = np.append(coverage, found.counts * float(length))
         kept = np.argsort(-coverage, kind="stable")[:_SEEDS]
         pieces = Ragged.concatenate([best.words, found.words])
         best = WordCounts(pieces, np.append(best.counts, found.counts)).take(kept)

@@ -9,12 +9,12 @@ from beamtok.kernels.characters import END_OF_WORD, UPPER
 from beamtok.tokenizers.bpe import Bpe, CharacterAlphabet
 from beamtok.tokenizers.byte_names import BYTES_BY_NAME
 from beamtok.tokenizers.characters import Spelling, case_pairs, into_characters
-from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
+from beamtok.tokenizers.counts import WordCounts, WordFinder, sum_by_word
 from beamtok.tokenizers.dna import ALIGNMENT
 from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.literals import AddedToken
 from beamtok.tokenizers.merges import Merges
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.ragged import Ragged, owners
 
 _UNIT_SHARE = 0.3  # Of the free ids, at most, go to characters and clusters. Merges need the rest.
 
@@ -76,7 +76,7 @@ def _spelling(settings: Model) -> Spelling:
 
 
 def _recount(counts: WordCounts, parts: Ragged, groups: Int32s) -> WordCounts:
-    return WordCounter().add(parts, np.repeat(counts.counts, np.diff(groups))).drain()
+    return sum_by_word([counts.for_words(parts, owners(groups))])
 
 
 def _add_units(
@@ -84,13 +84,11 @@ def _add_units(
 ) -> tuple[int, ...]:
     """Append the commonest characters or clusters. Return the ids that merges may start from."""
     units = _recount(pieces, *spelling.units(pieces.words))
-    candidates = WordCounter().add(units.words, units.counts)
     if spelling.clusters:  # A cluster that gets no id is spelled in its characters.
-        parts = _recount(units, *into_characters(units.words))
-        candidates.add(parts.words, parts.counts)
+        units = sum_by_word([units, _recount(units, *into_characters(units.words))])
     taken = _taken(tokens, spelling)
     room = int(_UNIT_SHARE * (settings.vocab_size - len(tokens)))
-    ranked = _commonest(candidates.drain(), room + len(taken), settings.min_frequency)
+    ranked = _commonest(units, room + len(taken), settings.min_frequency)
     chosen = sorted([unit for unit in ranked if unit not in taken][:room])
     tokens += chosen
     # Bytes of rare characters are no units: merging them would only give tokens that are not text.
@@ -118,10 +116,11 @@ def _taken(tokens: list[bytes], spelling: Spelling) -> set[bytes]:
     return {*tokens, *(name.encode() for name in spelling.markers.values())}
 
 
-def _commonest(counts: WordCounts, most: int, min_count: int) -> list[bytes]:
+def _commonest(counts: WordCounts, most: int, fewest: int) -> list[bytes]:
+    counts = counts.take(counts.unweighted >= fewest)
     if most < len(counts.counts):
-        min_count = max(min_count, np.partition(counts.counts, -most)[-most])
-    ranked = counts.take(counts.counts >= min_count).commonest_first()
+        counts = counts.take(counts.counts >= np.partition(counts.counts, -most)[-most])
+    ranked = counts.commonest_first()
     words: list[bytes] = ranked.words.to_binary()[:most].to_pylist()
     return words
 

@@ -23,8 +23,8 @@ _FLUSH_BYTES = 256 << 20
 class CountWords(beam.PTransform):  # type: ignore[misc]
     """Turn strings, dicts or batches of documents into batches of `word` and `count`.
 
-    A word is in only one batch, or in one for each group. Only packed counts are shuffled, and
-    each of the `partitions` is summed in one worker's memory.
+    A word is in only one batch, with a row for each of its groups. Only packed counts are shuffled,
+    and each of the `partitions` is summed in one worker's memory.
     """
 
     def __init__(self, config: ConfigSource = None, partitions: int = 16, **settings: Any) -> None:

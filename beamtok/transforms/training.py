@@ -14,8 +14,7 @@ from beamtok.tokenizers import word_cap
 from beamtok.tokenizers.counts import SCHEMA, WordCounts
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.tokenizers.training import Trained, refuse_mixture, train_files
-from beamtok.tokenizers.vocabulary import check_vocab_size
+from beamtok.tokenizers.training import Trained, check_training, refuse_mixture, train_files
 from beamtok.transforms.watching import watched
 
 _Tables = Callable[[Any], Iterable[pa.RecordBatch]]
@@ -27,7 +26,7 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
     def __init__(self, config: ConfigSource = None, **settings: Any) -> None:
         super().__init__()
         self._config = config = load_config(config, **settings)
-        check_vocab_size(config)
+        check_training(config)
         refuse_mixture(config)
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
@@ -118,5 +117,7 @@ def _learn(
 
 
 def _joined(kept: Iterable[tuple[pa.RecordBatch, int]]) -> tuple[WordCounts, int]:
-    tables, text_bytes = zip((pa.RecordBatch.from_pylist([], SCHEMA), 0), *kept, strict=True)
-    return WordCounts.from_arrow(pa.concat_batches(tables)), sum(text_bytes)
+    parts = list(kept)
+    # An empty table may lack the column that weighted counts have.
+    tables = [table for table, _ in parts if len(table)] or [pa.RecordBatch.from_pylist([], SCHEMA)]
+    return WordCounts.from_arrow(pa.concat_batches(tables)), sum(size for _, size in parts)

@@ -1,26 +1,27 @@
 """Counting the words of a part, and summing the parts' counts."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beamtok.arrays import Int64s
+from beamtok.arrays import Int32s, Int64s
 from beamtok.configs.schema import Config
 from beamtok.dataset import spills
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.staging import Staging
 from beamtok.dataset.writers import ParquetWriter
-from beamtok.errors import BadRows
 from beamtok.layout import SPILLS
 from beamtok.readers.documents import GROUP, Reject
 from beamtok.rows.preparing import as_plain_text, row_settings, with_rows
 from beamtok.rows.splits import TRAIN
 from beamtok.rows.table import Rows
+from beamtok.tokenizers.buffers import allocate, check_size
 from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
-from beamtok.tokenizers.lexicon import hash_words
+from beamtok.tokenizers.lexicon import Lexicon, hash_words
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.threads import map_batches
 from beamtok.work.gathering import Gathering
@@ -29,33 +30,78 @@ from beamtok.work.job import Advance, Job
 GROUP_COLUMN = "group"
 
 
+class Groups(NamedTuple):
+    """The group of each row of a table. Rows that have none are in the group ""."""
+
+    names: pa.Array
+    numbers: Int32s
+
+    @classmethod
+    def of(cls, table: pa.RecordBatch, column: str = GROUP_COLUMN) -> "Groups":
+        if column not in table.schema.names:
+            return cls(pa.array([""]), np.zeros(len(table), np.int32))
+        numbered = pc.fill_null(table[column], "").dictionary_encode()
+        return cls(numbered.dictionary, numbered.indices.to_numpy())
+
+    def totals(self, by_row: Int64s) -> dict[str, int]:
+        sums = np.zeros(len(self.names), np.int64)
+        np.add.at(sums, self.numbers, by_row)
+        return dict(zip(self.names.to_pylist(), sums.tolist(), strict=True))
+
+
 class GroupCounter:
-    """Word counts, apart for each group. The group None stands for there being no groups."""
+    """Word counts, which stay apart for each group if the tables that are added have groups.
+
+    Groups and words are numbered, and one table counts the pairs of numbers as words of 8 bytes.
+    So a group costs no more than its distinct words, however many groups there are.
+    """
 
     def __init__(self) -> None:
-        self._counters: dict[str | None, WordCounter] = defaultdict(WordCounter)
+        self._clear()
+
+    def _clear(self) -> None:
+        self._groups, self._words, self._counter = Lexicon(), Lexicon(), WordCounter()
 
     @property
     def nbytes(self) -> int:
-        return sum(counter.nbytes for counter in self._counters.values())
+        return self._groups.nbytes + self._words.nbytes + self._counter.nbytes
 
-    def add_words(self, group: str | None, words: Ragged) -> None:
-        self._counters[group].add(words)
+    def add_words(self, words: Ragged, by_row: Int32s, labels: pa.RecordBatch) -> None:
+        """`by_row` says which words belong to each row of `labels`."""
+        if GROUP in labels.schema.names:
+            groups = self._group_numbers(labels[GROUP])
+            words = self._pairs(np.repeat(groups, np.diff(by_row)), words)
+        self._counter.add(words)
 
     def add_counts(self, table: pa.RecordBatch) -> None:
         counts = WordCounts.from_arrow(table)
-        for group, rows in by_group(table, GROUP_COLUMN).items():
-            some = counts if rows is None else counts.take(rows)
-            self._counters[group].add(some.words, some.counts)
+        words = counts.words
+        if GROUP_COLUMN in table.schema.names:
+            words = self._pairs(self._group_numbers(table[GROUP_COLUMN]), words)
+        self._counter.add(words, counts.counts)
 
     def drain(self) -> list[pa.RecordBatch]:
-        """Return a table for each group, and start from nothing."""
-        tables = []
-        for group in sorted(self._counters, key=str):
-            table = self._counters.pop(group).drain().to_arrow()
-            labels = pa.repeat(pa.scalar(group, pa.string()), len(table))
-            tables.append(table if group is None else table.append_column(GROUP_COLUMN, labels))
-        return [table for table in tables if len(table)]
+        """Return a table in the order of the groups' names, or none, and start from nothing."""
+        counts, names, words = self._counter.drain(), self._groups.words(), self._words.words()
+        self._clear()
+        if not len(counts.words):
+            return []
+        if not len(names):
+            return [counts.to_arrow()]
+        pairs = counts.words.values.view(np.int32).reshape(-1, 2)
+        ranks = pc.rank(names.to_binary()).to_numpy()
+        order = np.argsort(ranks.astype(np.min_scalar_type(len(names)))[pairs[:, 0]], kind="stable")
+        table = counts.for_words(words.take(pairs[order, 1]), order).to_arrow()
+        return [table.append_column(GROUP_COLUMN, names.take(pairs[order, 0]).to_strings())]
+
+    def _group_numbers(self, names: pa.Array) -> Int32s:
+        return self._groups.add(Ragged.from_arrow(pc.fill_null(names, "")))
+
+    def _pairs(self, groups: Int32s, words: Ragged) -> Ragged:
+        pairs = allocate(2 * len(words), np.int32)
+        pairs[::2], pairs[1::2] = groups, self._words.add(words)
+        check_size(pairs.nbytes)
+        return Ragged(pairs.view(np.uint8), np.arange(0, pairs.nbytes + 1, 8, dtype=np.int32))
 
 
 class DocumentCounter:
@@ -70,15 +116,16 @@ class DocumentCounter:
         return with_rows(documents, row_settings(self._config), self._add_rows, self.totals)
 
     def _add_rows(self, rows: Rows) -> None:
-        found = []  # All are split before any is counted, in case one is bad.
-        for group, chosen in by_group(rows.labels, GROUP).items():
-            for texts in rows.columns.values():
-                with BadRows.among(range(len(rows)) if chosen is None else chosen):
-                    some = texts if chosen is None else texts.take(chosen)
-                    found += [(group, words) for words in map_batches(self._finder.words, some)]
-        for group, words in found:
-            self.counts.add_words(group, words)
-            self.totals["words"] += len(words)
+        # All are split before any is counted, in case one is bad.
+        found = [
+            list(map_batches(self._finder.words_by_text, texts)) for texts in rows.columns.values()
+        ]
+        for batches in found:
+            labels = rows.labels
+            for words, by_row in batches:
+                self.counts.add_words(words, by_row, labels[: len(by_row) - 1])
+                self.totals["words"] += len(words)
+                labels = labels[len(by_row) - 1 :]
 
 
 class PartCounter(DocumentCounter):
@@ -92,16 +139,6 @@ class PartCounter(DocumentCounter):
 
     def close(self) -> list[StoredFile]:
         return spill_counts(self._staging, self.counts.drain(), self._name)
-
-
-def by_group(table: pa.RecordBatch, column: str) -> dict[str | None, Int64s | None]:
-    """Return each group's row numbers, or None for all rows. A missing group is named ""."""
-    if column not in table.schema.names:
-        return {None: None}
-    groups = pc.fill_null(table[column], "").dictionary_encode()
-    numbers = groups.indices.to_numpy()
-    rows = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
-    return dict(zip(groups.dictionary.to_pylist(), rows, strict=False))
 
 
 def word_addresses(table: pa.RecordBatch) -> Int64s:
@@ -130,11 +167,12 @@ def sum_counts(tables: Iterable[pa.RecordBatch]) -> list[pa.RecordBatch]:
 
 
 def gather_counts(staging: Staging, gathering: Gathering, advance: Advance) -> list[StoredFile]:
-    """Stage the sums of a share as Parquet, commonest words first."""
+    """Stage the sums of a share as Parquet, with each group's commonest words first."""
     files = []
     for stem, lot in gathering.lots(staging, word_addresses, advance):
         writer, tables = ParquetWriter(), sum_counts(lot)
         for table in tables:
-            writer.write(table.take(np.argsort(-table["count"].to_numpy(), kind="stable")))
+            order = np.lexsort((-table["count"].to_numpy(), Groups.of(table).numbers))
+            writer.write(spills.take(table, order))
         files += staging.put_all(writer, TRAIN, stem) if tables else []
     return files

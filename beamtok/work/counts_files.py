@@ -1,40 +1,17 @@
 """Reading saved counts."""
 
-from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beamtok.arrays import Int32s, Int64s
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.reader import read_checked
 from beamtok.tokenizers.counts import WordCounts
-from beamtok.work.counting import GROUP_COLUMN
+from beamtok.work.counting import Groups
 
 _ROWS_PER_TABLE = 1 << 20
-
-
-class Groups(NamedTuple):
-    """The group of each row of a table of counts."""
-
-    names: list[str]
-    numbers: Int32s
-
-    @classmethod
-    def of(cls, table: pa.RecordBatch) -> "Groups":
-        if GROUP_COLUMN not in table.schema.names:
-            return cls([""], np.zeros(len(table), np.int32))
-        numbered = table[GROUP_COLUMN].dictionary_encode()
-        return cls(numbered.dictionary.to_pylist(), numbered.indices.to_numpy())
-
-    def totals(self, by_row: Int64s) -> Counter[str]:
-        sums = np.zeros(len(self.names), np.int64)
-        np.add.at(sums, self.numbers, by_row)
-        return Counter(dict(zip(self.names, sums.tolist(), strict=True)))
 
 
 class CountsFile(msgspec.Struct, frozen=True, array_like=True):

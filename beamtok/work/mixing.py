@@ -2,30 +2,33 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
-import pyarrow as pa
 
 from beamtok.configs.schema import Mixture
 from beamtok.errors import UsageError, suggestion
-from beamtok.tokenizers.counts import WordCounter, WordCounts
+from beamtok.tokenizers.counts import WordCounts, sum_by_word
 from beamtok.work.counts_files import CountsFile
 from beamtok.work.job import Advance
 
-# Both are by folder, and then by group, which is "" for text that has none.
+# All are by folder, and then by group, which is "" for text that has none.
 Sizes = Mapping[str, Mapping[str, int]]
 Weights = Mapping[str, Mapping[str, float]]
+Factors = Mapping[str, Mapping[str, int]]
 
-_ONE = 1 << 16  # Weighted counts are summed in fixed point, so that their order does not matter.
-_MAX_BYTES = (1 << 62) // _ONE
+# Weighted text stays below 2 ** 60 bytes. That leaves room in 64 bits for the markers of words.
+_TOTAL_BITS = 60
+_RATIO_BITS = 24  # Far fewer than a float has, so that its rounding errors change no factor.
+_LEAST_LIFT = 1e-100  # A low temperature must not round a group's weight to zero.
+_MOST_NAMES_SHOWN = 20
 
 
 def measure_groups(counts: CountsFile, advance: Advance) -> dict[str, int]:
     """Return the bytes of text that each group has in this file."""
     sizes: Counter[str] = Counter()
     for some, groups in counts.with_groups():
-        sizes += groups.totals(some.counts * some.words.lengths)
+        sizes.update(groups.totals(some.counts * some.words.lengths))
     advance(counts.cost)
     return dict(sizes)
 
@@ -37,9 +40,9 @@ def choose_weights(sizes: Sizes, names: Mapping[str, Collection[str]], mixture: 
     """
     known = {name for folder in sizes for name in (*names[folder], *sizes[folder]) if name}
     if unknown := min(mixture.weights.keys() - known, default=None):
-        raise UsageError(
-            f"There is no folder or group {unknown} to weight. {suggestion(unknown, known)}"
-        )
+        too_many = f"There are {len(known):,}, such as {min(known, default='')}."
+        advice = suggestion(unknown, known, too_many if len(known) > _MOST_NAMES_SHOWN else None)
+        raise UsageError(f"There is no folder or group {unknown} to weight. {advice}")
     lifts = _lifts(sizes, mixture.temperature)
 
     def weight(folder: str, group: str) -> float:
@@ -49,12 +52,7 @@ def choose_weights(sizes: Sizes, names: Mapping[str, Collection[str]], mixture: 
     weights = {
         folder: {group: weight(folder, group) for group in sizes[folder]} for folder in sizes
     }
-    total = sum(
-        weights[folder][group] * size for folder in sizes for group, size in sizes[folder].items()
-    )
-    if total > _MAX_BYTES:
-        raise UsageError(f"The weights make over {_MAX_BYTES:.0e} bytes of text. Scale them down.")
-    if total < 1 and any(sizes.values()):
+    if any(sizes.values()) and not any(any(groups.values()) for groups in weights.values()):
         raise UsageError("The weights leave no text to train on. Raise one of them.")
     return weights
 
@@ -68,20 +66,40 @@ def _lifts(sizes: Sizes, temperature: float) -> dict[str, float]:
     for folder, groups in sizes.items():
         totals.update({group or folder: size for group, size in groups.items()})
     largest = max(totals.values(), default=1)
-    return {name: (largest / size) ** (1 - 1 / temperature) for name, size in totals.items()}
+    power = 1 - 1 / temperature
+    return {name: max((largest / size) ** power, _LEAST_LIFT) for name, size in totals.items()}
 
 
-def weigh(counts: CountsFile, weights: Weights) -> pa.RecordBatch:
-    """Sum a file's groups, in fixed point. What has no weight weighs 1."""
-    counter, own_weights = WordCounter(), weights.get(counts.folder, {})
+def whole_factors(weights: Weights, sizes: Sizes) -> Factors:
+    """Turn weights into integers in the same proportions, as large as the sums allow.
+
+    Sums of integers do not depend on their order. Whole multiples of the lightest weight stay
+    exact, and only a weight of 0 becomes 0.
+    """
+    places = [(folder, group) for folder in weights for group in weights[folder]]
+    given = np.array([weights[folder][group] for folder, group in places])
+    if not given.any():
+        return {}
+    shares = np.where(given > 0, np.maximum(given / given.max(), 2.0**-_TOTAL_BITS), 0)
+    fractions, exponents = np.frexp(shares / shares[given > 0].min())
+    ratios = np.ldexp(np.round(np.ldexp(fractions, _RATIO_BITS)), exponents - _RATIO_BITS)
+    total = math.fsum(ratios * [sizes[folder][group] for folder, group in places])
+    scaled = np.ceil(np.ldexp(ratios, _TOTAL_BITS - math.frexp(total)[1]))
+    factors: dict[str, dict[str, int]] = {folder: {} for folder in weights}
+    for (folder, group), factor in zip(places, scaled.tolist(), strict=True):
+        factors[folder][group] = int(factor)
+    return factors
+
+
+def weigh(counts: CountsFile, factors: Factors) -> WordCounts:
+    """Sum a file's groups. Without any factors, the counts stay unweighted."""
+    if not factors:
+        return sum_by_word(some for some, _ in counts.with_groups())
+    return sum_by_word(_weighted(counts, factors[counts.folder]))
+
+
+def _weighted(counts: CountsFile, factors: Mapping[str, int]) -> Iterator[WordCounts]:
     for some, groups in counts.with_groups():
-        factors = np.array([round(own_weights.get(name, 1) * _ONE) for name in groups.names])
-        counter.add(some.words, some.counts * factors[groups.numbers])
-    return counter.drain().to_arrow()
-
-
-def rounded(table: pa.RecordBatch) -> pa.RecordBatch:
-    """Turn fixed-point sums into whole counts, and leave out the words that get none."""
-    sums = WordCounts.from_arrow(table)
-    whole = WordCounts(sums.words, (sums.counts + _ONE // 2) // _ONE)
-    return whole.take(whole.counts > 0).to_arrow()
+        by_row = np.array([factors[name] for name in groups.names.to_pylist()])[groups.numbers]
+        weighted = WordCounts(some.words, some.counts * by_row, some.counts)
+        yield weighted if by_row.all() else weighted.take(by_row > 0)

@@ -9,10 +9,25 @@ from beamtok.tokenizers.ragged import Ragged
 from tests.reference.bpe import learn
 
 
-def learn_compiled(words, counts, alphabet_size, most, floor=1, length_limit=None, barred=()):
-    lengths = np.full(alphabet_size + most, NEVER_MERGES)
-    lengths[[symbol for symbol in range(alphabet_size) if symbol not in barred]] = 1
-    learner = Learner(Ragged.from_lists(words), np.array(counts, int), lengths, floor, length_limit)
+def learn_compiled(
+    words,
+    counts,
+    alphabet_size,
+    most,
+    floor=1,
+    length_limit=None,
+    barred=(),
+    *,
+    occurrences=None,
+    fewest=0,
+    lengths=None,
+):
+    lengths = np.array((lengths or [1] * alphabet_size) + [NEVER_MERGES] * most)
+    lengths[list(barred)] = NEVER_MERGES
+    seen = occurrences and np.array(occurrences)
+    learner = Learner(
+        Ragged.from_lists(words), np.array(counts, int), lengths, floor, length_limit, seen, fewest
+    )
     steps = []
     while len(steps) < most and (pair := learner.pop_best()):
         learner.merge(alphabet_size + len(steps))
@@ -34,6 +49,23 @@ def test_merges_are_those_of_recounting_at_every_step(options):
             for _ in range(rng.randint(1, 20))
         ]
         counts = rng.choices(rng.choice([[1], [1, 2, 3], [1, 7, 1000, 2**40]]), k=len(words))
+        arguments = words, counts, alphabet_size, 50
+        assert learn_compiled(*arguments, **options) == learn(*arguments, **options)
+
+
+def test_weights_rank_the_pairs_that_occur_often_enough_and_fit():
+    rng = random.Random(3)
+    for _ in range(150):
+        alphabet_size = rng.choice([1, 2, 3, 6])
+        words = [rng.choices(range(alphabet_size), k=rng.randint(1, 20)) for _ in range(15)]
+        occurrences = rng.choices([1, 1, 2, 9], k=len(words))
+        counts = [times * rng.choice([1, 3, 2**40]) for times in occurrences]
+        options = {
+            "occurrences": occurrences,
+            "fewest": rng.choice([2, 3, 12]),
+            "lengths": rng.choices([1, 1, 2, 5], k=alphabet_size),
+            "length_limit": rng.choice([None, 2, 4, 8]),
+        }
         arguments = words, counts, alphabet_size, 50
         assert learn_compiled(*arguments, **options) == learn(*arguments, **options)
 

@@ -19,18 +19,32 @@ def apply_merges(symbols, merges, fewest=1):
     return symbols
 
 
-def learn(words, counts, alphabet_size, most, floor=1, length_limit=None, barred=()):
+def learn(
+    words,
+    counts,
+    alphabet_size,
+    most,
+    floor=1,
+    length_limit=None,
+    barred=(),
+    *,
+    occurrences=None,
+    fewest=0,
+    lengths=None,
+):
     """Return each merged pair, and how many tokens the corpus has after that merge."""
-    lengths, steps = [1] * alphabet_size, []
+    lengths, steps = list(lengths or [1] * alphabet_size), []
     while len(steps) < most:
-        pairs = Counter()
-        for word, count in zip(words, counts, strict=True):
+        pairs, seen = Counter(), Counter()
+        for word, count, times in zip(words, counts, occurrences or counts, strict=True):
             for left, right in itertools.pairwise(word):
-                starting = max(left, right) < alphabet_size
-                fits = not length_limit or lengths[left] + lengths[right] < length_limit
-                if (starting or fits) and left not in barred and right not in barred:
+                length = lengths[left] + lengths[right]
+                fits = not length_limit or length < length_limit or length == 2
+                if fits and left not in barred and right not in barred:
                     pairs[left, right] += count
-        best = min(pairs, key=lambda pair: (-pairs[pair], pair), default=None)
+                    seen[left, right] += times
+        allowed = [pair for pair in pairs if seen[pair] >= fewest]
+        best = min(allowed, key=lambda pair: (-pairs[pair], pair), default=None)
         if best is None or pairs[best] < floor:
             break
         words = [_replace(word, best, len(lengths)) for word in words]
