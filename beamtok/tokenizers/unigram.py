@@ -1,5 +1,6 @@
 """Training SentencePiece's unigram model from word counts."""
 
+import dataclasses
 import io
 import re
 import tempfile
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from beamtok.configs.schema import Config, Special
 from beamtok.errors import InputError
-from beamtok.tokenizers.counts import WordCounter, WordCounts
+from beamtok.tokenizers.counts import WordCounts, sum_by_word
 from beamtok.tokenizers.lexicon import hash_words
 from beamtok.tokenizers.ragged import Ragged, owners, starts_character
 
@@ -27,7 +28,7 @@ def learn_unigram(counts: WordCounts, config: Config) -> bytes:
     """Return the content of a `.model` file. It does no normalizing: ours comes before it."""
     from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
-    model = ModelProto.FromString(_train(_usable(_as_occurrences(counts)), config))
+    model = ModelProto.FromString(_train(_usable(_rescaled(counts)), config))
     model.normalizer_spec.add_dummy_prefix = config.words.prefix_space
     for temporary_path in ("input", "seed_sentencepieces_file"):  # Every file would differ.
         model.trainer_spec.ClearField(temporary_path)
@@ -95,7 +96,7 @@ def _special_options(special: Special) -> dict[str, object]:
     return options | {"control_symbols": [token for token in tokens if token in without_role]}
 
 
-def _as_occurrences(counts: WordCounts) -> WordCounts:
+def _rescaled(counts: WordCounts) -> WordCounts:
     """Rescale weighted counts so that the lightest occurrence counts 1.
 
     SentencePiece takes whole counts, and its thresholds assume this scale. Each word rounds up at
@@ -105,7 +106,7 @@ def _as_occurrences(counts: WordCounts) -> WordCounts:
         return counts
     wholes, rests = np.divmod(counts.counts, counts.lightest)
     rounds_up = rests / counts.lightest > hash_words(counts.words) / 2**31
-    return WordCounts(counts.words, wholes + rounds_up)
+    return WordCounts(counts.words, wholes + rounds_up, counts.occurrences)
 
 
 def _usable(counts: WordCounts) -> WordCounts:
@@ -114,7 +115,7 @@ def _usable(counts: WordCounts) -> WordCounts:
     words = pc.replace_substring_regex(words, r"(?s)^[\t\r\n\x00]+|[\t\r\n\x00].*", "")
     spelled = Ragged.from_arrow(pc.replace_substring(words, " ", "▁"))
     usable = (spelled.lengths > 0) & (spelled.lengths < _LONGEST_WORD)
-    return WordCounts(spelled, counts.counts).take(usable).commonest_first()
+    return dataclasses.replace(counts, words=spelled).take(usable).commonest_first()
 
 
 def _seeds(counts: WordCounts, longest: int) -> WordCounts:
@@ -131,8 +132,9 @@ def _seeds(counts: WordCounts, longest: int) -> WordCounts:
     for length in range(2, longest + 1):
         firsts = firsts[bounds[firsts + length - 1] < words.offsets[word[firsts] + 1]]
         stretches = words.spans(bounds[firsts], bounds[firsts + length])
-        found = WordCounter().add(stretches, counts.counts[word[firsts]]).drain()
-        found = found.take(found.counts > 1)
+        found = sum_by_word([counts.for_words(stretches, word[firsts])])
+        # Stretches that occur once, whatever they weigh, would crowd out the useful ones.
+        found = found.take(found.unweighted > 1)
         coverage = np.append(coverage, found.counts * float(length))
         kept = np.argsort(-coverage, kind="stable")[:_SEEDS]
         pieces = Ragged.concatenate([best.words, found.words])
