@@ -12,20 +12,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from beamtok.configs.schema import Config, Output
+from beamtok.configs.schema import Config
 from beamtok.readers.documents import GROUP, PAIR
-from beamtok.readers.plan import Task, has_ranges
+from beamtok.readers.plan import Task
 from beamtok.readers.read import read
 from beamtok.readers.reading import Extent, Reading
 from beamtok.readers.sources import Source
+from beamtok.report.probing import PROBE_BYTES, can_seek, probe_file
 from beamtok.rows.preparing import as_plain_text, row_settings, with_rows, with_texts
 from beamtok.rows.table import Rows
 from beamtok.tokenizers.ragged import Ragged
 
 Floats = NDArray[np.float64]
 
-_PROBE_BYTES = 32 << 10
 _OPENING_BYTES = 8 << 10  # Opening a file costs about as much as studying this much text.
+_MOST_UNPACKED = 8  # Samples' worth of text, in files that seemed to fit one.
+_MOST_OVERHEAD = 32  # Samples' worth of files' first records, which can only be read whole.
 _MOST_FILES_AS_GROUPS = 12
 _SCALE = "_scale"
 _SCHEMA = pa.schema(
@@ -44,6 +46,7 @@ class Sample:
     grouped_by: str | None
     is_whole: bool
     misses_ends: bool
+    refused_rows: int = 0
 
     def without(self, rows: Sequence[int]) -> "Sample":
         kept = np.delete(np.arange(len(self.texts)), rows)
@@ -53,6 +56,7 @@ class Sample:
             groups=self.groups.take(kept),
             weights=self.weights[kept],
             scales=self.scales[kept],
+            refused_rows=self.refused_rows + len(rows),
         )
 
     def totals(self, by_row: np.ndarray) -> Counter[str]:
@@ -76,8 +80,15 @@ def draw_sample(sources: Sequence[Source], config: Config, size: int, reach: int
     Files that can only be read from their start are together read no further than `reach` bytes.
     """
     costs = np.array([Task((source,)).cost for source in sources])
-    is_whole = bool(costs.sum() <= size and len(sources) <= max(1, size // _OPENING_BYTES))
-    takes = _take_all(sources, config) if is_whole else _probe(sources, costs, config, size, reach)
+    settings = msgspec.structs.replace(config.input, keep_columns=())
+    reading = Reading(Config(settings, dna=config.dna))
+    seems_small = bool(costs.sum() <= size and len(sources) <= max(1, size // _OPENING_BYTES))
+    takes = _take_all(sources, reading, _MOST_UNPACKED * size) if seems_small else None
+    is_whole = takes is not None
+    if takes is None:
+        if seems_small:  # They unpack to far more than is usual.
+            costs = costs * -(-_MOST_UNPACKED * size // costs.sum())
+        takes = _probe(sources, costs, reading, size, reach)
     grouped_by, labels = _grouping(sources, config)
     tables, misses_ends = [pa.RecordBatch.from_pylist([], _SCHEMA)], False
     for take in takes:
@@ -108,39 +119,49 @@ def _grouping(sources: Sequence[Source], config: Config) -> tuple[str | None, di
     return None, {}
 
 
-def _reading(config: Config, output: Output) -> Reading:
-    settings = msgspec.structs.replace(config.input, keep_columns=())
-    return Reading(Config(settings, dna=config.dna, output=output))
-
-
-def _take_all(sources: Sequence[Source], config: Config) -> Iterator[_Take]:
-    reading = _reading(config, Output())
+def _take_all(sources: Sequence[Source], reading: Reading, most: int) -> list[_Take] | None:
+    """Give up beyond `most` bytes of text."""
+    takes = []
     for source in sources:
-        batches = read(Extent(source), reading)
-        yield _Take(source, [_plain(batch.documents, config) for batch in batches])
+        takes.append(_Take(source, []))
+        for batch in read(Extent(source), reading):
+            if (most := most - _text_bytes(batch.documents)) < 0:
+                return None
+            takes[-1].batches.append(_plain(batch.documents, reading.config))
+    return takes
 
 
 def _probe(
-    sources: Sequence[Source], costs: np.ndarray, config: Config, size: int, reach: int
-) -> Iterator[_Take]:
-    reading = _reading(config, Output(shard_mb=_PROBE_BYTES / 2**20))  # So that blocks are small.
+    sources: Sequence[Source], costs: np.ndarray, reading: Reading, size: int, reach: int
+) -> list[_Take]:
     probes, stands_for = _allot(costs, size)
-    for number in np.flatnonzero(probes).tolist():
+    takes, overhead, all_probes = {}, 0, int(probes.sum())
+    # In no order, so that the files that are read are spread out even if some have to be left.
+    for number in np.random.default_rng(0).permutation(np.flatnonzero(probes)).tolist():
         source, count, cost = sources[number], int(probes[number]), int(costs[number])
-        if has_ranges(source, reading):
-            stretch, blocks = cost, _blocks_by_seeking(source, reading, count)
-        else:
-            stretch = min(cost, max(reach, size) * count // int(probes.sum()))
-            blocks = _blocks_in_passing(source, reading, count, stretch)
-        batches = [_opening(_plain(block, config), source, config) for block in blocks]
-        taken = sum(batch["text"].nbytes for batch in batches)
-        misses_end = cost > max(stretch, _PROBE_BYTES)
-        yield _Take(source, batches, stands_for[number] / max(1, taken), misses_end)
+        if overhead > _MOST_OVERHEAD * size and source.format != "text":
+            takes[number] = _Take(source, [], misses_end=True)
+            continue
+        stretch = cost
+        if not can_seek(source, reading):
+            stretch = min(cost, max(reach, size) * count // all_probes)
+        batches: list[pa.RecordBatch] = []
+        are_cut = []
+        for documents, is_cut in probe_file(source, reading, count, stretch):
+            overhead += 0 if batches or source.format == "text" else _text_bytes(documents)
+            whole_length = cost if reading.comes_whole(source) else None
+            batches.append(_opening(documents, reading.config, whole_length))
+            are_cut.append(is_cut)
+        if any(are_cut):
+            batches = _with_long_lines(batches, are_cut, cost)
+        weight = stands_for[number] / max(1, sum(map(_text_bytes, batches)))
+        takes[number] = _Take(source, batches, weight, cost > max(stretch, PROBE_BYTES))
+    return [take for _, take in sorted(takes.items())]
 
 
 def _allot(costs: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Return how many probes each file gets, and how many bytes they stand for."""
-    probes = max(1, int(size // np.clip(costs.mean(), _OPENING_BYTES, _PROBE_BYTES)))
+    probes = max(1, int(size // np.clip(costs.mean(), _OPENING_BYTES, PROBE_BYTES)))
     spacing = max(1, costs.sum()) / probes
     counts = np.diff(np.round(np.cumsum(costs) / spacing), prepend=0).astype(int)
     if len(costs) <= probes // 2:  # Few enough for even the smallest to be looked at.
@@ -148,43 +169,59 @@ def _allot(costs: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     return counts, counts * spacing
 
 
-def _blocks_by_seeking(source: Source, reading: Reading, count: int) -> Iterator[pa.RecordBatch]:
-    step = reading.step(source)
-    starts = sorted({source.size * probe // count // step * step for probe in range(count)})
-    for start, end in itertools.pairwise([*starts, source.size]):
-        # Lines are not counted, so the reader is only told whether there are any before.
-        extent = Extent(source, start, end, lines_before=int(start > 0))
-        yield from (batch.documents for batch in itertools.islice(read(extent, reading), 1))
-
-
-def _blocks_in_passing(
-    source: Source, reading: Reading, count: int, stretch: int
-) -> Iterator[pa.RecordBatch]:
-    part_bytes = reading.part_bytes(source)
-    wanted = sorted({stretch * probe // count // part_bytes for probe in range(count)})
-    for batch in read(Extent(source, wants_part=lambda part: part >= wanted[0]), reading):
-        if batch.part >= wanted[0] and len(batch.documents):
-            yield batch.documents
-            if not (wanted := [part for part in wanted if part > batch.part]):
-                return
+def _text_bytes(documents: pa.RecordBatch) -> int:
+    return sum(documents[name].nbytes for name in ("text", PAIR) if name in documents.schema.names)
 
 
 def _plain(documents: pa.RecordBatch, config: Config) -> pa.RecordBatch:
     return as_plain_text(documents, config).append_column(_SCALE, pa.array(np.ones(len(documents))))
 
 
-def _opening(documents: pa.RecordBatch, source: Source, config: Config) -> pa.RecordBatch:
-    """Keep one probe's worth of text, and note by how much that cuts a document short."""
+def _opening(documents: pa.RecordBatch, config: Config, length: int | None) -> pa.RecordBatch:
+    """Keep one probe's worth of text, and note by how much that cuts a document short.
+
+    `length` is the document's, if these are only a part of one.
+    """
+    documents = _plain(documents, config)
     texts = Ragged.from_arrow(documents["text"])
-    end = min(len(texts.values), _PROBE_BYTES)
+    kept = _first_probe(texts)
+    documents = with_texts(documents[: len(kept)], kept.to_strings())
+    if PAIR in documents.schema.names:
+        seconds = _first_probe(Ragged.from_arrow(documents[PAIR]))
+        place = documents.schema.get_field_index(PAIR)
+        documents = documents[: len(seconds)].set_column(place, PAIR, seconds.to_strings())
+    scales = (length or texts.lengths[: len(kept)]) / np.maximum(kept.lengths, 1)
+    return _scaled(documents, np.maximum(scales, 1)[: len(documents)])
+
+
+def _first_probe(texts: Ragged) -> Ragged:
+    if len(texts.values) <= PROBE_BYTES:
+        return texts
+    end = PROBE_BYTES
     while end < len(texts.values) and texts.values[end] & 0xC0 == 0x80:  # Inside a character.
         end += 1
     count = int(np.searchsorted(texts.offsets[:-1], end))
-    kept = Ragged(texts.values[:end], np.minimum(texts.offsets[: count + 1], end))
-    is_one_document = Reading(config).comes_whole(source)
-    lengths = Task((source,)).cost if is_one_document else texts.lengths[:count]
-    scales = np.maximum(lengths / np.maximum(kept.lengths, 1), 1)
-    documents = with_texts(documents[:count], kept.to_strings())
+    return Ragged(texts.values[:end].copy(), np.minimum(texts.offsets[: count + 1], end))
+
+
+def _with_long_lines(
+    batches: list[pa.RecordBatch], are_cut: list[bool], size: int
+) -> list[pa.RecordBatch]:
+    """Take a line whose end was not seen to be as long as the run of probes that fell in it."""
+    scaled = []
+    for is_cut, pairs in itertools.groupby(
+        zip(are_cut, batches, strict=True), lambda each: each[0]
+    ):
+        run = [documents for _, documents in pairs]
+        scale = size * len(run) / len(batches) / PROBE_BYTES
+        scaled += [
+            _scaled(each, np.maximum(each[_SCALE].to_numpy(), scale)) if is_cut else each
+            for each in run
+        ]
+    return scaled
+
+
+def _scaled(documents: pa.RecordBatch, scales: np.ndarray) -> pa.RecordBatch:
     return documents.drop_columns(_SCALE).append_column(_SCALE, pa.array(scales))
 
 
