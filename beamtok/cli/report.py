@@ -21,14 +21,12 @@ if TYPE_CHECKING:
     "names",
     multiple=True,
     metavar="PATH|NAME",
-    help="Repeat it to compare several. The text is prepared as for the first.",
+    help="Repeat it to compare several. All get the same text.",
 )
 @click.option(
     "-o", "--output", default="report.html", metavar="FILE|DIR", help="Default: report.html."
 )
-@click.option(
-    "--sample-mb", type=click.FloatRange(0.01, 512), default=8, help="Text to study. Default: 8."
-)
+@click.option("--sample-mb", type=float, default=8, help="Text to study, up to 512. Default: 8.")
 @click.option("--group-by", metavar="FIELD", help="Compare the values of a field, not the inputs.")
 @options.group(options.config, options.as_json, options.reading, options.records, options.dna)
 @click.option("--pattern", help="For .tiktoken files: a regex, or a name such as cl100k.")

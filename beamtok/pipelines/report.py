@@ -27,6 +27,7 @@ from beamtok.tokenizers.tokenizer import Tokenizer
 MOST_TOKENIZERS = 8  # As many as the page has colours.
 
 _GENERATOR = f"beamtok {beamtok.__version__}"
+_LEAST_SAMPLE_MB, _MOST_SAMPLE_MB = 0.01, 512
 _REACH_IN_SAMPLES = 128
 
 # What `run` can afford. Beyond a fixed allowance, so many bytes of corpus pay for...
@@ -55,11 +56,13 @@ def report(
     sample_mb: float = 8,
     **settings: Any,
 ) -> ReportSummary:
-    """Study `tokenizers` on a corpus, prepared as for the first of them.
+    """Study `tokenizers` on a corpus. All get the same text, raw unless the settings prepare it.
 
     The output of `run` or `tokenize` stands for its corpus and its tokenizer. `output` is an `.html`
     file or a folder. `settings`, such as `group_by="lang"`, override `config`.
     """
+    if not _LEAST_SAMPLE_MB <= sample_mb <= _MOST_SAMPLE_MB:
+        raise UsageError(f"Give --sample-mb a size from {_LEAST_SAMPLE_MB} to {_MOST_SAMPLE_MB}.")
     started, paths = time.monotonic(), _paths(storage.absolute(os.fspath(output)))
     refuse_foreign(paths, "Give -o another name.")
     given = as_inputs(inputs)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beamtok.report.figures import Difference, Fidelity, Normalization
+from beamtok.report.sampling import Floats, Sample
 from beamtok.tokenizers.batches import as_strings
 from beamtok.tokenizers.checking import came_back, text_engine
 from beamtok.tokenizers.dna import DnaEngine
@@ -17,11 +18,13 @@ from beamtok.tokenizers.tokenizer import Tokenizer
 
 _DNA = re.compile(r"(?<=<dna>)[^<]+")
 _EXAMPLES = 4
+_DIGITS = 9  # Of a share. Any beyond them are the error of summing weights.
 _CONTEXT = 24  # Characters shown on each side of a difference.
+_COUNTED_TOGETHER = 1 << 20  # Bytes.
 
 
-def round_trips(tokenizer: Tokenizer, texts: Ragged, encoded: Encoded) -> Fidelity:
-    engine = tokenizer.engine
+def round_trips(tokenizer: Tokenizer, sample: Sample, encoded: Encoded) -> Fidelity:
+    engine, texts = tokenizer.engine, sample.texts
     if isinstance(engine, DnaEngine):
         decoded = engine.decode(encoded.ids, encoded.token_mask)
     else:
@@ -36,13 +39,25 @@ def round_trips(tokenizer: Tokenizer, texts: Ragged, encoded: Encoded) -> Fideli
     pairs = zip(originals, as_strings(decoded.take(changed)), strict=True)
     different = [(wanted, got) for wanted, got in pairs if not came_back(wanted, got)]
     shown = different[:: len(different) // _EXAMPLES + 1]
+    put_in = _byte_counts(texts, sample.weights)
+    lost = np.maximum(put_in - _byte_counts(decoded, sample.weights), 0)
     return Fidelity(
         identical=len(texts) - len(changed),
         normalized=len(changed) - len(different),
         different=len(different),
         differences=[_first_difference(*pair) for pair in shown],
         losses=dict(+encoded.losses),
+        lost_bytes_share=round(float(lost.sum() / (put_in.sum() or 1)), _DIGITS),
+        lost_line_breaks_share=round(float(lost[ord("\n")] / (put_in[ord("\n")] or 1)), _DIGITS),
     )
+
+
+def _byte_counts(texts: Ragged, weights: Floats) -> Floats:
+    counts = np.zeros(256)
+    for batch in texts.batches(_COUNTED_TOGETHER):
+        counts += np.bincount(batch.values, np.repeat(weights[: len(batch)], batch.lengths), 256)
+        weights = weights[len(batch) :]
+    return counts
 
 
 def normalization(normalizer: Normalizer, texts: Ragged) -> Normalization:

@@ -18,6 +18,7 @@ class Corpus(msgspec.Struct, frozen=True):
     sample_bytes: int
     sample_rows: int
     sample_misses_ends: bool  # Of files that can only be read from their start.
+    refused_rows: int  # Left out for all tokenizers, because one of them cannot encode them.
 
 
 class Shards(msgspec.Struct, frozen=True):
@@ -89,6 +90,8 @@ class Fidelity(msgspec.Struct, frozen=True):
     different: int
     differences: list[Difference]
     losses: dict[str, int]  # Such as unknown tokens.
+    lost_bytes_share: float  # Of the text's bytes, those that are dropped or become others.
+    lost_line_breaks_share: float
 
 
 class Normalization(msgspec.Struct, frozen=True):
@@ -130,7 +133,7 @@ class Passage(msgspec.Struct, frozen=True):
 
 
 class Finding(msgspec.Struct, frozen=True):
-    kind: Literal["pattern", "round-trip", "first-token", "partial", "unused"]
+    kind: Literal["lost-text", "pattern", "round-trip", "first-token", "partial", "unused"]
     tokenizer: str
     title: str
     detail: str

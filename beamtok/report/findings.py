@@ -6,12 +6,22 @@ from beamtok.report.figures import Bases, Compression, Finding, TokenizerFigures
 
 # The shares above which something is worth a remark.
 _CUT_AT_MARKS, _PERIOD_FIRST, _PARTIAL, _UNUSED = 0.15, 0.05, 0.1, 0.1
+_LOST_ALONE = 0.01  # In a comparison, any loss is.
 _NEAR_THE_LIMIT = 1.25  # Tokens for each piece of the pattern.
 _GROUPS_NAMED = 6
 
 
-def findings(figures: TokenizerFigures, basis: Bases) -> Iterator[Finding]:
+def findings(figures: TokenizerFigures, basis: Bases, is_compared: bool) -> Iterator[Finding]:
     name, usage, trips = figures.name, figures.usage, figures.round_trips
+    if trips.lost_bytes_share > (0 if is_compared else _LOST_ALONE):
+        title = f"Drops or changes {percent(trips.lost_bytes_share)} of the text"
+        if trips.lost_line_breaks_share:
+            title += f" and {percent(trips.lost_line_breaks_share)} of its line breaks"
+        detail = (
+            "Bytes per token counts all the text that went in, so it is no fair match for a "
+            "tokenizer that keeps everything. Its checks below show what is lost."
+        )
+        yield Finding("lost-text", name, f"{title}, which flatters its bytes per token", detail)
     if limited := {group: each for group, each in figures.by_group.items() if _is_limited(each)}:
         yield Finding("pattern", name, "The split pattern limits the gain", _explain(limited))
     if trips.different:
@@ -35,6 +45,10 @@ def findings(figures: TokenizerFigures, basis: Bases) -> Iterator[Finding]:
     if is_telling and usage.unused.size > _UNUSED * figures.vocab_size:
         detail = f"{usage.unused.size:,} tokens never occur, so this corpus will not train them."
         yield Finding("unused", name, "Much of the vocabulary is unused", detail)
+
+
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
 
 
 def _is_limited(figures: Compression) -> bool:

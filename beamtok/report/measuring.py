@@ -47,9 +47,9 @@ def measure(
     subject: Subject, sample: Sample, census: Census | None, generator: str
 ) -> figures.Report:
     tokenizers = subject.tokenizers
-    own, wanted = next(iter(tokenizers.values())).preparation.prepare, subject.config.prepare
-    if Normalizer.of(wanted) != Normalizer.of(own):  # Then a job would apply both.
-        sample = dataclasses.replace(sample, texts=Normalizer.of(wanted).apply(sample.texts))
+    wanted = Normalizer.of(subject.config.prepare)
+    if any(Normalizer.of(each.preparation.prepare) != wanted for each in tokenizers.values()):
+        sample = dataclasses.replace(sample, texts=wanted.apply(sample.texts))  # As a job would.
     sample, encodings = _encode(sample, list(tokenizers.values()))
     models = list(filter(None, map(_model, tokenizers.values())))
     census = None if sample.is_whole else census
@@ -74,7 +74,9 @@ def measure(
         groups={group: size / (sizes.total() or 1) for group, size in sizes.most_common()},
         tokenizers=measured,
         passages=passages(sample, [tokenizer.engine for tokenizer in tokenizers.values()]),
-        findings=[finding for each in measured for finding in findings(each, basis)],
+        findings=[
+            finding for each in measured for finding in findings(each, basis, len(measured) > 1)
+        ],
     )
 
 
@@ -108,7 +110,7 @@ class _Evidence:
             usage=usage(engine, self.census.occurrences if self.census else in_sample),
             first_tokens=firsts,
             period_first_share=period_share,
-            round_trips=round_trips(tokenizer, sample.texts, encoded),
+            round_trips=round_trips(tokenizer, sample, encoded),
             normalization=normalization(front.normalizer, sample.texts)
             if knows_normalizer
             else None,
@@ -143,4 +145,5 @@ def _corpus(subject: Subject, sample: Sample) -> figures.Corpus:
         sample_bytes=len(sample.texts.values),
         sample_rows=len(sample.texts),
         sample_misses_ends=sample.misses_ends,
+        refused_rows=sample.refused_rows,
     )

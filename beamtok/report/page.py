@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from beamtok.report import charts
 from beamtok.report.figures import RARE_BELOW, Report
+from beamtok.report.findings import percent
 
 _MOST_GROUPS = 200
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff]")
@@ -26,7 +27,7 @@ def load_template() -> jinja2.Template:
     environment.filters |= {
         "number": "{:,.0f}".format,
         "ratio": lambda value: "–" if value is None else f"{value:,.2f}",
-        "percent": _percent,
+        "percent": percent,
         "code_points": lambda text: " ".join(f"U+{ord(each):04X}" for each in text[:4]),
     }
     return environment.get_template("page.html")
@@ -54,7 +55,3 @@ def _visible(value: object) -> object:
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
     return _UNPRINTABLE.sub(lambda hit: _PICTURES.get(hit[0], f"<U+{ord(hit[0]):04X}>"), value)
-
-
-def _percent(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")

@@ -104,7 +104,7 @@ def test_a_lossy_tokenizer_is_found_out(study, tmp_path):
     trips = figures.tokenizers[0].round_trips
     assert [(each.before, each.after) for each in trips.differences] == [("known other", "known ?")]
     assert trips.losses == {"unknown_tokens": 1}
-    assert [finding.kind for finding in figures.findings] == ["round-trip"]
+    assert [finding.kind for finding in figures.findings] == ["lost-text", "round-trip"]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_every_kind_of_tokenizer_gets_its_text_back(study, texts, preset, settin
 
 def test_rows_that_a_tokenizer_refuses_are_left_out(study):
     figures = study(["<dna>ACGT</dna>", "<dna>no?</dna>"], Tokenizer.train(["a"], "dna", k=2))
-    assert figures.corpus.sample_rows == 1
+    assert (figures.corpus.sample_rows, figures.corpus.refused_rows) == (1, 1)
 
 
 def test_a_corpus_without_text_gets_a_page_that_says_so(study, tokenizer, tmp_path):
