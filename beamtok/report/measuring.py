@@ -66,12 +66,13 @@ def measure(
         for (name, tokenizer), encoded in zip(tokenizers.items(), encodings, strict=True)
     ]
     sizes = by_group.bytes if by_group else sample.totals(sample.texts.lengths)
+    all_bytes = sizes.total() or 1
     return figures.Report(
         generator=generator,
         corpus=_corpus(subject, sample),
         shards=subject.shards,
         basis=basis,
-        groups={group: size / (sizes.total() or 1) for group, size in sizes.most_common()},
+        groups={group: size / all_bytes for group, size in sizes.most_common()},
         tokenizers=measured,
         passages=passages(sample, [tokenizer.engine for tokenizer in tokenizers.values()]),
         findings=[
