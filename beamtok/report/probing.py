@@ -34,6 +34,8 @@ class Probe(NamedTuple):
 
 
 def can_seek(source: Source, reading: Reading) -> bool:
+    if source.format == "text":  # Its windows need not start where a job's blocks do.
+        return not source.compression and streams.is_utf8(reading.config.input.encoding)
     return has_ranges(source, _in_small_blocks(reading))
 
 
