@@ -142,7 +142,7 @@ class Model(Section, frozen=True):
 class Mixture(Section, frozen=True):
     """How much each folder of counts, or each group, weighs in training."""
 
-    weights: dict[str, Annotated[float, msgspec.Meta(ge=0, le=10_000)]] = {}
+    weights: dict[str, Annotated[float, msgspec.Meta(ge=0, le=1e30)]] = {}
     temperature: Annotated[float, msgspec.Meta(gt=0, le=100)] = 1.0
 
 

@@ -21,6 +21,7 @@ from beamtok.report.figures import Shards
 from beamtok.report.measuring import Subject
 from beamtok.rows.encoding import matched
 from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.work.settings import check_reading
 
 _MOST_COUNTED_ROWS = 50_000_000  # They are encoded on this machine, whatever the runner.
 _SECTIONS = ("input", "prepare", "dna")
@@ -45,6 +46,7 @@ def find(
     wanted = load_config(config, base=base, **settings)
     _refuse_unused(settings, wanted, own)
     sources = own.sources if own else find_sources(inputs, wanted.input.format, outputs)
+    check_reading(wanted, sources, base, named.values())
     inspect_sources(sources, wanted)
     if own and not tokenizers and wanted == base:
         return own

@@ -67,7 +67,7 @@ def run(
 
     with _opened(output, dry_run) as root:
         with _opened(tokenizer_path, dry_run) as folder:
-            goal.is_met_by(folder)
+            goal.is_met_by(folder, corpus)
         counted = run_job(counting, corpus, options)
         counts = [] if dry_run else saved_counts.find([counts_path])
         with root.together() as open_subfolder:  # Shards are of no use beside another tokenizer.

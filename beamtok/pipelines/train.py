@@ -25,8 +25,8 @@ from beamtok.report.sampling import draw_sample
 from beamtok.tokenizers.batches import as_strings
 from beamtok.tokenizers.formats.folder import ALL_NAMES, Files
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.tokenizers.training import settings_to_extend, with_size
-from beamtok.tokenizers.vocabulary import check_vocab_size
+from beamtok.tokenizers.training import check_training, settings_to_extend, with_size
+from beamtok.tokenizers.vocabulary import check_vocab_size, check_whole_words
 from beamtok.transforms.mixing import MixCounts
 from beamtok.transforms.training import Train, Training
 from beamtok.work.job import fetch_files, send_files
@@ -58,9 +58,17 @@ class Goal:
             f"{size}/" if len(sizes) > 1 else "": with_size(self.config, size) for size in sizes
         }
 
-    def is_met_by(self, folder: OutputFolder) -> bool:
-        """Tell whether the folder's tokenizers stay. Raise if they are in the way."""
-        return tokenizer_folder.is_kept(folder, self.by_folder, self.base, self.retrain)
+    def is_met_by(self, folder: OutputFolder, corpus: Corpus | None) -> bool:
+        """Tell whether the folder's tokenizers stay. Raise if they can neither stay nor be trained."""
+        if tokenizer_folder.is_kept(folder, self.by_folder, self.base, self.retrain):
+            return True
+        own = None if self.base is None else settings_to_extend(self.base.engine, self.base.config)
+        for config in self.by_folder.values():
+            check_training(config, own)
+            check_whole_words(config, self.config.layers.given)
+        if corpus:
+            saved_counts.check_weighted_inputs(self.config, corpus.sources)
+        return False
 
 
 def train(
@@ -122,11 +130,11 @@ def train_from(
     scratch = OutputFolder(output).staging.path("counts")
     counting = corpus and define_job("count", corpus, scratch, goal.config)
     if options.dry_run:
-        summary.kept = goal.is_met_by(OutputFolder(output))
+        summary.kept = goal.is_met_by(OutputFolder(output), corpus)
         return summary, None
     files = None
     with options.open_output(output) as folder:
-        summary.kept = goal.is_met_by(folder)
+        summary.kept = goal.is_met_by(folder, corpus)
         if not summary.kept:
             rejects = {}
             if counting and corpus and not counts:

@@ -49,7 +49,6 @@ class Reading:
     kept_types: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By field.
     coordinates: bool = False
     can_cut: CanCut | None = None
-    is_sample: bool = False  # Then blocks are as small as shards, even if that changes documents.
 
     @functools.cached_property
     def fields(self) -> list[Field]:
@@ -93,7 +92,7 @@ class Reading:
 
         Where a cut can fall inside a document or bears on its sentences, shards have no say in it.
         """
-        if source.format == "text" and self.unit(source) != "line" and not self.is_sample:
+        if source.format == "text" and self.unit(source) != "line":
             return CHUNK_BYTES if self.comes_whole(source) else BLOCK_BYTES
         return min(BLOCK_BYTES, self.config.output.shard_bytes)
 

@@ -28,8 +28,8 @@ from beamtok.tokenizers.framing import Padding, Template, with_attention_mask
 from beamtok.tokenizers.preparation import into_rows
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.threads import map_batches
-from beamtok.tokenizers.training import refuse_mixture, train_files
-from beamtok.tokenizers.vocabulary import starting_model
+from beamtok.tokenizers.training import check_training, refuse_mixture, train_files
+from beamtok.tokenizers.vocabulary import check_whole_words, starting_model
 from beamtok.tokenizers.word_cap import cap_words
 
 _DECODED_TOGETHER = (
@@ -102,6 +102,8 @@ class Tokenizer:
         """Train on documents, with a preset or TOML file, and settings such as `vocab_size=8000`."""
         config = load_config(config, **settings)
         refuse_mixture(config)
+        check_training(config)
+        check_whole_words(config, config.layers.given)
         finder, counter = WordFinder(config), WordCounter()
         for documents in batches.stream(texts):
             finder.count(into_rows(documents, config.prepare)[0], counter)

@@ -1,5 +1,8 @@
 """The vocabulary that training starts from: special tokens, an alphabet, and whole words."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from beamtok.arrays import Flags, Int32s
@@ -30,6 +33,28 @@ def check_vocab_size(config: Config) -> None:
             f"A vocabulary of {config.model.vocab_size} cannot hold the special tokens and the "
             f"256 bytes. Set --vocab-size to {least} or more."
         )
+
+
+def check_whole_words(config: Config, given: dict[str, Any]) -> None:
+    """Check the settings that the user gave. A preset's yield to the size, and to `most = 0`."""
+    wanted, named = config.model.whole_words, given.get("model", {}).get("whole_words", {})
+    if not isinstance(named, dict):
+        return
+    if not wanted.most and named.keys() & {"share", "min_count"}:
+        raise UsageError(
+            "whole_words.share and whole_words.min_count limit whole_words.most, which is 0. "
+            "Set it, or leave them out."
+        )
+    if named.get("include"):
+        words = WordFinder(config).words(Ragged.from_texts(wanted.include))
+        listed = set(_spelling(config.model).pieces(words)[0].to_binary().to_pylist())
+        needed = sum(len(word) > 1 for word in listed)
+        least = len(set(config.special.tokens)) + 256 + math.ceil(needed / (1 - _UNIT_SHARE))
+        if config.model.rounded_size < least:
+            raise UsageError(
+                f"A vocabulary of {config.model.vocab_size} has no room for the {needed:,} words "
+                f"of whole_words.include. Set --vocab-size to {least} or more, or list fewer."
+            )
 
 
 def starting_model(counts: WordCounts, config: Config) -> tuple[Bpe, WordCounts]:

@@ -15,6 +15,7 @@ from beamtok.tokenizers.counts import SCHEMA, WordCounts
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.training import Trained, check_training, refuse_mixture, train_files
+from beamtok.tokenizers.vocabulary import check_whole_words
 from beamtok.transforms.watching import watched
 
 _Tables = Callable[[Any], Iterable[pa.RecordBatch]]
@@ -27,6 +28,7 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
         super().__init__()
         self._config = config = load_config(config, **settings)
         check_training(config)
+        check_whole_words(config, config.layers.given)
         refuse_mixture(config)
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:

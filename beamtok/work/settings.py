@@ -1,6 +1,6 @@
 """Which settings bear on which job. One that is given and would have no effect is refused."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -92,6 +92,16 @@ def check_settings(command: str, config: Config, trained_with: Config | None = N
     reasons = _contradictions(config, makes_rows="tokenize" in _STAGES[command])
     refuse_given(config, reasons, Config(), trained_with)
     refuse_unused(config, f"`{command}`", *in_effect, trained_with)
+
+
+def check_reading(
+    config: Config, sources: Sequence[Source], base: Config, tokenizers: Iterable[Tokenizer]
+) -> None:
+    """For a report, which only reads. `base` are the settings that it starts from."""
+    refuse_given(config, _contradictions(config, makes_rows=False), Config(), base)
+    check_formats(config, sources, None)
+    for tokenizer in tokenizers:
+        _check_normalization(config, tokenizer)
 
 
 def _contradictions(config: Config, makes_rows: bool) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Mixtures, groups, and the settings of training."""
 
+import sys
 from collections import Counter
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from beamtok import Tokenizer, UsageError, load_config
-from beamtok.pipelines import count, train
+from beamtok.pipelines import count, run, train
 from beamtok.tokenizers.counts import WordCounts, WordFinder
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.training import check_training, settings_to_extend, train_files
@@ -133,6 +134,33 @@ def test_what_training_would_ignore_is_refused(preset, settings, message):
         Tokenizer.train(["some text"], preset, **settings)
     with pytest.raises(UsageError, match=message):
         LearnTokenizer(preset, **settings)
+
+
+@pytest.mark.parametrize("job", [train, run])
+@pytest.mark.parametrize(
+    ("preset", "settings", "message"),
+    [
+        ("lossless", {"model": "unigram", "min_frequency": 2}, "--min-frequency"),
+        ("lossless", {"group_by_input": True, "weights": {"hindu.txt": 2}}, "mean hindi.txt"),
+        ("lossless", {"alphabet": "clusters", "whole_words": {"min_count": 2}}, "which is 0"),
+        ("hindi", {"vocab_size": 262, "whole_words": {"include": ["ab", "cd"]}}, "263 or more"),
+    ],
+)
+def test_refusals_come_before_counting(sample, tmp_path, job, preset, settings, message):
+    with pytest.raises(UsageError, match=message):
+        job(sample / "hindi.txt", tmp_path, load_config(preset, **settings))
+    assert not list(tmp_path.rglob("*.parquet"))
+
+
+def test_a_tokenizer_that_was_trained_with_an_ignored_setting_is_kept(
+    sample, tmp_path, monkeypatch
+):
+    config = load_config("lossless", model="unigram", vocab_size=400, min_frequency=5)
+    with monkeypatch.context() as unchecked:
+        for module in ("beamtok.pipelines.train", "beamtok.tokenizers.training"):
+            unchecked.setattr(sys.modules[module], "check_training", lambda *_: None)
+        run(sample / "hindi.txt", tmp_path, config, report=False)
+    assert run(sample / "hindi.txt", tmp_path, config, report=False).train.kept
 
 
 def test_an_extension_refuses_another_alphabet():

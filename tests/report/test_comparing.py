@@ -67,3 +67,12 @@ def test_fasta_is_read_for_whichever_tokenizer_has_kmers(tokenizers, tmp_path):
 def test_a_setting_that_a_report_cannot_use_is_refused(tokenizers, corpus, tmp_path, setting):
     with pytest.raises(UsageError, match=r"no use for|--sample-mb"):
         report(corpus, tmp_path, tokenizers, **setting)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"delimiter": ";"}, {"text_field": "a"}, {"messages_field": "a"}, {"whitespace": "none"}],
+)
+def test_an_option_that_would_have_no_effect_is_refused(tokenizers, corpus, tmp_path, setting):
+    with pytest.raises(UsageError, match="no effect"):
+        report(corpus, tmp_path, tokenizers, **setting)
