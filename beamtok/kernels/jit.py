@@ -4,20 +4,22 @@ All turn Numba's reference counting off, which makes passing arrays around free.
 code cannot allocate: its caller hands it every buffer, and it reports how much it filled.
 """
 
-import contextlib
 import functools
 import inspect
 import logging
+import pickle
 import threading
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
+import llvmlite
 import numba
-from numba.core import event
+from numba.core import serialize
+from numba.core.compiler import CompileResult
 
 from beamtok.arrays import AnyArray
-from beamtok.cache import cache_folder
+from beamtok.cache import CacheEntry
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -25,6 +27,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SCALARS = {int: numba.int64, bool: numba.boolean, float: numba.float64}
+_SETTINGS_THAT_CHANGE_CODE = ("BOUNDSCHECK", "OPT", "DEBUGINFO_DEFAULT")
 _compile_lock = threading.Lock()
 
 
@@ -87,30 +90,36 @@ def as_step(compiled: _Function) -> _Function:
 
 @functools.cache
 def _compile(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     signature = tuple(map(_numba_type, _annotations(function)))
-    # Numba's own cache misses edits to callees in other files, so ours is keyed on all of them.
-    # Its vectorizer slows our short loops down, and the long ones use `intrinsics`.
-    with (
-        _numba_settings(CACHE_DIR=str(cache_folder("kernels")), LOOP_VECTORIZE=False),
-        event.install_listener("numba:compile", _CompileNotice()),
-    ):
-        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
-        # Before it reads its cache Numba sets up its whole compiler, which takes 0.2 s.
-        compiled._cache.load_overload = compiled._cache._load_overload
-        compiled.compile(signature)
+    compiled._cache = _KernelCache(function, signature, compiled.targetctx)
+    compiled.compile(signature)
     compiled.disable_compile()
     return cast(Callable[..., _Result], compiled)
 
 
-@contextlib.contextmanager
-def _numba_settings(**ours: object) -> Iterator[None]:
-    settings = vars(numba.config)
-    users = {name: settings[name] for name in ours}
-    settings.update(ours)
-    try:
-        yield
-    finally:
-        settings.update(users)
+class _KernelCache:
+    """Takes the place of Numba's cache for one kernel.
+
+    Numba's runs damaged files, misses edits to callees in other files, numbers its files in a way
+    that two machines can race for, and sets up the whole compiler (0.2 s) before it loads anything.
+    """
+
+    def __init__(self, function: Callable[..., Any], signature: object, context: Any) -> None:
+        processor = context.codegen().magic_tuple()  # The platform, the CPU and its features.
+        compiler = numba.__version__, llvmlite.__version__
+        settings = [getattr(numba.config, name) for name in _SETTINGS_THAT_CHANGE_CODE]
+        name = f"{function.__module__}.{function.__name__}"
+        self._entry = CacheEntry("kernels", name, [signature, processor, compiler, settings])
+
+    def load_overload(self, _: object, context: Any) -> Any:
+        if content := self._entry.read():
+            return CompileResult._rebuild(context, *pickle.loads(content))
+        _say_compiling()
+        return None
+
+    def save_overload(self, _: object, result: Any) -> None:
+        self._entry.write(serialize.dumps(result._reduce()))
 
 
 def _annotations(function: Callable[..., Any]) -> list[Any]:
@@ -130,14 +139,6 @@ def _numba_type(annotation: Any) -> Any:
     element = typing.get_args(array)[-1]
     element = (typing.get_args(element) or [element])[0]
     return numba.types.Array(numba.from_dtype(element), 1, "C", readonly=readonly)
-
-
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    def on_start(self, _: object) -> None:
-        _say_compiling()
-
-    def on_end(self, _: object) -> None:
-        pass
 
 
 @functools.cache
