@@ -72,7 +72,7 @@ class Cluster:
         if self._kind == DATAFLOW:
             place = f"{settings.region}/{job.job_id()}?project={settings.project}"
             return f"{settings.job_name}: https://console.cloud.google.com/dataflow/jobs/{place}"
-        return f"{settings.job_name}, with the id {job._job_id}"
+        return str(settings.job_name)
 
     def _workers_lack_beamtok(self) -> bool:
         """Tell whether they start from Beam's stock image, and the user ships nothing instead."""
@@ -101,7 +101,8 @@ class _FlinkRunner(flink_runner.FlinkRunner):  # type: ignore[misc]
     def default_job_server(self, options: groups.PipelineOptions) -> Any:
         server = super().default_job_server(options)  # This also completes the options.
         if isinstance(server, job_server.StopOnExitJobServer):
-            self._server = server = self._server or _KeptServer(server._job_server)
+            self._server = self._server or _KeptServer(flink_runner.FlinkJarJobServer(options))
+            return self._server
         return server
 
 
