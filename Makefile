@@ -1,41 +1,73 @@
 VENV := .venv
 PYTHON ?= python3
-INSTALL := $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
+INSTALL := -m pip install --quiet --constraint constraints.txt
+UV := build/uv/bin/uv --quiet
+# Gives another environment the wheel that users would get.
+INSTALL_WHEEL = $(UV) pip install --reinstall --no-deps build/wheel/*.whl --python
 
-.PHONY: demo test test-bounds lint benchmark constraints
+.PHONY: demo test test-bounds test-lowest lint benchmark constraints wheel
 
+# Not through the script `beamtok`, which a parallel target may be installing again.
 demo: $(VENV)/.core
-	$(VENV)/bin/beamtok run examples/sample -o out/demo --vocab-size 2000
-	$(VENV)/bin/beamtok encode --tokenizer out/demo/tokenizer "The river came back. नदी लौट आई।"
+	$(VENV)/bin/python -m beamtok run examples/sample -o out/demo --vocab-size 2000
+	$(VENV)/bin/python -m beamtok encode --tokenizer out/demo/tokenizer "The river came back. नदी लौट आई।"
 
-test: $(VENV)/.test
+test: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest
 
-test-bounds: $(VENV)/.test
+test-bounds: $(VENV)/.dev
 	NUMBA_BOUNDSCHECK=1 $(VENV)/bin/python -m pytest tests/kernels tests/tokenizers/test_sentences.py
 
-lint: $(VENV)/.test $(VENV)/.lint
+test-lowest: build/lowest/ready wheel
+	$(INSTALL_WHEEL) build/lowest
+	build/lowest/bin/python -m pytest tests/kernels tests/cli tests/transforms \
+		tests/pipelines/test_runner.py tests/dataset/test_version_1.py tests/tokenizers/formats/test_folder.py
+
+lint: $(VENV)/.dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-benchmark: $(VENV)/.test
+ifeq ($(and $(CORPORA),$(QWEN_RANKS)),)
+benchmark:
+	$(error Run `make benchmark CORPORA=FOLDER QWEN_RANKS=FILE`. docs/speed.md says what they hold)
+else
+benchmark: $(VENV)/.dev
 	$(VENV)/bin/python -m benchmarks $(CORPORA) $(QWEN_RANKS)
+endif
 
 # Pins whatever is newest today.
 constraints:
 	$(PYTHON) -m venv --clear build/pinning
-	build/pinning/bin/python -m pip install --quiet ".[test,lint]"
+	build/pinning/bin/python -m pip install --quiet ".[test,lint]" uv
 	build/pinning/bin/python -m pip freeze --exclude beamtok > constraints.txt
+
+# From a copy, since setuptools writes into its source folder and packs what earlier builds left.
+wheel: build/uv/ready
+	rm -rf build/wheel
+	mkdir build/wheel
+	cp -R beamtok pyproject.toml setup.py README.md LICENSE build/wheel
+	$(UV) build --python build/uv --wheel --out-dir build/wheel build/wheel
 
 $(VENV)/.core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) --editable .
+	$(VENV)/bin/python $(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.core
-	$(INSTALL) --editable ".[$*]"
+$(VENV)/.dev: $(VENV)/.core
+	$(VENV)/bin/python $(INSTALL) --editable ".[test,lint]"
+	touch $@
+
+build/uv/ready: constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) uv
+	touch $@
+
+# The oldest version that pyproject.toml allows of each dependency.
+build/lowest/ready: pyproject.toml build/uv/ready
+	$(UV) venv --clear --python build/uv $(@D)
+	$(UV) pip install --python $(@D) --resolution lowest-direct -r pyproject.toml --extra hf 'pytest>=8'
 	touch $@
 
 include tests/remote/remote.mk

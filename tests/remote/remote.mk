@@ -4,7 +4,6 @@
 
 REMOTE := build/remote
 FLINK_BEAM := 2.77.0
-UV := $(VENV)/bin/uv --quiet
 SERVERS := pytest flask flask-cors 'moto[s3]'
 REMOTE_PYTEST := -m pytest -p tests.remote.offline
 # Beam's Java servers listen on every interface, so they get a network that has only loopback.
@@ -12,22 +11,23 @@ ONLY_LOOPBACK := unshare --map-root-user --net sh -c 'ip link set lo up && exec 
 
 .PHONY: test-flink test-cloud
 
-test-flink: $(REMOTE)/job-server.jar $(REMOTE)/flink/ready
-	$(UV) pip install --python $(REMOTE)/flink --reinstall --no-deps .
+test-flink: $(REMOTE)/job-server.jar $(REMOTE)/flink/ready wheel
+	$(INSTALL_WHEEL) $(REMOTE)/flink
 	BEAMTOK_FLINK_JAR=$(abspath $<) $(ONLY_LOOPBACK) \
 		$(REMOTE)/flink/bin/python $(REMOTE_PYTEST) tests/remote/test_flink.py
 
-test-cloud: $(REMOTE)/cloud/ready
+test-cloud: $(REMOTE)/cloud/ready wheel
+	$(INSTALL_WHEEL) $(REMOTE)/cloud
 	BEAMTOK_CLOUD=1 $(REMOTE)/cloud/bin/python $(REMOTE_PYTEST) tests/remote --ignore tests/remote/test_flink.py
 
-$(REMOTE)/flink/ready: pyproject.toml
-	$(UV) venv --clear --python $(VENV)/bin/python $(@D)
+$(REMOTE)/flink/ready: pyproject.toml build/uv/ready
+	$(UV) venv --clear --python build/uv $(@D)
 	$(UV) pip install --python $(@D) -r pyproject.toml --extra s3 apache-beam==$(FLINK_BEAM) $(SERVERS)
 	touch $@
 
-$(REMOTE)/cloud/ready: pyproject.toml
-	$(UV) venv --clear --python $(VENV)/bin/python $(@D)
-	$(UV) pip install --python $(@D) -e '.[s3,dataflow]' gcp-storage-emulator $(SERVERS)
+$(REMOTE)/cloud/ready: pyproject.toml build/uv/ready
+	$(UV) venv --clear --python build/uv $(@D)
+	$(UV) pip install --python $(@D) -r pyproject.toml --extra s3 --extra dataflow gcp-storage-emulator $(SERVERS)
 	touch $@
 
 # A jar that only names the job server's class and the jars that it needs.
