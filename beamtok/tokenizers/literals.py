@@ -36,7 +36,7 @@ class Stretches:
     """The text between tokens. A text with n tokens in it has n + 1 stretches, empty or not."""
 
     texts: Ragged
-    followers: Int32s  # The id after each stretch, or ROW_END.
+    followers: Int32s  # The id after each stretch, or ROW_END if no token follows it.
     rows: Int32s  # Offsets that say which stretches belong to each text.
 
     def blaming_rows(self, chosen: Flags | slice = slice(None)) -> AbstractContextManager[None]:
@@ -74,12 +74,19 @@ class Literals:
         begins[groups[:-1]], begins[before + 1] = texts.offsets[:-1], ends
         finishes[groups[1:] - 1], finishes[before] = texts.offsets[1:], starts
         strips = np.array([token.lstrip or token.rstrip for token in self.tokens])[which]
+        stripped = -1  # The last stretch whose leading whitespace went to the token before it.
         for left, number in zip(before[strips], which[strips], strict=True):
             token, right = self.tokens[number], left + 1
+            follows_strip = left == stripped and begins[left] == finishes[left]
+            # As in Hugging Face, `lstrip` leaves nothing of a token that `rstrip` has already taken.
+            is_taken = follows_strip and token.lstrip and _SPACE_AFTER.fullmatch(token.content)
+            if is_taken:
+                followers[left] = ROW_END
             if token.lstrip:
                 finishes[left] -= _spaces(_SPACE_BEFORE, texts, begins[left], finishes[left])
-            if token.rstrip:
+            if token.rstrip or is_taken:
                 begins[right] += _spaces(_SPACE_AFTER, texts, begins[right], finishes[right])
+                stripped = right
         return Stretches(texts.spans(begins, finishes), followers, groups)
 
     @functools.cached_property
