@@ -35,6 +35,12 @@ def _byte_level_json():
     return library.to_str()
 
 
+def pair_files():
+    model = byte_level_file()["model"]
+    merges = "\n".join(["#version: 0.2", *map(" ".join, model["merges"])])
+    return {"vocab.json": model["vocab"], "merges.txt": merges.encode()}
+
+
 def wordpiece_file():
     letters = "abcdefghijklmnopqrstuvwxyzH"
     names = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
@@ -60,6 +66,7 @@ def write(folder, files):
     folder.mkdir(exist_ok=True)
     for name, content in files.items():
         data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(data)
     return folder
 

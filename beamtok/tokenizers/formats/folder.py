@@ -21,9 +21,10 @@ from beamtok.tokenizers import dna
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.bpe_engine import BpeEngine
 from beamtok.tokenizers.engine import Engine
-from beamtok.tokenizers.formats import hf_json, hf_templates
+from beamtok.tokenizers.formats import hf_json, hf_settings, hf_templates
 from beamtok.tokenizers.formats.hf_json import Json
 from beamtok.tokenizers.formats.hf_reading import NotOurs, read_bpe
+from beamtok.tokenizers.formats.hf_settings import named_roles, usual_roles
 from beamtok.tokenizers.formats.hf_templates import Templates
 from beamtok.tokenizers.framing import Template
 from beamtok.tokenizers.library_engines import HuggingFaceEngine, SentencePieceEngine
@@ -43,8 +44,10 @@ NAMES = (RECORD, NATIVE, NOT_NATIVE, SENTENCEPIECE, SETTINGS, DNA, ADAPTER)
 TRAINING, NEW_TOKENS = "training.json", "new_tokens.json"  # What `train` says about its work.
 # What `transformers` adds when it saves, and then prefers to the settings.
 CHAT_TEMPLATE, SPECIAL_TOKENS = "chat_template.jinja", "special_tokens_map.json"
-ADDED_TOKENS = "added_tokens.json"
-ALL_NAMES = (*NAMES, TRAINING, NEW_TOKENS, CHAT_TEMPLATE, SPECIAL_TOKENS, ADDED_TOKENS)
+ADDED_TOKENS, OLD_CHAT_TEMPLATE = "added_tokens.json", "chat_template.json"
+TEMPLATES = "additional_chat_templates"  # A folder.
+_SIDE_FILES = (CHAT_TEMPLATE, OLD_CHAT_TEMPLATE, SPECIAL_TOKENS, ADDED_TOKENS)
+ALL_NAMES = (*NAMES, TRAINING, NEW_TOKENS, *_SIDE_FILES)
 
 _PLAIN_CLASS = "PreTrainedTokenizerFast"
 _ADAPTER_SOURCE = b'''\
@@ -56,14 +59,6 @@ from beamtok.tokenizers.transformers_adapter import TransformersAdapter
 class BeamtokTokenizer(TransformersAdapter):
     pass
 '''
-# Older repositories leave these to their tokenizer class.
-_USUAL_NAMES = {
-    "pad": ("<pad>", "[PAD]"),
-    "unk": ("<unk>", "[UNK]"),
-    "bos": ("<s>", "<|begin_of_text|>", "[CLS]", "<|endoftext|>"),
-    "eos": ("</s>", "<|end_of_text|>", "[SEP]", "<|endoftext|>"),
-    "mask": ("<mask>", "[MASK]"),
-}
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -118,7 +113,7 @@ def compose(
     ((name, content),) = model.items()
     name = NOT_NATIVE if regions and name == NATIVE else name
     files = {RECORD: to_json(Record(config=config and training_settings(config))), name: content}
-    settings = dict(settings)
+    settings = hf_settings.with_tokens_spelled(settings)
     if name == NATIVE:
         # A class that lives in the model's own code does not come along.
         if settings.pop("auto_map", None) or not settings.get("tokenizer_class"):
@@ -146,6 +141,8 @@ def compose_bpe(model: Bpe, config: Config | None = None, base: Files | None = N
         templates = _templates(config.special, {token.content: token.id for token in model.added})
         file["post_processor"] = hf_templates.write_templates(templates, model.names())
         settings |= role_settings(config)
+    else:
+        settings |= hf_settings.usual_tokens({token.content: token.id for token in model.added})
     settings["add_prefix_space"] = file["pre_tokenizer"].get("add_prefix_space", False)
     name = NATIVE if hf_json.is_native(model) else NOT_NATIVE
     return compose({name: to_json(file, indent=-1)}, settings, config)
@@ -153,6 +150,8 @@ def compose_bpe(model: Bpe, config: Config | None = None, base: Files | None = N
 
 def role_settings(config: Config) -> Json:
     settings = {f"{role}_token": token for role, token in config.special.roles.items()}
+    ids = {token: number for number, token in enumerate(config.special.tokens)}
+    settings |= hf_settings.template_tokens(_templates(config.special, ids)[0], ids)
     if config.special.chat_template:
         settings["chat_template"] = config.special.chat_template
     return settings
@@ -195,7 +194,7 @@ def define(files: Files, model: Bpe | None = None) -> Definition:
         engine = BpeEngine(model) if model else _engine_for(file)
         added = engine.model.added if isinstance(engine, BpeEngine) else hf_json.added_tokens(file)
         ids = {token.content: token.id for token in added}
-        roles = _named_roles(settings, ids) if config else usual_roles(settings, ids)
+        roles = named_roles(settings, ids) if config else usual_roles(settings, ids)
         templates = hf_templates.read_templates(file.get("post_processor"))
     if any(token >= engine.size for template in templates for token in template.tokens):
         raise InputError("its template has an id that is not in its vocabulary")
@@ -204,26 +203,6 @@ def define(files: Files, model: Bpe | None = None) -> Definition:
         templates = hf_templates.BARE
         roles = {"pad": roles["eos"], **roles} if "eos" in roles else roles
     return Definition(engine, *templates, roles, config, _chat_template(settings))
-
-
-def token_name(token: Json | str) -> str:
-    """Settings give a token as its spelling, or as an object with options."""
-    return str(token["content"] if isinstance(token, dict) else token)
-
-
-def usual_roles(settings: Json, ids: Mapping[str, int]) -> dict[str, int]:
-    """Take the roles that the settings name, and go by spelling for those they do not mention."""
-    guesses = {
-        f"{role}_token": next((name for name in names if name in ids), None)
-        for role, names in _USUAL_NAMES.items()
-    }
-    return _named_roles(guesses | settings, ids)
-
-
-def _named_roles(settings: Json, ids: Mapping[str, int]) -> dict[str, int]:
-    tokens = {role: settings.get(f"{role}_token") for role in _USUAL_NAMES}
-    names = {role: token_name(token) for role, token in tokens.items() if token}
-    return {role: ids[name] for role, name in names.items() if name in ids}
 
 
 def _templates(special: Special, ids: Mapping[str, int]) -> Templates:
@@ -244,7 +223,7 @@ def _define_sentencepiece(
     normalizer = Normalizer.of(config.prepare) if config else None
     engine = SentencePieceEngine(content, normalizer)
     ids = {piece: token_id for token_id, piece in enumerate(engine.tokens)}
-    roles = engine.roles | _named_roles(settings, ids)
+    roles = engine.roles | named_roles(settings, ids)
     if config:
         return engine, roles, _templates(config.special, ids)
     return engine, roles, hf_templates.flagged_templates(settings, roles)

@@ -58,8 +58,12 @@ def read_templates(post_processor: Json | None) -> Templates:
         case [{"type": "BertProcessing", "cls": [_, start], "sep": [_, end]}]:
             return _around(start, end, (Slot(SECOND, 1), Slot(end, 1)))
         case [{"type": "RobertaProcessing", "cls": [_, start], "sep": [_, end]}]:
-            return _around(start, end, (Slot(end), Slot(SECOND), Slot(end)))
+            return roberta_templates(start, end)
     raise InputError("beamtok cannot follow its post-processor. Make it one template")
+
+
+def roberta_templates(start: int, end: int) -> Templates:
+    return _around(start, end, (Slot(end), Slot(SECOND), Slot(end)))
 
 
 def _around(start: int, end: int, second: tuple[Slot, ...]) -> Templates:

@@ -1,13 +1,33 @@
-"""The files of a repository on Hugging Face."""
+"""The files of a model, in a folder or in a repository on Hugging Face."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from beamtok import storage
 from beamtok.errors import InputError
 
-Fetch = Callable[[str], bytes | None]  # Reads a file by name. None means that there is none.
 _USUAL_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.json")
+
+
+@dataclasses.dataclass(frozen=True)
+class Fetch:
+    """Reads a file by its name in the folder. None means that there is none."""
+
+    read: Callable[[str], bytes | None]
+    list_files: Callable[[str], list[str]] = lambda _: []  # The names of a subfolder's files.
+
+    def __call__(self, name: str) -> bytes | None:
+        return self.read(name)
+
+
+def in_folder(path: str) -> Fetch:
+    def list_files(subfolder: str) -> list[str]:
+        files = storage.store_for(path).walk(storage.join(path, subfolder))
+        return [file.path.removeprefix(storage.join(path, "")) for file in files]
+
+    return Fetch(lambda name: storage.read(storage.join(path, name)), list_files)
 
 
 def in_repository(name: str, revision: str | None) -> Fetch:
@@ -19,10 +39,6 @@ def in_repository(name: str, revision: str | None) -> Fetch:
             "there is no such file or folder. For Hugging Face names, install beamtok's extra [hf]"
         ) from error
 
-    def from_cache(file: str) -> bytes | None:
-        path = hub.try_to_load_from_cache(name, file, revision=revision)
-        return Path(path).read_bytes() if isinstance(path, str) else None
-
     def download(file: str) -> bytes | None:
         if file not in listing:
             return None
@@ -30,18 +46,23 @@ def in_repository(name: str, revision: str | None) -> Fetch:
             return Path(hub.hf_hub_download(name, file, revision=revision)).read_bytes()
 
     if hub.is_offline_mode():
-        if not any(map(from_cache, _USUAL_FILES)):
+        cached = (
+            hub.try_to_load_from_cache(name, file, revision=revision) for file in _USUAL_FILES
+        )
+        if not (path := next((path for path in cached if isinstance(path, str)), None)):
             raise InputError(
                 "there is no such file or folder, and no earlier download. Unset HF_HUB_OFFLINE"
             )
-        return from_cache
+        return in_folder(str(Path(path).parent))
     with _explaining(
         "there is no such file or folder, and looking it up on Hugging Face failed",
         "Check the name and revision, run `hf auth login` for a private or gated model, or set "
         "HF_HUB_OFFLINE=1 to use an earlier download",
     ):
         listing = hub.list_repo_files(name, revision=revision)
-    return download
+    return Fetch(
+        download, lambda folder: [file for file in listing if file.startswith(f"{folder}/")]
+    )
 
 
 @contextlib.contextmanager

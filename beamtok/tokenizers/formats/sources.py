@@ -11,7 +11,7 @@ from beamtok.layout import TOKENIZER, TOKENIZER_COPY
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.formats import folder, ranks, vocab_merges
 from beamtok.tokenizers.formats.folder import Files
-from beamtok.tokenizers.formats.hub import Fetch, in_repository
+from beamtok.tokenizers.formats.hub import Fetch, in_folder, in_repository
 from beamtok.tokenizers.formats.merges_pickle import read_pickle
 from beamtok.tokenizers.formats.model_folders import read_folder, read_pair
 
@@ -37,15 +37,15 @@ def resolve(
     if content is not None and (suffix == ".tiktoken" or ranks.looks_like_ranks(content)):
         return _composed(ranks.read_ranks(content, pattern, special_tokens))
     _refuse_options(source, special_token=special_tokens)
-    beside = _in_folder(parent)
+    beside = in_folder(parent)
     if content is not None and name in (vocab_merges.VOCAB, vocab_merges.MERGES):
         return read_pair(beside, pattern), None
     _refuse_options(source, pattern=pattern)
     if content is None:
         # The output of `run` or `tokenize` stands for its tokenizer.
         places = (path, storage.join(path, TOKENIZER), storage.join(path, TOKENIZER_COPY))
-        ours = (fetch for fetch in map(_in_folder, places) if fetch(folder.RECORD))
-        return read_folder(next(ours, _in_folder(path))), None
+        ours = (fetch for fetch in map(in_folder, places) if fetch(folder.RECORD))
+        return read_folder(next(ours, in_folder(path))), None
     if name in (folder.NATIVE, folder.SETTINGS) or (name in folder.NAMES and beside(folder.RECORD)):
         return read_folder(beside), None
     if suffix in _PICKLE_SUFFIXES:
@@ -57,7 +57,7 @@ def resolve(
             "it is not a tokenizer.json, vocab.json, .tiktoken or .model file. Give one of those, "
             "or the model's folder"
         )
-    return read_folder({folder.NATIVE: content}.get), None
+    return read_folder(Fetch({folder.NATIVE: content}.get)), None
 
 
 def _composed(model: Bpe) -> tuple[Files, Bpe]:
@@ -69,10 +69,6 @@ def _refuse_options(source: str, **options: object) -> None:
         if value:
             flag = f"--{name.replace('_', '-')}"
             raise UsageError(f"{flag} does not apply to the tokenizer {source}. Leave it out.")
-
-
-def _in_folder(path: str) -> Fetch:
-    return lambda name: storage.read(storage.join(path, name))
 
 
 def _repository(source: str, revision: str | None) -> Fetch:

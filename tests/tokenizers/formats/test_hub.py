@@ -13,6 +13,8 @@ def repository(tmp_path, monkeypatch):
         "tokenizer.json": byte_level_file(),
         "tokenizer_config.json": {"eos_token": "<mask>"},
         "spiece.model": sentencepiece_model(),
+        "chat_template.jinja": b"plain",
+        "additional_chat_templates/tool_use.jinja": b"tools",
     }
     folder = write(tmp_path / "v2", files)
 
@@ -34,6 +36,7 @@ def repository(tmp_path, monkeypatch):
 
 def test_a_revision_is_an_option_or_follows_the_name(repository):
     expected = Tokenizer.load(repository).files
+    assert b"tool_use" in expected["tokenizer_config.json"]
     assert Tokenizer.load("maker/model@v2").files == expected
     assert Tokenizer.load("maker/model", revision="v2").files == expected
 
@@ -60,9 +63,11 @@ def test_a_mistyped_path_is_not_looked_up(repository, tmp_path, monkeypatch):
 def test_offline_mode_reads_the_cache(tmp_path, monkeypatch):
     cached = write(tmp_path / "models--maker--model", {})
     write(cached / "refs", {"main": b"abc"})
-    write(write(cached / "snapshots", {}) / "abc", {"tokenizer.json": byte_level_file()})
+    files = {"tokenizer.json": byte_level_file(), "additional_chat_templates/rag.jinja": b"rag"}
+    write(write(cached / "snapshots", {}) / "abc", files)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     assert Tokenizer.load("maker/model").vocab_size == 700
+    assert b"rag" in Tokenizer.load("maker/model").files["tokenizer_config.json"]
     with pytest.raises(InputError, match="HF_HUB_OFFLINE"):
         Tokenizer.load("maker/other")

@@ -5,13 +5,15 @@ from transformers import AutoTokenizer
 from beamtok import Tokenizer
 from beamtok.errors import InputError, UsageError
 from tests import foreign
-from tests.foreign import TEXTS, byte_level_file, load, sentencepiece_model, wordpiece_file, write
-
-
-def pair_files():
-    model = byte_level_file()["model"]
-    merges = "\n".join(["#version: 0.2", *map(" ".join, model["merges"])])
-    return {"vocab.json": model["vocab"], "merges.txt": merges.encode()}
+from tests.foreign import (
+    TEXTS,
+    byte_level_file,
+    load,
+    pair_files,
+    sentencepiece_model,
+    wordpiece_file,
+    write,
+)
 
 
 def assert_same_as_transformers(folder):
