@@ -1,6 +1,7 @@
 """Between the Python API's lists, Arrow arrays and tensors, and the ragged batches inside."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,27 @@ IdRows: TypeAlias = Sequence[Sequence[int]] | np.ndarray | pa.Array | pa.Chunked
 _SURROGATE = "A text holds a lone surrogate, which is not Unicode text. Remove or replace it."
 
 
+def check_counts(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is not None and not (isinstance(value, Integral) and int(value) >= 1):
+            raise UsageError(f"`{name}` must be a whole number of at least 1, not {value!r}.")
+
+
+def _check_collection(items: object, of: str, *, in_order: bool = True) -> None:
+    """Refuse what Python would iterate over without complaint, but not as the caller means."""
+    if isinstance(items, str | bytes):
+        remedy = "Put a single one in a list" if of == "strings" else "Convert it to numbers"
+    elif isinstance(items, Mapping) or hasattr(items, "columns"):
+        remedy = "Give its values, or one column"
+    elif in_order and isinstance(items, set | frozenset):
+        remedy = "It has no order, so sort it"
+    elif not hasattr(items, "__iter__") and not hasattr(items, "__getitem__"):
+        remedy = "Put them in a list"
+    else:
+        return
+    raise UsageError(f"Expected a list of {of}, not {type(items).__name__}. {remedy}.")
+
+
 def utf8(text: str) -> bytes:
     try:
         return text.encode()
@@ -26,8 +48,7 @@ def utf8(text: str) -> bytes:
 
 def as_chunks(texts: Texts) -> list[Ragged]:
     """Check that `texts` are all strings, and view them as one or more chunks."""
-    if isinstance(texts, str | bytes):
-        raise UsageError("Expected a list of strings. Put a single one in a list.")
+    _check_collection(texts, "strings")
     try:
         array = (
             texts if isinstance(texts, pa.Array | pa.ChunkedArray) else pa.array(texts, pa.string())
@@ -43,15 +64,14 @@ def as_chunks(texts: Texts) -> list[Ragged]:
             chunk.validate(full=True)
     except UnicodeEncodeError as error:
         raise InputError(_SURROGATE) from error
-    except pa.ArrowException as error:
+    except (pa.ArrowException, TypeError) as error:
         raise UsageError(f"Cannot read the texts as strings: {error}") from error
     return list(map(Ragged.from_arrow, chunks or [pa.array([], pa.string())]))
 
 
 def stream(texts: Iterable[str]) -> Iterator[Ragged]:
     """Batch an iterable without holding all of it."""
-    if isinstance(texts, str | bytes):
-        raise UsageError("Expected an iterable of strings. Put a single one in a list.")
+    _check_collection(texts, "strings", in_order=False)
     pending, size = [], 0
     for text in texts:
         pending.append(utf8(text))
@@ -78,11 +98,15 @@ def as_masks(rows: IdRows, ids: Ragged) -> Ragged:
 
 
 def _as_integers(rows: IdRows) -> Ragged:
+    _check_collection(rows, "ids")
     try:
         if isinstance(rows, pa.ChunkedArray):
             rows = rows.combine_chunks()
         if not isinstance(rows, pa.Array):
-            rows = pa.array([row.tolist() if hasattr(row, "tolist") else row for row in rows])
+            rows = pa.array(list(map(_as_list, rows)))
+        # Arrow would turn "7" into 7, and the True of a mask into 1.
+        if getattr(rows.type, "value_type", None) in (pa.string(), pa.large_string(), pa.bool_()):
+            raise TypeError(rows.type)
         lists = rows.cast(pa.list_(pa.int32()))
     except (pa.ArrowException, OverflowError, TypeError) as error:
         raise UsageError(
@@ -91,6 +115,12 @@ def _as_integers(rows: IdRows) -> Ragged:
     if lists.null_count or lists.flatten().null_count:
         raise UsageError("Expected rows of integer ids, without nulls.")
     return Ragged.from_arrow(lists)
+
+
+def _as_list(row: Any) -> Any:
+    if isinstance(row, set | frozenset):
+        raise TypeError("a set has no order")
+    return row.tolist() if hasattr(row, "tolist") else row
 
 
 def as_strings(rows: Ragged) -> list[str]:

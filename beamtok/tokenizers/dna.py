@@ -9,7 +9,7 @@ import numpy as np
 
 from beamtok.arrays import Bytes, Flags
 from beamtok.configs.schema import Dna
-from beamtok.errors import BadRows
+from beamtok.errors import BadRows, UsageError
 from beamtok.kernels import kmers
 from beamtok.tokenizers.buffers import allocate
 from beamtok.tokenizers.engine import Encoded, Engine
@@ -79,6 +79,7 @@ class DnaEngine(Engine):
         self.base, self.regions = base, Regions(settings, base.size)
         self.name = base.name
         self.special_ids = base.special_ids | set(range(base.size, base.size + len(TAGS)))
+        self.oov_id = base.size + TAGS.index(OOV)
         self.own_tokens = own_tokens(settings, base.size)
 
     @functools.cached_property
@@ -104,13 +105,17 @@ class DnaEngine(Engine):
             dna.losses + text.losses,
         )
 
-    def decode(self, ids: Ragged, token_mask: Ragged | None = None) -> Ragged:
+    def decode(
+        self, ids: Ragged, token_mask: Ragged | None = None, oov_as_bases: bool = False
+    ) -> Ragged:
         """With a mask, the bases that pad a region's last k-mer are left out."""
         is_own = ids.values >= self.base.size
         # Each of our own tokens becomes a row, and each run of the base's tokens does.
         runs, groups = ids.cut(is_own | np.roll(is_own, 1))
         own_runs = is_own[runs.offsets[:-1]]
         numbers, spellings = ids.values[is_own] - self.base.size, self._spellings
+        if oov_as_bases:
+            numbers[numbers == TAGS.index(OOV)] = len(self.own_tokens)
         starts, lengths = spellings.offsets[numbers], spellings.lengths[numbers]
         if token_mask is not None:
             bases = token_mask.values[is_own]
@@ -121,7 +126,21 @@ class DnaEngine(Engine):
 
     @functools.cached_property
     def _spellings(self) -> Ragged:
-        return Ragged.from_texts(self.own_tokens)
+        """Those of our own tokens, and then that of a k-mer of unknown bases."""
+        return Ragged.from_texts([*self.own_tokens, "N" * self.regions.settings.k])
+
+
+def check_token_mask(engine: Engine, ids: Ragged, token_mask: Ragged) -> None:
+    """Refuse a mask that is not these ids' own: an attention mask would cut each k-mer to a base."""
+    k, first = 0, 0
+    if isinstance(engine, DnaEngine):
+        k, first = engine.regions.settings.k, engine.oov_id + 1
+    most_bases = k * ((first <= ids.values) & (ids.values < first + len(BASES) ** k))
+    if (token_mask.values > most_bases).any():
+        raise UsageError(
+            "The token mask counts bases that these ids do not have. Give the `token_mask` that "
+            "came with them from a DNA tokenizer."
+        )
 
 
 def own_tokens(settings: Dna, first_id: int) -> list[str]:

@@ -55,7 +55,12 @@ class Engine(abc.ABC):
         """The name of each id, and "" for an id that is not in use."""
 
     @abc.abstractmethod
-    def encode(self, texts: Ragged, allow_special: bool) -> Encoded: ...
+    def encode(self, texts: Ragged, allow_special: bool) -> Encoded:
+        """Encode on one core."""
+
+    def encode_on_any_cores(self, texts: Ragged, allow_special: bool) -> Encoded:
+        """Like `encode`, but a library may spread the work over threads of its own."""
+        return self.encode(texts, allow_special)
 
     @abc.abstractmethod
     def decode(self, ids: Ragged) -> Ragged:

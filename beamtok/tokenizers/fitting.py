@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from beamtok.errors import UsageError
+from beamtok.tokenizers.batches import check_counts
 from beamtok.tokenizers.framing import Columns, cut_to, truncated
 
 PaddingRule = Literal[False, True, "do_not_pad", "longest", "max_length"]
@@ -36,9 +37,9 @@ class Fitting:
             raise UsageError(
                 '`max_length` goes together with `truncation` or padding="max_length".'
             )
-        for name in ("max_length", "pad_to_multiple_of"):
-            if (value := getattr(self, name)) is not None and value < 1:
-                raise UsageError(f"`{name}` must be at least 1, not {value}.")
+        check_counts(max_length=self.max_length, pad_to_multiple_of=self.pad_to_multiple_of)
+        if not self.pads and (self.pad_to_multiple_of or self.padding_side == "left"):
+            raise UsageError("`pad_to_multiple_of` and `padding_side` need `padding`.")
 
     @property
     def pads(self) -> bool:

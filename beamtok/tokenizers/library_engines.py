@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import threading
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,13 @@ from beamtok.tokenizers.ragged import Ragged, offsets_of
 
 
 class SentencePieceEngine(Engine):
-    """Runs a `.model` file. One that beamtok trained comes with our `normalizer`.
-
-    The library never reads a special token from text. We do that for our own models only, so
-    that any other gives the ids of the library.
-    """
+    """Runs a `.model` file. One that beamtok trained comes with our `normalizer`."""
 
     def __init__(self, model: bytes, normalizer: Normalizer | None = None) -> None:
         import sentencepiece
 
         self.name = f"sentencepiece {sentencepiece.__version__}"
-        self.normalizer, self._is_ours = normalizer or Normalizer(), normalizer is not None
+        self.normalizer = normalizer or Normalizer()
         self._library = library = sentencepiece.SentencePieceProcessor()
         try:
             library.load_from_serialized_proto(model)
@@ -43,9 +40,9 @@ class SentencePieceEngine(Engine):
         return list(self._library.id_to_piece(list(range(len(self._library)))))
 
     def encode(self, texts: Ragged, allow_special: bool) -> Encoded:
-        if not (allow_special and self._is_ours):
+        if not allow_special:
             return self._encode_text(texts)
-        stretches = self._specials.cut(texts)
+        stretches = self._specials.cut(texts)  # The library never reads a special token from text.
         encoded = self._encode_text(stretches.texts)
         return Encoded(stretches.weave(encoded.ids), losses=encoded.losses)
 
@@ -95,11 +92,13 @@ class HuggingFaceEngine(Engine):
         return [names.get(token_id, "") for token_id in range(max(names, default=-1) + 1)]
 
     def encode(self, texts: Ragged, allow_special: bool) -> Encoded:
-        try:
-            ids = self._encode(texts.to_strings().to_pylist(), allow_special)
-        except Exception as error:  # Such as a new character, and no unknown token to give it.
-            raise InputError(f"{self.name} cannot encode with this tokenizer: {error}") from error
-        return Encoded(ids, losses=self.count_control_ids(ids, self._unknown, allow_special))
+        if not self._is_compiled:
+            return self._encode(texts, allow_special, one_by_one=True)
+        with _ONE_THREAD:
+            return self._encode(texts, allow_special)
+
+    def encode_on_any_cores(self, texts: Ragged, allow_special: bool) -> Encoded:
+        return self._encode(texts, allow_special)
 
     def decode(self, ids: Ragged) -> Ragged:
         rows = ids.to_lists().to_pylist()
@@ -107,19 +106,56 @@ class HuggingFaceEngine(Engine):
             [self._library.decode(row, skip_special_tokens=False) for row in rows]
         )
 
-    def _encode(self, texts: list[str], allow_special: bool) -> Ragged:
+    def _encode(self, texts: Ragged, allow_special: bool, one_by_one: bool = False) -> Encoded:
+        try:
+            ids = self._call_library(texts.to_strings().to_pylist(), allow_special, one_by_one)
+        except Exception as error:  # Such as a new character, and no unknown token to give it.
+            raise InputError(f"{self.name} cannot encode with this tokenizer: {error}") from error
+        return Encoded(ids, losses=self.count_control_ids(ids, self._unknown, allow_special))
+
+    def _call_library(self, texts: list[str], allow_special: bool, one_by_one: bool) -> Ragged:
         if self._is_compiled:
             rows = self._library.encode_batch(
                 texts, add_special_tokens=False, encode_special_tokens=not allow_special
             )
             return _gather([np.from_dlpack(row.ids_dlpack) for row in rows])
         library = self._library_that_reads_specials if allow_special else self._library
-        rows = library.encode_batch_fast(texts, add_special_tokens=False)
-        return Ragged.from_lists([row.ids for row in rows])
+        # 0.23 has no limit on threads but the environment's. It runs a batch of one on the caller's
+        # thread, without the GIL and without the offsets that `encode` works out.
+        batches = ([text] for text in texts) if one_by_one else [texts]
+        encode = functools.partial(library.encode_batch_fast, add_special_tokens=False)
+        return Ragged.from_lists([row.ids for batch in batches for row in encode(batch)])
 
     @functools.cached_property
     def _library_that_reads_specials(self) -> Any:
         return self._load()
+
+
+class _OneThread:
+    """Holds `tokenizers` 1.x to one thread. Its limit is the process's, so the last user restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit_before = threading.Lock(), 0, 0
+
+    def __enter__(self) -> None:
+        import tokenizers
+
+        with self._lock:
+            if not self._users:
+                self._limit_before = tokenizers.get_max_threads()
+                tokenizers.set_max_threads(1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        import tokenizers
+
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                tokenizers.set_max_threads(self._limit_before)
+
+
+_ONE_THREAD = _OneThread()
 
 
 def _gather(rows: list[np.ndarray]) -> Ragged:

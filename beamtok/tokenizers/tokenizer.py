@@ -12,7 +12,7 @@ import pyarrow as pa
 import xxhash
 
 from beamtok import storage
-from beamtok.configs.loading import load_config
+from beamtok.configs.loading import load_config, setting_places
 from beamtok.configs.schema import Config, Dna, Model
 from beamtok.errors import BadRows, InputError, UsageError
 from beamtok.tokenizers import batches
@@ -20,10 +20,11 @@ from beamtok.tokenizers.batches import IdRows, Texts
 from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.bpe_engine import BpeEngine
 from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
-from beamtok.tokenizers.dna import DnaEngine
+from beamtok.tokenizers.dna import DnaEngine, check_token_mask
 from beamtok.tokenizers.engine import Encoded
 from beamtok.tokenizers.fitting import Fitting, PaddingRule, Side, TruncationRule
 from beamtok.tokenizers.formats import folder, sources
+from beamtok.tokenizers.formats.hub import in_folder
 from beamtok.tokenizers.framing import Padding, Template, with_attention_mask
 from beamtok.tokenizers.preparation import into_rows
 from beamtok.tokenizers.ragged import Ragged
@@ -32,9 +33,8 @@ from beamtok.tokenizers.training import check_training, refuse_mixture, train_fi
 from beamtok.tokenizers.vocabulary import check_whole_words, starting_model
 from beamtok.tokenizers.word_cap import cap_words
 
-_DECODED_TOGETHER = (
-    1 << 17
-)  # Ids. Their text is then still in the CPU's cache when Python takes it.
+# Ids. Their text is then still in the CPU's cache when Python takes it.
+_DECODED_TOGETHER = 1 << 17
 
 
 class Tokenizer:
@@ -72,6 +72,8 @@ class Tokenizer:
 
         `pattern` is for `.tiktoken` and `vocab.json`, and `special_tokens` for `.tiktoken`.
         """
+        if not isinstance(special_tokens, Mapping | None):
+            raise UsageError("`special_tokens` must be a dict from spellings to ids, or to None.")
         try:
             return cls(*sources.resolve(os.fspath(source), revision, pattern, special_tokens or {}))
         except UsageError:
@@ -90,6 +92,7 @@ class Tokenizer:
         for name in sorted(self.files, key=folder.RECORD.__eq__):
             storage.write(storage.join(root, name), self.files[name])
         stale = [storage.join(root, name) for name in folder.ALL_NAMES if name not in self.files]
+        stale += [storage.join(root, name) for name in in_folder(root).list_files(folder.TEMPLATES)]
         storage.store_for(root).delete(stale)
 
     @classmethod
@@ -104,6 +107,7 @@ class Tokenizer:
         refuse_mixture(config)
         check_training(config)
         check_whole_words(config, config.layers.given)
+        _refuse_job_settings(config, settings)
         finder, counter = WordFinder(config), WordCounter()
         for documents in batches.stream(texts):
             finder.count(into_rows(documents, config.prepare)[0], counter)
@@ -180,6 +184,7 @@ class Tokenizer:
         threads: int | None = None,
     ) -> pa.Array:
         """Return an Arrow array of lists of int32. All cores are used unless `threads` is given."""
+        batches.check_counts(threads=threads)
         return self._encode(texts, allow_special, threads, add_special_tokens).ids.to_lists()
 
     def tokenize(
@@ -219,12 +224,16 @@ class Tokenizer:
     ) -> list[str]:
         rows = batches.as_ids(ids, self.vocab_size)
         masks = None if token_mask is None else batches.as_masks(token_mask, rows)
+        if masks is not None:
+            check_token_mask(self.engine, rows, masks)
         if skipped := self._skipped_ids(skip_special_tokens):
             kept = ~np.isin(rows.values, skipped, kind="table")
             rows, masks = rows.where(kept), None if masks is None else masks.where(kept)
         parts = rows.batches(_DECODED_TOGETHER)
-        if isinstance(self.engine, DnaEngine) and masks is not None:
-            decoded = map(self.engine.decode, parts, masks.batches(_DECODED_TOGETHER))
+        if isinstance(self.engine, DnaEngine):
+            decode = functools.partial(self.engine.decode, oov_as_bases=bool(skip_special_tokens))
+            mask_parts = [] if masks is None else [masks.batches(_DECODED_TOGETHER)]
+            decoded = map(decode, parts, *mask_parts)
         else:
             decoded = map(self.engine.decode, parts)
         return [text for part in decoded for text in batches.as_strings(part)]
@@ -293,6 +302,8 @@ class Tokenizer:
         return [self.roles[role]]
 
     def _skipped_ids(self, skip_special_tokens: bool | None) -> list[int]:
+        if skip_special_tokens and isinstance(self.engine, DnaEngine):
+            return [*self.engine.special_ids - {self.engine.oov_id}]  # That one stands for bases.
         if skip_special_tokens is not None:
             return [*self.engine.special_ids] if skip_special_tokens else []
         padding = [] if self.pad_token_id is None else [self.pad_token_id]
@@ -301,8 +312,10 @@ class Tokenizer:
     def _encode(
         self, texts: Texts, allow_special: bool, threads: int | None = None, framed: bool = False
     ) -> Encoded:
+        run_engine = self.engine.encode if threads else self.engine.encode_on_any_cores
+
         def encode(batch: Ragged) -> Encoded:
-            encoded = self.engine.encode(batch, allow_special)
+            encoded = run_engine(batch, allow_special)
             return Encoded(encoded.ids.framed(self._head, self._tail)) if framed else encoded
 
         def parts() -> Iterator[Encoded]:
@@ -318,3 +331,12 @@ class Tokenizer:
         except BadRows as error:
             row, reason = min(error.reasons.items())
             raise InputError(f"Cannot encode the text at index {row}: {reason}.") from None
+
+
+def _refuse_job_settings(config: Config, keywords: Mapping[str, object]) -> None:
+    """A preset or a file may be shared with a job, but a keyword is meant for this call."""
+    kept = folder.training_settings(config)
+    for name in (name for name, value in keywords.items() if value is not None):
+        section, key = setting_places()[name]
+        if getattr(getattr(kept, section), key) != getattr(getattr(config, section), key):
+            raise UsageError(f"`{name}` is for jobs that read or write files. Leave it out.")

@@ -1,21 +1,36 @@
 """The base of the `auto_map` class in folders that `tokenizer.json` cannot express."""
 
 import functools
+import inspect
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from transformers import BatchEncoding, PreTrainedTokenizer
+from transformers.utils import to_py_obj
 
+from beamtok.errors import UsageError
 from beamtok.tokenizers.dna import TAGS
+from beamtok.tokenizers.engine import PADDING_MASK
 from beamtok.tokenizers.formats import folder
 from beamtok.tokenizers.framing import FIRST, SECOND
 from beamtok.tokenizers.tokenizer import Tokenizer
+
+# `transformers` passes over any option that it does not know, so we refuse all but these.
+_TOKENIZE_OPTIONS = {"split_special_tokens", "auto_dna_tags", "return_token_mask"}
+_ENCODE_OPTIONS = {*inspect.signature(PreTrainedTokenizer._encode_plus).parameters}
 
 
 class _Token(str):
     """A token's name that remembers its id, since a k-mer and a word may share a name."""
 
     id: int
+
+
+class _MaskedId(int):
+    """An id that takes its `token_mask` value along while `transformers` joins and truncates."""
+
+    mask: int
 
 
 class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
@@ -33,6 +48,7 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
         self.beamtok = Tokenizer(
             {name: Path(path).read_bytes() for name, path in paths.items() if path}
         )
+        self._refuse_changes(options)
         names = self.beamtok.engine.tokens
         for role, token_id in self.beamtok.roles.items():
             options[f"{role}_token"] = options.get(f"{role}_token") or names[token_id]
@@ -56,27 +72,40 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
     def vocab(self) -> dict[str, int]:
         return self.get_vocab()
 
-    def tokenize(self, text: str, auto_dna_tags: bool | None = None, **options: Any) -> list[str]:
-        allow_special = not options.get("split_special_tokens", self.split_special_tokens)
-        tokenizer = self._tagging(auto_dna_tags)
-        ids = tokenizer.encode(text, add_special_tokens=False, allow_special=allow_special)
+    def tokenize(
+        self, text: str, pair: str | None = None, add_special_tokens: bool = False, **options: Any
+    ) -> list[str]:
+        _refuse(options.keys() - _TOKENIZE_OPTIONS)
+        first, second = (
+            None if each is None else self._ids(each, **options) for each in (text, pair)
+        )
+        ids = [*(first or ()), *(second or ())]
+        if add_special_tokens:
+            ids = self.build_inputs_with_special_tokens(first or [], second)
         return list(map(self._convert_id_to_token, ids))
 
-    def encode(self, *texts: Any, return_token_mask: bool = False, **options: Any) -> Any:
-        if not return_token_mask:
-            return super().encode(*texts, **options)
-        encoded = self(*texts, return_token_mask=True, **options)
+    def encode(
+        self, text: Any, text_pair: Any = None, add_special_tokens: bool = True, **options: Any
+    ) -> Any:
+        if not options.get("return_token_mask"):
+            return super().encode(text, text_pair, add_special_tokens, **options)
+        encoded = self(text, text_pair, add_special_tokens=add_special_tokens, **options)
         return encoded["input_ids"], encoded["token_mask"]
 
-    def __call__(self, *texts: Any, return_token_mask: bool = False, **options: Any) -> Any:
-        if not return_token_mask:
-            return super().__call__(*texts, **options)
-        tokenizer = self._tagging(options.pop("auto_dna_tags", None))
-        allow_special = not options.pop("split_special_tokens", self.split_special_tokens)
-        options.setdefault("padding_side", self.padding_side)
-        return BatchEncoding(
-            tokenizer(*texts, allow_special=allow_special, return_token_mask=True, **options)
-        )
+    def decode(
+        self, token_ids: Any, skip_special_tokens: bool = False, **options: Any
+    ) -> str | list[str]:
+        clean_up = options.pop("clean_up_tokenization_spaces", None)
+        masks = to_py_obj(options.pop("token_mask", None))
+        _refuse(options)
+        rows = to_py_obj(token_ids)
+        is_batch = isinstance(rows, list) and bool(rows) and isinstance(rows[0], list)
+        decode = self.beamtok.decode_batch if is_batch else self.beamtok.decode
+        texts = decode(rows, skip_special_tokens=skip_special_tokens, token_mask=masks)
+        if not (self.clean_up_tokenization_spaces if clean_up is None else clean_up):
+            return texts
+        cleaned = list(map(self.clean_up_tokenization, texts if is_batch else [texts]))
+        return cleaned if is_batch else cleaned[0]
 
     def build_inputs_with_special_tokens(
         self, first: list[int], second: list[int] | None = None
@@ -95,19 +124,21 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
         already_has_special_tokens: bool = False,
     ) -> list[int]:
         if already_has_special_tokens:
+            _refuse(["token_ids_1"] * (token_ids_1 is not None), "with already_has_special_tokens")
             return [int(token in self.beamtok.engine.special_ids) for token in token_ids_0]
         return [int(special) for _, _, special in self._framed(token_ids_0, token_ids_1)]
 
     def convert_tokens_to_string(self, tokens: list[str]) -> str:
-        return self._decode(self.convert_tokens_to_ids(tokens))
+        return self.beamtok.decode(self.convert_tokens_to_ids(tokens), skip_special_tokens=False)
 
     def save_pretrained(self, *arguments: Any, **options: Any) -> Any:
-        # The chat template stays in tokenizer_config.json, where `Tokenizer.load` looks for it.
-        return super().save_pretrained(*arguments, **options | {"save_jinja_files": False})
+        # The chat template stays where the folder's other copies have it, unless the caller objects.
+        return super().save_pretrained(*arguments, **{"save_jinja_files": False} | options)
 
     def save_vocabulary(
         self, save_directory: str, filename_prefix: str | None = None
     ) -> tuple[str, ...]:
+        _refuse(["filename_prefix"] * bool(filename_prefix))
         names = [name for name in self.beamtok.files if name != folder.SETTINGS]
         for name in names:
             Path(save_directory, name).write_bytes(self.beamtok.files[name])
@@ -117,6 +148,61 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
         if new := [str(token) for token in tokens if self.beamtok.token_to_id(str(token)) is None]:
             raise ValueError(f"Cannot add {new[0]!r}: list it under [special] tokens and retrain.")
         return int(super()._add_tokens(tokens, special_tokens))
+
+    def _refuse_changes(self, options: dict[str, Any]) -> None:
+        """Other classes rebuild their model from such arguments of `from_pretrained`."""
+        template, config = self.beamtok.single, self.beamtok.preparation
+        fixed = {
+            "add_bos_token": bool(template.head),
+            "add_eos_token": bool(template.tail),
+            "add_prefix_space": config.words.prefix_space,
+            "do_lower_case": False,
+            "k": config.dna and config.dna.k,
+            "auto_dna_tags": bool(config.dna and config.dna.auto_tags),
+        }
+        stored = folder.from_json(self.beamtok.files[folder.SETTINGS])
+        changed = [n for n in fixed if options.get(n) not in (None, fixed[n], stored.get(n))]
+        _refuse(changed, "when it is loaded: the folder's files decide that")
+
+    def _encode_plus(self, text: Any, return_tensors: Any = None, **options: Any) -> Any:
+        options = _checked_encode_options(options, return_tensors)
+        if not options.get("return_token_mask"):
+            return super()._encode_plus(text, return_tensors=return_tensors, **options)
+        encoded = super()._encode_plus(text, **options).data
+        is_single = "token_mask" not in encoded  # A batch has come through here text by text.
+        if is_single:
+            ids = encoded["input_ids"]
+            if any(not isinstance(each, _MaskedId) and each != self.pad_token_id for each in ids):
+                raise UsageError("`return_token_mask` needs text, not tokens or ids.")
+            encoded["token_mask"] = [getattr(each, "mask", PADDING_MASK) for each in ids]
+            for name in encoded.keys() & {"input_ids", "overflowing_tokens"}:
+                encoded[name] = list(map(int, encoded[name]))
+        return BatchEncoding(encoded, tensor_type=return_tensors, prepend_batch_axis=is_single)
+
+    def _pad(self, encoded_inputs: Any, padding_side: str | None = None, **options: Any) -> Any:
+        padded = super()._pad(encoded_inputs, padding_side=padding_side, **options)
+        if "token_mask" in padded:
+            mask = list(to_py_obj(padded["token_mask"]))
+            padding = [PADDING_MASK] * (len(padded["input_ids"]) - len(mask))
+            on_left = (padding_side or self.padding_side) == "left"
+            padded["token_mask"] = padding + mask if on_left else mask + padding
+        return padded
+
+    def _ids(
+        self,
+        text: str,
+        split_special_tokens: bool | None = None,
+        auto_dna_tags: bool | None = None,
+        return_token_mask: bool = False,
+    ) -> list[int]:
+        if not self.beamtok.preparation.dna and (auto_dna_tags or return_token_mask):
+            raise UsageError("`auto_dna_tags` and `return_token_mask` are for DNA tokenizers.")
+        tokenizer = self._tagging(auto_dna_tags)
+        split = self.split_special_tokens if split_special_tokens is None else split_special_tokens
+        if not return_token_mask:
+            return tokenizer.encode(text, add_special_tokens=False, allow_special=not split)
+        encoded = tokenizer(text, allow_special=not split, return_token_mask=True)
+        return list(map(_masked_id, encoded["input_ids"], encoded["token_mask"]))
 
     def _tagging(self, auto_tags: bool | None) -> Tokenizer:
         dna = self.beamtok.preparation.dna
@@ -149,10 +235,32 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
     def _convert_token_to_id_with_added_voc(self, token: str) -> int | None:
         return self._convert_token_to_id(token)
 
-    def _decode(
-        self, token_ids: int | list[int], skip_special_tokens: bool = False, **options: Any
-    ) -> str:
-        ids = [token_ids] if isinstance(token_ids, int) else token_ids
-        return self.beamtok.decode(
-            ids, skip_special_tokens=skip_special_tokens, token_mask=options.get("token_mask")
-        )
+    def _decode(self, token_ids: Any, **options: Any) -> Any:
+        return self.decode(token_ids, **options)
+
+
+def _masked_id(token_id: int, mask: int) -> int:
+    masked = _MaskedId(token_id)
+    masked.mask = mask
+    return masked
+
+
+def _checked_encode_options(options: dict[str, Any], return_tensors: object) -> dict[str, Any]:
+    """Return those that have an effect."""
+    given = {name for name, value in options.items() if value}
+    switches = {"return_offsets_mapping", "sanitize_control_tokens"}
+    _refuse(options.keys() - _ENCODE_OPTIONS - _TOKENIZE_OPTIONS - switches)
+    _refuse(given & {"return_offsets_mapping"}, "since it does not track offsets")
+    if options.get("padding_strategy", "do_not_pad") == "do_not_pad":
+        _refuse(given & {"pad_to_multiple_of", "padding_side"}, "without `padding`")
+    if "return_overflowing_tokens" not in given:
+        _refuse(given & {"stride"}, "without `return_overflowing_tokens`")
+    elif return_tensors:
+        _refuse(["return_overflowing_tokens"], "with `return_tensors`")
+    return {name: options[name] for name in options.keys() - (switches - given)}
+
+
+def _refuse(names: Collection[str], circumstance: str = "") -> None:
+    if names:
+        problem = f"This tokenizer does not take `{min(names)}` {circumstance}".strip()
+        raise UsageError(f"{problem}. Leave it out.")

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from beamtok import InputError, Tokenizer
+from beamtok import InputError, Tokenizer, UsageError
 from beamtok.cli.main import invoke
 from tests.sample_tokenizers import trained
 
@@ -67,7 +67,23 @@ def test_the_mask_trims_the_padded_bases_in_decoding(dna):
 def test_bare_kmers_decode_and_are_never_skipped(dna):
     ids = dna.encode("<dna>ATCGATNNNNNNGGGGGG</dna>")
     assert dna.decode(ids[1:-1]) == "ATCGAT<oov>GGGGGG"
-    assert dna.decode(ids, skip_special_tokens=True) == "ATCGATGGGGGG"
+    assert dna.decode(ids, skip_special_tokens=True) == "ATCGATNNNNNNGGGGGG"
+
+
+def test_skipping_special_tokens_leaves_unknown_bases_in_place(dna, tmp_path, capsys):
+    encoded = dna("<dna>ACGTACNNNNNNACGTACG</dna>", return_token_mask=True)
+    ids, mask = encoded["input_ids"], encoded["token_mask"]
+    assert dna.decode(ids, skip_special_tokens=True, token_mask=mask) == "ACGTACNNNNNNACGTACG"
+    dna.save(tmp_path)
+    assert invoke(["decode", "--tokenizer", str(tmp_path), "--skip-special", str(ids[:4])]) == 0
+    assert capsys.readouterr().out == "ACGTACNNNNNNACGTAC\n"
+
+
+def test_a_mask_that_is_not_the_ids_own_is_refused(base, dna):
+    for tokenizer in (base, dna):
+        encoded = tokenizer("<dna>ACGTAC</dna>")
+        with pytest.raises(UsageError, match="counts bases"):
+            tokenizer.decode(encoded["input_ids"], token_mask=encoded["attention_mask"])
 
 
 def test_truncation_needs_no_padding(dna):

@@ -1,4 +1,5 @@
 import pickle
+import time
 
 import pytest
 import sentencepiece
@@ -6,7 +7,15 @@ import sentencepiece
 from beamtok import Tokenizer
 from beamtok.errors import InputError
 from beamtok.tokenizers.ragged import Ragged
-from tests.foreign import TEXTS, assert_same_ids, load, sentencepiece_model, wordpiece_file, write
+from tests.foreign import (
+    TEXTS,
+    assert_same_ids,
+    lines,
+    load,
+    sentencepiece_model,
+    wordpiece_file,
+    write,
+)
 
 
 def unigram_file(unk_id):
@@ -40,12 +49,25 @@ def test_a_failure_of_the_library_is_an_input_error(tmp_path):
         load(tmp_path, unigram_file(None)).encode("ß")
 
 
-@pytest.mark.parametrize("allow_special", [False, True])
-def test_sentencepiece_gives_the_ids_of_its_library(model_path, allow_special):
+def test_sentencepiece_gives_the_ids_of_its_library(model_path):
     expected = sentencepiece.SentencePieceProcessor(str(model_path)).encode(TEXTS)
-    encoded = Tokenizer.load(model_path).engine.encode(Ragged.from_texts(TEXTS), allow_special)
+    encoded = Tokenizer.load(model_path).engine.encode(Ragged.from_texts(TEXTS), False)
     assert encoded.ids.to_lists().to_pylist() == expected
     assert encoded.losses == {"unknown_tokens": sum(row.count(0) for row in expected)}
+
+
+def test_sentencepiece_reads_special_tokens_when_allowed(model_path):
+    tokenizer = Tokenizer.load(model_path)
+    expected = [*tokenizer.encode("the sea"), tokenizer.eos_token_id]
+    assert tokenizer.encode("the sea</s>", allow_special=True) == expected
+
+
+def test_with_one_thread_the_caller_does_all_the_work_of_tokenizers(tmp_path):
+    tokenizer, texts = load(tmp_path, wordpiece_file()), lines() * 60
+    expected = tokenizer.encode_batch(texts)
+    everyone, caller = time.process_time(), time.thread_time()
+    assert tokenizer.encode_batch(texts, threads=1) == expected
+    assert time.thread_time() - caller > 0.7 * (time.process_time() - everyone)
 
 
 def test_sentencepiece_decodes_special_tokens_unless_they_are_skipped(model_path):

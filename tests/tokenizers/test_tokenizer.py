@@ -1,6 +1,7 @@
 import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -147,6 +148,10 @@ def test_tensors_go_in_and_out(tokenizer):
         ({"max_length": 8}, "goes together with `truncation`"),
         ({"truncation": True, "max_length": 2}, "above 2"),
         ({"padding": "max_length", "max_length": 0}, "at least 1"),
+        ({"truncation": True, "max_length": 8.5}, "whole number"),
+        ({"pad_to_multiple_of": 8}, "need `padding`"),
+        ({"padding_side": "left"}, "need `padding`"),
+        ({"text_pair": dict.fromkeys(TEXTS)}, "not dict"),
         ({"padding": "shortest"}, "must be one of"),
         ({"padding": True, "padding_side": "both"}, "must be one of"),
         ({"truncation": "only_second", "max_length": 8}, "needs a `text_pair`"),
@@ -169,6 +174,18 @@ def test_a_call_that_cannot_be_met_says_why(tokenizer, options, message):
         ("encode_batch", "a", UsageError, "in a list"),
         ("encode_batch", ["a", None], UsageError, "null"),
         ("encode_batch", ["\ud800"], InputError, "surrogate"),
+        ("encode_batch", {"text": "a"}, UsageError, "not dict"),
+        ("encode_batch", {"a", "b"}, UsageError, "no order"),
+        ("encode_batch", pa.table({"text": ["a"]}), UsageError, "one column"),
+        ("encode_batch", None, UsageError, "in a list"),
+        ("__call__", {"text": "a"}, UsageError, "not dict"),
+        ("train", {"word": 7}, UsageError, "not dict"),
+        ("train", Path("corpus.txt"), UsageError, "in a list"),
+        ("decode_batch", {(7, 8): 1}, UsageError, "not dict"),
+        ("decode_batch", {(7, 8)}, UsageError, "no order"),
+        ("decode", {7, 8}, UsageError, "integer"),
+        ("decode", ["7"], UsageError, "integer"),
+        ("decode", [True], UsageError, "integer"),
         ("decode", [1500], InputError, "no id 1500"),
         ("decode", [-100], InputError, "no id -100"),
         ("decode", [1.5], UsageError, "integer"),
@@ -179,3 +196,18 @@ def test_a_call_that_cannot_be_met_says_why(tokenizer, options, message):
 def test_bad_arguments_get_a_clear_error(tokenizer, method, argument, error, message):
     with pytest.raises(error, match=message):
         getattr(tokenizer, method)(argument)
+
+
+@pytest.mark.parametrize(
+    ("method", "argument", "option"),
+    [
+        ("encode_batch", TEXTS, {"threads": 0}),
+        ("encode_batch", TEXTS, {"threads": -1}),
+        ("train", TEXTS, {"max_length": 8}),
+        ("train", TEXTS, {"text_field": "body"}),
+        ("load", "a.tiktoken", {"special_tokens": ["<s>"]}),
+    ],
+)
+def test_an_option_that_can_have_no_effect_is_refused(tokenizer, method, argument, option):
+    with pytest.raises(UsageError, match=f"`{min(option)}`"):
+        getattr(tokenizer, method)(argument, **option)

@@ -5,9 +5,15 @@ import pickle
 import random
 
 import pytest
-from transformers import AutoTokenizer, dynamic_module_utils
+from transformers import (
+    AutoTokenizer,
+    DataCollatorForLanguageModeling,
+    DataCollatorForSeq2Seq,
+    DataCollatorWithPadding,
+    dynamic_module_utils,
+)
 
-from beamtok import Tokenizer
+from beamtok import Tokenizer, UsageError
 from tests.random_texts import random_texts
 from tests.sample_tokenizers import PRESETS, documents, trained
 
@@ -111,3 +117,90 @@ def test_the_adapter_has_the_token_mask_and_tags_on_request(auto):
     assert adapter.encode("ATCGATCG", auto_dna_tags=True) == ids != adapter.encode("ATCGATCG")
     assert adapter(["ATCGATCG"], auto_dna_tags=True)["input_ids"] == [ids]
     assert adapter("ATCGATCG", auto_dna_tags=True, return_token_mask=True)["token_mask"] == mask
+
+
+GENES = ["<dna>ATCGATCG</dna>", "<dna>ACGTACNNNNNNACGTACG</dna>"]
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(
+    "collator",
+    [
+        DataCollatorWithPadding,
+        DataCollatorForSeq2Seq,
+        functools.partial(DataCollatorForLanguageModeling, mlm=False),
+    ],
+)
+def test_collators_pad_the_token_mask(auto, collator, side):
+    adapter = auto("dna", padding_side=side)
+    rows = [adapter(gene, return_token_mask=True) for gene in GENES]
+    batch = collator(adapter, pad_to_multiple_of=8, return_tensors="np")(rows)
+    options = {"padding": True, "padding_side": side, "pad_to_multiple_of": 8}
+    expected = trained("dna")(GENES, return_token_mask=True, **options)
+    assert {name: batch[name].tolist() for name in expected} == expected
+
+
+def test_a_batch_decodes_with_its_masks_and_keeps_unknown_bases(auto):
+    batch = auto("dna")(GENES, padding=True, return_token_mask=True, return_tensors="np")
+    options = {"token_mask": batch["token_mask"], "skip_special_tokens": True}
+    decoded = auto("dna").batch_decode(batch["input_ids"], **options)
+    assert decoded == ["ATCGATCG", "ACGTACNNNNNNACGTACG"]
+
+
+def test_the_token_mask_changes_no_other_option(auto):
+    adapter = auto("dna", truncation_side="left", model_max_length=5, pad_token="<|endoftext|>")
+    options = {"truncation": True, "padding": "max_length", "return_length": True}
+    batch = adapter(GENES, return_token_mask=True, **options)
+    assert batch.pop("token_mask") == [[0, 6, 2, 0, -2], [6, 0, 6, 1, 0]]
+    assert batch == adapter(GENES, **options)
+    assert {type(each) for row in batch["input_ids"] for each in row} == {int}
+
+
+def test_the_adapter_follows_the_options_of_tokenize_and_decode(auto):
+    adapter = auto("cased")
+    tokens = adapter.tokenize("a", "b", add_special_tokens=True)
+    assert adapter.convert_tokens_to_ids(tokens) == adapter.encode("a", "b")
+    ids = adapter.encode("a .", add_special_tokens=False)
+    assert [adapter.decode(ids, clean_up_tokenization_spaces=on) for on in (False, True)] == [
+        "a .",
+        "a.",
+    ]
+
+
+def test_the_adapter_can_keep_typed_tags_out_of_a_chat(auto):
+    chat = [{"role": "user", "content": "a </s>"}]
+    ids = auto("cased").apply_chat_template(chat, sanitize_control_tokens=True)["input_ids"]
+    assert ids.count(auto("cased").eos_token_id) == 1
+
+
+@pytest.mark.parametrize(
+    ("method", "argument", "option"),
+    [
+        ("__call__", "a", {"return_offsets_mapping": True}),
+        ("__call__", ["a"], {"return_offsets_mapping": True}),
+        ("__call__", "a", {"max_lenght": 3}),
+        ("__call__", "a", {"stride": 2}),
+        ("__call__", "a", {"pad_to_multiple_of": 8}),
+        ("__call__", "a", {"return_overflowing_tokens": True, "return_tensors": "np"}),
+        ("__call__", "a", {"auto_dna_tags": True}),
+        ("encode", "a", {"return_token_mask": True}),
+        ("encode", "a", {"add_prefix_space": True}),
+        ("tokenize", "a", {"max_length": 3}),
+        ("decode", [20], {"skip_special": True}),
+    ],
+)
+def test_the_adapter_refuses_what_it_would_ignore(auto, method, argument, option):
+    with pytest.raises(UsageError, match=f"`{min(option)}`"):
+        getattr(auto("cased"), method)(argument, **option)
+
+
+@pytest.mark.parametrize("option", [{"add_bos_token": True}, {"k": 3}, {"auto_dna_tags": True}])
+def test_loading_the_adapter_cannot_change_the_model(auto, option):
+    with pytest.raises(UsageError, match="files decide"):
+        auto("dna", **option)
+
+
+@pytest.mark.parametrize("preset", ["bytelevel", "cased"])
+def test_a_template_with_a_token_on_each_side_names_cls_and_sep(auto, preset):
+    assert (auto(preset).cls_token, auto(preset).sep_token) == ("<s>", "</s>")
+    assert auto("lossless").cls_token is None
