@@ -17,7 +17,6 @@ from pathlib import Path
 
 import numpy as np
 import platformdirs
-import pyarrow as pa
 import regex
 import xxhash
 
@@ -69,8 +68,8 @@ class CacheEntry:
 
 def cached_tables(key: str, build: Callable[[], Sequence[np.ndarray]]) -> list[np.ndarray]:
     """Keep tables of character properties, which take longer to derive than a small job to run."""
-    sources = [regex.__version__, pa.__version__, cache_folder("kernels").name]
-    entry = CacheEntry("tokenizers", "tables", [key, *sources])
+    depends_on = [key, regex.__version__, cache_folder("kernels").name]
+    entry = CacheEntry("tokenizers", "tables", depends_on)
     if content := entry.read():
         return list(np.load(io.BytesIO(content)).values())
     tables, archive = list(build()), io.BytesIO()
