@@ -85,6 +85,8 @@ def read_pair(fetch: Fetch, pattern: str | None) -> Files:
     prefix_space = bool(settings.get("add_prefix_space"))
     file = vocab_merges.read_pair(vocab, merges, pattern, prefix_space)
     guessed = file.pop("added_tokens")  # What the settings say of a token comes first.
+    if is_roberta:  # Its class names them all, and the <|endoftext|> of its vocabulary is not one.
+        guessed = []
     file = _changed(file, _changes(file, settings))
     stated = {token["content"]: token for token in file["added_tokens"]}
     file["added_tokens"] = list(({token["content"]: token for token in guessed} | stated).values())
@@ -149,7 +151,10 @@ def _with_class_defaults(settings: Json, file: Json) -> Json:
     added = msgspec.convert(file.get("added_tokens", []), list[AddedToken])
     ids = {token.content: token.id for token in added if token.special}
     single, _ = hf_templates.read_templates(file.get("post_processor"))
-    return hf_settings.class_defaults(single, ids) | settings
+    defaults: Json = hf_settings.class_defaults(single, ids)
+    if defaults.get("cls_token") == "[CLS]" and not settings.get("tokenizer_class"):  # As in BERT.
+        defaults["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
+    return defaults | settings
 
 
 def _dna_record(fetch: Fetch) -> folder.DnaRecord | None:

@@ -33,18 +33,22 @@ def assert_copy_is_like_original(source, copy):
     original, copied = AutoTokenizer.from_pretrained(source), AutoTokenizer.from_pretrained(copy)
     assert copied.special_tokens_map == original.special_tokens_map
     assert copied.chat_template == original.chat_template
+    assert copied.model_input_names == original.model_input_names
     return ours, original, copied
 
 
 def assert_same_ids(ours, *others):
-    for texts in [(TEXTS,), (TEXTS, TEXTS[::-1])]:
+    for texts in [([*TEXTS, "<|endoftext|>"],), (TEXTS, TEXTS[::-1])]:
         expected = ours(*texts, allow_special=True)["input_ids"]
         assert all(other(*texts)["input_ids"] == expected for other in others)
 
 
 @pytest.mark.parametrize("model_type", ["roberta", "bart", "longformer", "led", "mvp"])
 def test_the_model_type_gives_vocab_and_merges_their_template(model_type, tmp_path):
-    source = write(tmp_path, with_tokens("<pad>") | {"config.json": {"model_type": model_type}})
+    source = write(
+        tmp_path,
+        with_tokens("<pad>", "<|endoftext|>") | {"config.json": {"model_type": model_type}},
+    )
     ours, *others = assert_copy_is_like_original(source, tmp_path / "copy")
     assert ours.tokenize("", add_special_tokens=True) == ["<s>", "</s>"]
     assert_same_ids(ours, *others)
