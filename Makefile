@@ -4,6 +4,10 @@ INSTALL := -m pip install --quiet --constraint constraints.txt
 UV := build/uv/bin/uv --quiet
 # Gives another environment the wheel that users would get.
 INSTALL_WHEEL = $(UV) pip install --reinstall --no-deps build/wheel/*.whl --python
+# Quick ones that reach every dependency, and need none of the libraries that we compare with.
+LOWEST_TESTS := tests/kernels tests/cli tests/transforms tests/readers/test_formats.py \
+	tests/pipelines/test_runner.py tests/pipelines/test_report.py tests/dataset/test_version_1.py \
+	$(addprefix tests/tokenizers/,test_unigram.py test_library_engines.py formats/test_folder.py formats/test_hub.py)
 
 .PHONY: demo test test-bounds test-lowest lint benchmark constraints wheel
 
@@ -20,8 +24,7 @@ test-bounds: $(VENV)/.dev
 
 test-lowest: build/lowest/ready wheel
 	$(INSTALL_WHEEL) build/lowest
-	build/lowest/bin/python -m pytest tests/kernels tests/cli tests/transforms \
-		tests/pipelines/test_runner.py tests/dataset/test_version_1.py tests/tokenizers/formats/test_folder.py
+	build/lowest/bin/python -m pytest $(LOWEST_TESTS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff format --check .

@@ -1,4 +1,5 @@
-import huggingface_hub
+import huggingface_hub.constants
+import huggingface_hub.errors
 import pytest
 
 from beamtok import Tokenizer
