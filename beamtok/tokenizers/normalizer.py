@@ -6,8 +6,8 @@ import functools
 from typing import Self
 
 import numpy as np
-import pyarrow.compute as pc
 import regex
+import unicodedata2
 
 from beamtok.arrays import Bytes
 from beamtok.cache import cached_tables
@@ -77,14 +77,16 @@ def _derive_orders(form: UnicodeForm) -> Bytes:
 
 
 def _normalize(texts: Ragged, form: UnicodeForm) -> Ragged:
-    """Arrow normalizes slowly, so it gets only the stretches that fail a quick check."""
+    """Normalizing is slow, so only the distinct stretches that fail a quick check go through it."""
     cuts = allocate(len(texts.values) + 2, np.int32)
     count = normalize.find_doubtful(order_table(form), texts.values, texts.offsets, cuts)
     if not count:
         return texts
     starts, ends = cuts[:count:2], cuts[1:count:2]
     doubtful = texts.spans(starts, ends).to_strings().dictionary_encode()
-    distinct = pc.utf8_normalize(doubtful.dictionary, form.upper())
-    if distinct.equals(doubtful.dictionary):
+    before = doubtful.dictionary.to_pylist()
+    # Not Arrow's `utf8_normalize`, which never composes before version 26.
+    after = [unicodedata2.normalize(form.upper(), stretch) for stretch in before]
+    if after == before:
         return texts
-    return texts.replaced(starts, ends, Ragged.from_arrow(distinct.take(doubtful.indices)))
+    return texts.replaced(starts, ends, Ragged.from_texts(after).take(doubtful.indices.to_numpy()))
