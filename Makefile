@@ -60,6 +60,7 @@ $(VENV)/.core: pyproject.toml constraints.txt
 
 $(VENV)/.dev: $(VENV)/.core
 	$(VENV)/bin/python $(INSTALL) --editable ".[test,lint]"
+	$(VENV)/bin/python $(INSTALL) --no-deps trl==1.21.0  # Only for its chat templates.
 	touch $@
 
 build/uv/ready: constraints.txt

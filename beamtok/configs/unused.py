@@ -1,8 +1,9 @@
 """Refusing the settings that a user gave and that would have no effect."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from beamtok.configs.loading import given_settings, value_at
+from beamtok.configs.loading import given_settings, setting_places, value_at
 from beamtok.configs.schema import Config
 from beamtok.errors import UsageError
 
@@ -18,6 +19,16 @@ def refuse_unused(config: Config, user: str, *in_effect: Config | None) -> None:
         for section, key in given_settings(config)
     }
     refuse_given(config, reasons, *in_effect)
+
+
+def refuse_keywords(
+    config: Config, keywords: Mapping[str, Any], user: str, *in_effect: Config | None
+) -> None:
+    """A preset or a file may be shared by several steps, but a keyword is meant for this one."""
+    places = (setting_places()[name] for name, value in keywords.items() if value is not None)
+    refuse_given(
+        config, {".".join(place): f"{user} has no use for it" for place in places}, *in_effect
+    )
 
 
 def refuse_given(config: Config, reasons: Mapping[str, str], *harmless: Config | None) -> None:

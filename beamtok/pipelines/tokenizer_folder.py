@@ -83,7 +83,8 @@ def publish(
         if base is not None:
             files[formats.NEW_TOKENS] = formats.to_json(trained.old_ids, indent=-1)
         arriving += [folder.staging.put(place + name, content) for name, content in files.items()]
-    old = folder.sizes(*(place + name for place in goals for name in formats.ALL_NAMES))
+    names = (*formats.ALL_NAMES, formats.TEMPLATES)
+    old = folder.sizes(*(place + name for place in goals for name in names))
     folder.publish(arriving, [*old, *filter(OUR_REJECTS.fullmatch, folder.sizes(REJECTS))])
     return summaries
 
@@ -97,7 +98,12 @@ def _changes(root: str, config: Config, base: Tokenizer | None) -> list[str]:
     """Describe how the tokenizer at `root` was trained otherwise."""
     settings, facts = _records(root)
     changed = list(differences(settings or Config(), formats.training_settings(config)))
-    return changed + ["the base to extend"] * (facts.extends != _fingerprint(base))
+    if base is not None and facts.extends not in (None, base.fingerprint):
+        # A fingerprint also changes with the way that a later beamtok writes a base's files.
+        has_base = Tokenizer.load(root).engine.tokens[: base.vocab_size] == base.engine.tokens
+    else:
+        has_base = facts.extends == _fingerprint(base)
+    return changed + ["the base to extend"] * (not has_base)
 
 
 def _records(root: str) -> tuple[Config | None, TrainingFacts]:

@@ -24,6 +24,7 @@ from beamtok.readers.sources import as_inputs
 from beamtok.report.sampling import draw_sample
 from beamtok.tokenizers.batches import as_strings
 from beamtok.tokenizers.formats.folder import ALL_NAMES, Files
+from beamtok.tokenizers.threads import available_cores, confined_to
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.training import check_training, settings_to_extend, with_size
 from beamtok.tokenizers.vocabulary import check_vocab_size, check_whole_words
@@ -183,7 +184,9 @@ def _learn(
 
     largest = max(config.model.rounded_size for config in goal.by_folder.values())
     known = 0 if goal.base is None else goal.base.vocab_size
-    runner.run("Learning", build, largest - known, "tokens")
+    # SentencePiece always starts the same number of threads, since its result depends on that.
+    with confined_to(runner.lanes if goal.config.model.kind == "unigram" else available_cores()):
+        runner.run("Learning", build, largest - known, "tokens")
     training = msgspec.msgpack.decode(storage.read(result) or b"", type=Training)
     return training, saved_counts.by_name(weights, counts)
 

@@ -1,7 +1,9 @@
 """Working through texts a batch at a time, on one core or on several."""
 
+import contextlib
 import itertools
 import os
+import random
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -35,3 +37,17 @@ def map_batches(
     else:
         with ThreadPoolExecutor(threads) as pool:
             yield from pool.map(apply, first_rows, batches)
+
+
+@contextlib.contextmanager
+def confined_to(cores: int) -> Iterator[None]:
+    """Keep the threads that start in this block on so many cores, where the system allows that."""
+    if cores >= available_cores() or not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, random.sample(sorted(allowed), cores))  # Other jobs may do the same.
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)

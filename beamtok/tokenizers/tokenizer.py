@@ -12,8 +12,9 @@ import pyarrow as pa
 import xxhash
 
 from beamtok import storage
-from beamtok.configs.loading import load_config, setting_places
+from beamtok.configs.loading import load_config
 from beamtok.configs.schema import Config, Dna, Model
+from beamtok.configs.unused import refuse_keywords
 from beamtok.errors import BadRows, InputError, UsageError
 from beamtok.tokenizers import batches
 from beamtok.tokenizers.batches import IdRows, Texts
@@ -107,7 +108,7 @@ class Tokenizer:
         refuse_mixture(config)
         check_training(config)
         check_whole_words(config, config.layers.given)
-        _refuse_job_settings(config, settings)
+        refuse_keywords(config, settings, "`Tokenizer.train`", folder.training_settings(config))
         finder, counter = WordFinder(config), WordCounter()
         for documents in batches.stream(texts):
             finder.count(into_rows(documents, config.prepare)[0], counter)
@@ -331,12 +332,3 @@ class Tokenizer:
         except BadRows as error:
             row, reason = min(error.reasons.items())
             raise InputError(f"Cannot encode the text at index {row}: {reason}.") from None
-
-
-def _refuse_job_settings(config: Config, keywords: Mapping[str, object]) -> None:
-    """A preset or a file may be shared with a job, but a keyword is meant for this call."""
-    kept = folder.training_settings(config)
-    for name in (name for name, value in keywords.items() if value is not None):
-        section, key = setting_places()[name]
-        if getattr(getattr(kept, section), key) != getattr(getattr(config, section), key):
-            raise UsageError(f"`{name}` is for jobs that read or write files. Leave it out.")

@@ -15,7 +15,7 @@ from beamtok.tokenizers.counts import WordFinder
 from beamtok.transforms.batching import AsDocuments, refuse, require_global_window
 from beamtok.transforms.watching import count_metrics
 from beamtok.work.counting import DocumentCounter, partitioned, sum_counts
-from beamtok.work.settings import settings_for
+from beamtok.work.settings import for_transform
 
 _FLUSH_BYTES = 256 << 20
 
@@ -31,7 +31,9 @@ class CountWords(beam.PTransform):  # type: ignore[misc]
         super().__init__()
         if partitions < 1:
             raise UsageError(f"partitions must be at least 1, not {partitions}.")
-        self._config = settings_for("count", load_config(config, **settings))
+        self._config = for_transform(
+            "CountWords", "count", load_config(config, **settings), settings
+        )
         self._partitions = partitions
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:

@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config
+from beamtok.configs.schema import Config, Output
+from beamtok.configs.unused import refuse_keywords
 from beamtok.dataset.staging import Staging
 from beamtok.readers.plan import Task, has_ranges, plan_tasks
 from beamtok.readers.preflight import inspect_sources
@@ -31,6 +33,12 @@ class ReadDocuments(beam.PTransform):  # type: ignore[misc]
         super().__init__()
         self._inputs = list(map(storage.absolute, as_inputs(inputs)))
         config = load_config(config, **settings)
+        # Long documents are cut to suit their words, their splits and their windows.
+        cuts = {name: getattr(config.output, name) for name in ("shard_mb", "splits", "max_length")}
+        in_effect = Config(
+            config.input, config.prepare, config.words, dna=config.dna, output=Output(**cuts)
+        )
+        refuse_keywords(config, settings, "`ReadDocuments`", in_effect)
         found = inspect_sources(find_sources(self._inputs, config.input.format), config)
         # A job's way of reading cuts a long document only where its words stay the same.
         job = Job("count", Staging(""), found.config, dict(found.kept_types), found.coordinates)

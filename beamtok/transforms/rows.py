@@ -19,7 +19,7 @@ from beamtok.rows.preparing import with_documents
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.transforms.batching import AsDocuments, refuse
 from beamtok.transforms.watching import count_metrics
-from beamtok.work.settings import settings_for
+from beamtok.work.settings import for_transform, with_settings
 
 
 class Prepare(beam.PTransform):  # type: ignore[misc]
@@ -27,7 +27,9 @@ class Prepare(beam.PTransform):  # type: ignore[misc]
 
     def __init__(self, config: ConfigSource = None, **settings: Any) -> None:
         super().__init__()
-        self._config = _unshuffled(settings_for("prepare", load_config(config, **settings)))
+        self._config = for_transform(
+            "Prepare", "prepare", load_config(config, **settings), settings
+        )
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         batches = documents | "Batch" >> AsDocuments(self._config)
@@ -52,14 +54,17 @@ class Tokenize(beam.PTransform):  # type: ignore[misc]
             self._tokenizer = beam.pvalue.AsSingleton(tokenizer)
             learned_with = getattr(tokenizer, "beamtok_config", Config())
             config = load_config(config, base=learned_with, **settings)
-        else:
-            loaded = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
-            self._tokenizer = loaded if loaded is tokenizer else _Saved.of(str(tokenizer), loaded)
-            loaded, config = matched(
-                loaded, load_config(config, base=loaded.preparation, **settings)
-            )
-            RowEncoder(loaded, config)  # Settings that do not suit it fail now, not on a worker.
-        self._config = _unshuffled(settings_for("tokenize", config))
+            if "chat_template" in settings:
+                raise UsageError("Give `chat_template` to LearnTokenizer.")
+            self._config = for_transform("Tokenize", "tokenize", config, settings, learned_with)
+            return
+        saved = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
+        loaded, config = with_settings(saved, config, **settings)
+        is_on_file = loaded is saved and saved is not tokenizer
+        self._tokenizer = _Saved.of(str(tokenizer), loaded) if is_on_file else loaded
+        config = for_transform("Tokenize", "tokenize", config, settings, loaded.config)
+        loaded, self._config = matched(loaded, config)
+        RowEncoder(loaded, self._config)  # Settings that do not suit it fail now, not on a worker.
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         batches = documents | "Batch" >> AsDocuments(self._config)
@@ -127,9 +132,3 @@ class _MakeRows(beam.DoFn):  # type: ignore[misc]
 def _encoder(tokenizer: Tokenizer | _Saved, config: Config) -> RowEncoder:
     loaded = tokenizer.load() if isinstance(tokenizer, _Saved) else tokenizer
     return RowEncoder(*matched(loaded, config))
-
-
-def _unshuffled(config: Config) -> Config:
-    if config.output.shuffle is not None:
-        raise UsageError("A transform does not shuffle. Follow it with beam.Reshuffle.")
-    return config

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.configs.schema import Config
+from beamtok.configs.unused import refuse_keywords
 from beamtok.errors import UsageError
 from beamtok.tokenizers import word_cap
 from beamtok.tokenizers.counts import SCHEMA, WordCounts
-from beamtok.tokenizers.formats.folder import Files
+from beamtok.tokenizers.formats.folder import Files, training_settings
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.training import Trained, check_training, refuse_mixture, train_files
 from beamtok.tokenizers.vocabulary import check_whole_words
@@ -30,6 +31,7 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
         check_training(config)
         check_whole_words(config, config.layers.given)
         refuse_mixture(config)
+        refuse_keywords(config, settings, "`LearnTokenizer`", training_settings(config))
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
         tokenizer = counts | Train(self._config) | "Load" >> beam.Map(_first_tokenizer)

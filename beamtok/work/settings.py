@@ -1,14 +1,21 @@
 """Which settings bear on which job. One that is given and would have no effect is refused."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from beamtok.configs.loading import ConfigSource, given_settings, load_config, with_default
+from beamtok.configs.loading import (
+    ConfigSource,
+    given_settings,
+    load_config,
+    setting_places,
+    with_default,
+)
 from beamtok.configs.schema import Chats, Config, Input, Output, Special
-from beamtok.configs.unused import refuse_given, refuse_unused
+from beamtok.configs.unused import refuse_given, refuse_keywords, refuse_unused
 from beamtok.dataset.manifest import Kind
+from beamtok.errors import UsageError
 from beamtok.readers.sources import Source
 from beamtok.rows.encoding import effective_preparation
 from beamtok.rows.preparing import is_stream, row_settings
@@ -28,6 +35,14 @@ _FOR_CHATS = [
         for name in ("messages_field", "prompt_field", "completion_field", "preference")
     ),
     *(f"chats.{name}" for name in Chats.__struct_fields__),
+]
+_OF_FILES = [
+    *(
+        f"input.{name}"
+        for name in ("format", "documents", "code_documents", "encoding", "delimiter", "quoting")
+    ),
+    "output.format",
+    "output.shard_mb",
 ]
 _WITH_FIELDS = {"jsonl", "json", "parquet", "csv", "tsv"}
 # The formats that a setting is for, and their name.
@@ -63,6 +78,35 @@ def settings_for(kind: Kind, config: Config) -> Config:
     )
 
 
+def for_transform(
+    name: str,
+    kind: Kind,
+    config: Config,
+    keywords: Mapping[str, Any],
+    trained_with: Config | None = None,
+) -> Config:
+    """Return the settings of a transform that takes documents, and so reads and writes no files."""
+    kept = settings_for(kind, config)
+    if kept.output.shuffle is not None:
+        raise UsageError("A transform does not shuffle. Follow it with beam.Reshuffle.")
+    of_files = dict.fromkeys(_OF_FILES, f"`{name}` neither reads nor writes files")
+    typed = {".".join(setting_places()[keyword]) for keyword in keywords}
+    reasons = of_files | _contradictions(config, makes_rows=kind == "tokenize")
+    refuse_given(
+        config, {place: reasons[place] for place in typed & reasons.keys()}, Config(), trained_with
+    )
+    refuse_keywords(config, keywords, f"`{name}`", kept, trained_with, _template_of(config))
+    return kept
+
+
+def _template_of(config: Config) -> Config | None:
+    return (
+        Config(special=Special(chat_template=config.special.chat_template))
+        if config.input.chat
+        else None
+    )
+
+
 def with_settings(
     tokenizer: Tokenizer, source: ConfigSource, **overrides: Any
 ) -> tuple[Tokenizer, Config]:
@@ -73,9 +117,8 @@ def with_settings(
         config = with_default(config, documents="file")
     _check_normalization(config, tokenizer)
     if ("special", "chat_template") in given_settings(config):
-        settings = from_json(tokenizer.files[SETTINGS]) | {
-            "chat_template": config.special.chat_template or None
-        }
+        settings = from_json(tokenizer.files[SETTINGS])
+        settings["chat_template"] = config.special.chat_template or None
         tokenizer = Tokenizer({**tokenizer.files, SETTINGS: to_json(settings)})
     return tokenizer, config
 
@@ -85,13 +128,11 @@ def check_settings(command: str, config: Config, trained_with: Config | None = N
     in_effect = [settings_for(kind, config) for kind in _STAGES[command]]
     trains = "count" in _STAGES[command]
     in_effect += [training_settings(config)] * trains
-    if config.input.chat and command == "tokenize":
-        in_effect.append(Config(special=Special(chat_template=config.special.chat_template)))
     if config.input.chat and config.output.overflow == "split":
         refuse_given(config, {"output.overflow": "a chat is never split"})
     reasons = _contradictions(config, makes_rows="tokenize" in _STAGES[command])
     refuse_given(config, reasons, Config(), trained_with)
-    refuse_unused(config, f"`{command}`", *in_effect, trained_with)
+    refuse_unused(config, f"`{command}`", *in_effect, trained_with, _template_of(config))
 
 
 def check_reading(

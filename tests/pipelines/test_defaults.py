@@ -129,3 +129,14 @@ def test_the_summary_says_what_was_changed_and_what_was_added(sample, gpt2_like,
     said = capsys.readouterr().out
     assert "nothing changed" in said
     assert "no start or end token" in said
+
+
+def test_an_extension_is_kept_when_only_the_files_of_its_base_are_written_otherwise(
+    gpt2_like, sample, tmp_path
+):
+    def extend(base):
+        return pipelines.train(sample, tmp_path / "out", extend=base, sizes=[base.vocab_size + 5])
+
+    extend(gpt2_like)
+    settings = gpt2_like.files["tokenizer_config.json"] + b"\n"
+    assert extend(Tokenizer(gpt2_like.files | {"tokenizer_config.json": settings})).kept

@@ -4,9 +4,11 @@ import threading
 
 import pytest
 
-from beamtok import Tokenizer, UsageError, load_config, pipelines
+from beamtok import Tokenizer, UsageError, load_config, pipelines, transforms
 from beamtok.cli.main import invoke
+from beamtok.tokenizers import unigram
 from beamtok.tokenizers.library_engines import HuggingFaceEngine
+from beamtok.tokenizers.threads import available_cores
 from tests import foreign
 from tests.corpora import as_jsonl, some_jsonl, write
 from tests.nightly import small_tokenizer
@@ -76,3 +78,30 @@ def test_a_library_engine_gets_as_many_threads_as_there_are_workers(workers, tmp
     monkeypatch.setattr(HuggingFaceEngine, "encode", watched)
     pipelines.tokenize(source, tmp_path / "out", file, runner=pipelines.Runner(workers=workers))
     assert len(threads) == workers
+
+
+def test_unigram_training_stays_on_one_core_with_one_worker(sample, tmp_path, monkeypatch):
+    cores, train, before = [], unigram._train, available_cores()
+    monkeypatch.setattr(
+        unigram, "_train", lambda *given: cores.append(available_cores()) or train(*given)
+    )
+    config = load_config("lossless", model="unigram", vocab_size=600)
+    pipelines.train(sample / "stories.txt", tmp_path, config, runner=pipelines.Runner(workers=1))
+    assert (cores, available_cores()) == ([1], before)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda sample: transforms.ReadDocuments(sample, vocab_size=300),
+        lambda _: transforms.Prepare(max_length=8),
+        lambda _: transforms.Prepare(documents="file"),
+        lambda _: transforms.CountWords(min_frequency=2),
+        lambda _: transforms.LearnTokenizer(text_field="body"),
+        lambda _: transforms.Tokenize(small_tokenizer(), temperature=2),
+        lambda _: transforms.Tokenize(small_tokenizer(), output_format="megatron"),
+    ],
+)
+def test_a_transform_refuses_a_keyword_that_is_not_for_it(make, sample):
+    with pytest.raises(UsageError, match="would have no effect"):
+        make(sample)

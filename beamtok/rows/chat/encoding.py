@@ -15,7 +15,8 @@ from beamtok.rows.finishing import ID_COLUMNS, PREFERENCE_COLUMNS
 from beamtok.rows.table import Rows
 from beamtok.tokenizers.dna import DnaEngine
 from beamtok.tokenizers.engine import TEXT_MASK, Encoded
-from beamtok.tokenizers.formats.folder import SETTINGS, from_json, role_tokens, token_name
+from beamtok.tokenizers.formats.folder import SETTINGS, from_json, role_tokens
+from beamtok.tokenizers.formats.hf_settings import named_tokens, token_name
 from beamtok.tokenizers.framing import Columns, Template
 from beamtok.tokenizers.literals import ROW_END, Stretches
 from beamtok.tokenizers.ragged import Ragged, interleaved, offsets_of, owners
@@ -224,13 +225,7 @@ def _recipe(tokenizer: Tokenizer, config: Config) -> Recipe:
         raise UsageError(
             "None of this tokenizer's chat templates is the default. Give --chat-template."
         )
-    extra = settings.get("extra_special_tokens")
-    named = settings | (extra if isinstance(extra, dict) else {})
-    tokens = {
-        name: token_name(token)
-        for name, token in named.items()
-        if name.endswith("_token") and isinstance(token, str | dict)
-    }
+    tokens = {name: token_name(token) for name, token in named_tokens(settings).items()}
     ids = {engine.tokens[token_id]: token_id for token_id in sorted(engine.special_ids)}
     # SentencePiece, for one, never reads a special token from its spelling.
     read_back = engine.encode(Ragged.from_texts(list(ids)), allow_special=True).ids.to_lists()
