@@ -116,7 +116,7 @@ def chat(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
         Program.script("transformers", "transformers", "chat_transformers", chats, model, OUTPUT),
     )
     _check_agreement(*timings)
-    yield Row.of_processes(f"`tokenize --chat`, {size_of(chats)}", *timings)
+    yield Row.of_processes(f"`tokenize --chat`, {size_of(chats)}", *timings, "2x")
 
 
 def uneven(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:

@@ -38,7 +38,7 @@ def test_workers_retries_and_the_order_of_arguments_change_no_byte(preset, tmp_p
 
 def test_four_libraries_read_every_row_once_despite_rejects_and_unfinished_work(tmp_path):
     nightly = Nightly.under(tmp_path)
-    write(nightly.corpus / "test.txt", "A file's name is no split.")
+    write(nightly.corpus / "test_tides.txt", "A file's name is no split.")
     rows = nightly.tokenize().rows
     write(nightly.corpus / "bad.jsonl", '{"text": "staged"}\n{"text": 1}')
     with pytest.raises(InputError):

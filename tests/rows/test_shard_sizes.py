@@ -135,13 +135,13 @@ def test_a_text_has_the_same_sentences_as_paragraphs_as_a_file_and_as_a_record(t
     sources = {
         "paragraph": write(tmp_path / "a.txt", content),
         "file": tmp_path / "a.txt",
-        "line": write(tmp_path / "a.jsonl", as_jsonl([{"text": content}])),
+        None: write(tmp_path / "a.jsonl", as_jsonl([{"text": content}])),
     }
     found = set()
     for unit, source in sources.items():
         config = load_config("bytelevel", documents=unit, shard_mb=0.002)
-        pipelines.prepare(str(source), str(tmp_path / unit), config)
-        found.add(tuple(row["text"] for row in rows_in(tmp_path / unit)))
+        pipelines.prepare(source, tmp_path / str(unit), config)
+        found.add(tuple(row["text"] for row in rows_in(tmp_path / str(unit))))
     assert len(found) == 1
 
 

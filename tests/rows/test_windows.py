@@ -149,7 +149,7 @@ def test_pairs_are_framed_truncated_and_padded_as_in_hugging_face(tmp_path):
         ({"max_length": 6, "stride": 4}, "must be above 6"),
         ({"max_length": 9, "pair_field": "b"}, "--overflow truncate"),
         ({"output_format": "megatron", "pair_field": "b"}, "Use Parquet"),
-        ({"chat": True}, "no chat template"),
+        ({"max_length": 9, "overflow": "drop"}, "is for chats"),
     ],
 )
 def test_settings_that_cannot_be_met_are_refused(settings, message):

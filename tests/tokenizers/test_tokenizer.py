@@ -209,5 +209,5 @@ def test_bad_arguments_get_a_clear_error(tokenizer, method, argument, error, mes
     ],
 )
 def test_an_option_that_can_have_no_effect_is_refused(tokenizer, method, argument, option):
-    with pytest.raises(UsageError, match=f"`{min(option)}`"):
+    with pytest.raises(UsageError, match=min(option)):
         getattr(tokenizer, method)(argument, **option)
