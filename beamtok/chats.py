@@ -1,37 +1,31 @@
-"""A chat, whatever form its record had, and the text that carries it in a batch of documents."""
+"""A chat, whatever form its record had. A batch of documents carries it as JSON, in place of text."""
 
-import dataclasses
-import json
 from collections.abc import Callable
 from typing import Any, Literal
 
+import msgspec
+
 Message = dict[str, Any]
+# "strings": a prompt and a completion, which need no template. "transcript": two whole texts.
+Form = Literal["messages", "strings", "transcript"]
 
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")  # Names for one thing.
 
-_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
-
-@dataclasses.dataclass(frozen=True)
-class Chat:
+class Chat(msgspec.Struct, frozen=True, omit_defaults=True):
     messages: list[Message]  # Of a preference: the prompt, and then the chosen answer.
     prompt_length: int = 0  # So many messages are only context.
     rejected: list[Message] | None = None  # The answer that a preference does not prefer.
     tools: list[Any] | None = None
-    variables: dict[str, Any] = dataclasses.field(default_factory=dict)  # For the template.
-    # "strings": a prompt and a completion, which need no template. "transcript": two whole texts.
-    form: Literal["messages", "strings", "transcript"] = "messages"
+    variables: dict[str, Any] = {}  # For the template.
+    form: Form = "messages"
 
-    @classmethod
-    def from_text(cls, text: str) -> "Chat":
-        messages, _, rest = text.partition("\n")
-        return cls(json.loads(messages), **json.loads(rest or "{}"))
+    @staticmethod
+    def from_json(content: str | bytes) -> "Chat":
+        return _decode(content)
 
-    def to_text(self) -> str:
-        """The messages have the first line to themselves, since they alone decide a chat's split."""
-        rest = {name: value for name, value in vars(self).items() if value != _BLANK[name]}
-        messages = _encode(rest.pop("messages"))
-        return f"{messages}\n{_encode(rest)}" if rest else messages
+    def to_json(self) -> bytes:
+        return _encode(self)
 
     @property
     def all_messages(self) -> list[Message]:
@@ -44,10 +38,9 @@ class Chat:
         return [text_of(each[key]) for each in self.all_messages for key in keys if key in each]
 
     def with_messages(self, change: Callable[[Message], Message]) -> "Chat":
+        messages = list(map(change, self.messages))
         rejected = self.rejected and list(map(change, self.rejected))
-        return dataclasses.replace(
-            self, messages=list(map(change, self.messages)), rejected=rejected
-        )
+        return msgspec.structs.replace(self, messages=messages, rejected=rejected)
 
 
 def text_of(content: str | list[Message]) -> str:
@@ -55,4 +48,4 @@ def text_of(content: str | list[Message]) -> str:
     return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
-_BLANK = vars(Chat([]))
+_decode, _encode = msgspec.json.Decoder(Chat).decode, msgspec.json.Encoder(enc_hook=str).encode

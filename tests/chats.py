@@ -59,7 +59,7 @@ def encoder_for(tokenizer, **settings):
 
     def encode(record):
         record = record if isinstance(record, dict) else {"messages": record}
-        text = read_chat(functools.partial(look_up, record), config.input).to_text()
+        text = read_chat(functools.partial(look_up, record), config.input).to_json()
         rows = Rows(
             pa.record_batch({"index": [0]}), {"text": Ragged.from_texts([text])}, whole, whole
         )

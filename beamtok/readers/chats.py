@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from beamtok.chats import REASONING_KEYS, Chat, Message
+from beamtok.chats import REASONING_KEYS, Chat, Form, Message
 from beamtok.configs.schema import Input
 
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "observation": "tool"}
@@ -19,6 +19,8 @@ _OTHER_FIELDS = (
     "chosen",
     "rejected",
 )
+
+_USUAL = Input()
 
 _Fields = Callable[[str], Any]  # Looks up a record's field, and gives None if it is missing.
 
@@ -38,10 +40,9 @@ def all_fields(settings: Input) -> list[str]:
 
 def is_preference(field: _Fields, settings: Input) -> bool:
     """Naming the field of the answer says which of a record's several chats is meant."""
-    usual = Input()
-    names_one = (settings.messages_field, settings.completion_field) != (
-        usual.messages_field,
-        usual.completion_field,
+    names_one = (
+        settings.messages_field != _USUAL.messages_field
+        or settings.completion_field != _USUAL.completion_field
     )
     return field("chosen") is not None and field("rejected") is not None and not names_one
 
@@ -73,14 +74,14 @@ def read_chat(field: _Fields, settings: Input) -> Chat:
 
 
 def _message_fields(settings: Input) -> list[str]:
-    if settings.messages_field != Input().messages_field:
+    if settings.messages_field != _USUAL.messages_field:
         return [settings.messages_field]
     return [] if _names_a_prompt(settings) else [settings.messages_field, "conversations"]
 
 
 def _prompt_fields(settings: Input) -> list[str]:
     return [settings.prompt_field] + ["instruction"] * (
-        settings.prompt_field == Input().prompt_field
+        settings.prompt_field == _USUAL.prompt_field
     )
 
 
@@ -92,7 +93,7 @@ def _first(field: _Fields, names: list[str]) -> Any:
     return next((value for name in names if (value := field(name)) is not None), None)
 
 
-def _prompt(field: _Fields, settings: Input, is_alpaca: bool) -> tuple[list[Message], Any]:
+def _prompt(field: _Fields, settings: Input, is_alpaca: bool) -> tuple[list[Message], Form]:
     """Also return the chat's form, if its answer is a string too."""
     if not is_alpaca:
         prompt = field(settings.prompt_field)
@@ -109,7 +110,7 @@ def _prompt(field: _Fields, settings: Input, is_alpaca: bool) -> tuple[list[Mess
 
 def _prompt_and_completion(
     field: _Fields, settings: Input
-) -> tuple[list[Message], list[Message], Any]:
+) -> tuple[list[Message], list[Message], Form]:
     names = [settings.prompt_field, settings.completion_field]
     if (
         None in map(field, names)
@@ -130,7 +131,7 @@ def _prompt_and_completion(
 
 def _preference(
     field: _Fields, settings: Input
-) -> tuple[list[Message], list[Message], list[Message], Any]:
+) -> tuple[list[Message], list[Message], list[Message], Form]:
     """Return the prompt, the two answers, and the form."""
     answers = [field("chosen"), field("rejected")]
     if None in answers:
@@ -196,8 +197,7 @@ def _message(given: Any) -> Message:
         raise BadChat("a message's reasoning must be a string")
     if message.get("weight", 1) not in (0, 1):
         raise BadChat(f'a "weight" must be 0 or 1, not {message["weight"]!r}')
-    # Parquet gives all messages one order of keys, which must not change a chat's split.
-    return message if len(message) <= 2 else dict(sorted(message.items()))
+    return message
 
 
 def _from_sharegpt(message: Message) -> Message:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.json
 
@@ -88,9 +89,16 @@ def _parse_each(lines: Lines) -> Iterator[Record]:
     for line, number in enumerate(lines.numbers.tolist()):
         content = lines.content(line)
         try:
-            value = json.loads(content.decode("utf-8-sig", "surrogateescape"))
+            value = _parse(content)
         except json.JSONDecodeError as error:
             value = Fault(f"the line is not valid JSON ({error.msg}: column {error.colno})")
         except (ValueError, RecursionError):
             value = Fault("the line holds too long a number, or is nested too deeply")
         yield Record(number, value, content)
+
+
+def _parse(line: bytes) -> Any:
+    try:
+        return msgspec.json.decode(line)
+    except ValueError:  # Python's parser is slower, but takes NaN and bad bytes in other fields.
+        return json.loads(line.decode("utf-8-sig", "surrogateescape"))

@@ -146,12 +146,9 @@ def _values(record: Any, reading: Reading) -> list[Any]:
         raise Fault("the record is not a JSON object")
     settings = reading.config.input
     return [
-        _converted(
-            _chat(record, settings)
-            if settings.chat and field.column == "text"
-            else look_up(record, field.path),
-            field,
-        )
+        _chat(record, settings)
+        if settings.chat and field.column == "text"
+        else _converted(look_up(record, field.path), field)
         for field in reading.fields
     ]
 
@@ -180,11 +177,13 @@ def _converted(value: Any, field: Field) -> Any:
         ) from None
 
 
-def _chat(record: Mapping[str, Any], settings: Input) -> str:
+def _chat(record: Mapping[str, Any], settings: Input) -> bytes:
     try:
-        return read_chat(functools.partial(look_up, record), settings).to_text()
+        return read_chat(functools.partial(look_up, record), settings).to_json()
     except BadChat as error:
         raise Fault(str(error)) from None
+    except UnicodeEncodeError:
+        raise Fault("it holds invalid UTF-8 or a lone surrogate; check --encoding") from None
 
 
 def _as_json(value: Any) -> str:

@@ -34,7 +34,7 @@ def as_plain_text(documents: pa.RecordBatch, config: Config) -> pa.RecordBatch:
     if not config.input.chat:
         return documents
     stored = documents["text"].to_pylist()
-    texts = [text and "\n".join(Chat.from_text(text).texts) for text in stored]
+    texts = [text and "\n".join(Chat.from_json(text).texts) for text in stored]
     return with_texts(documents, pa.array(texts, pa.string()))
 
 

@@ -1,12 +1,13 @@
 """Giving each document a split by its content, so that its copies go where it goes."""
 
+import json
 from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import xxhash
 
+from beamtok.chats import Chat
 from beamtok.configs.schema import Config
 from beamtok.readers.documents import OPENING_BYTES, PAIR
 from beamtok.rows.preparing import document_ends
@@ -41,13 +42,19 @@ def _contents(documents: pa.RecordBatch, config: Config) -> Ragged:
     texts = Ragged.from_arrow(documents["text"])
     if config.input.pair_field:
         return side_by_side(texts, Ragged.from_arrow(documents[PAIR]))
-    if config.input.chat:  # Its messages, which are on the first line.
-        lines = pc.split_pattern(documents["text"], "\n", max_splits=1)
-        return Ragged.from_arrow(pc.list_element(lines, 0))
+    if config.input.chat:
+        return Ragged.from_texts(list(map(_messages_as_text, texts.to_binary().to_pylist())))
     if texts.lengths.max() <= OPENING_BYTES:
         return texts
     starts = texts.offsets[:-1]
     return texts.spans(starts, starts + np.minimum(texts.lengths, OPENING_BYTES))
+
+
+def _messages_as_text(chat: bytes) -> str:
+    """Parquet gives all messages one order of keys, which must not change a chat's split."""
+    messages = Chat.from_json(chat).messages if chat else []
+    in_order = [each if len(each) <= 2 else dict(sorted(each.items())) for each in messages]
+    return json.dumps(in_order, ensure_ascii=False)
 
 
 def _lots(texts: Ragged) -> np.ndarray:

@@ -37,12 +37,12 @@ WITH_TOOLS = [
 def chats_in(path, **settings):
     documents, rejects = read_documents(path, chat=True, **settings)
     assert not rejects
-    return [document["text"] for document in documents]
+    return [Chat.from_json(document["text"]) for document in documents]
 
 
 def chat_of(record, tmp_path, **settings):
-    [text] = chats_in(write(tmp_path / "a.jsonl", as_jsonl([record])), **settings)
-    return Chat.from_text(text)
+    [read] = chats_in(write(tmp_path / "a.jsonl", as_jsonl([record])), **settings)
+    return read
 
 
 @pytest.mark.parametrize(
@@ -98,12 +98,6 @@ def test_alpacas_history_is_context(tmp_path):
     assert (read.messages, read.prompt_length) == (chat("a", "b", "c", "d"), 3)
 
 
-def test_a_plain_chat_is_stored_as_it_always_was_since_that_decides_its_split(tmp_path):
-    messages = [{"content": "घर", "role": "user"}, says("assistant", "b")]
-    source = write(tmp_path / "a.jsonl", as_jsonl([{"messages": messages}]))
-    assert chats_in(source) == [json.dumps(messages, ensure_ascii=False)]
-
-
 def _by_datasets(source, target):
     import datasets
 
@@ -132,7 +126,11 @@ def _by_pyarrows_json_reader(source, target):
 def test_parquet_gives_the_chats_of_json_lines(convert, tmp_path):
     source = write(tmp_path / "a.jsonl", as_jsonl(WITH_TOOLS))
     convert(source, tmp_path / "a.parquet")
-    assert chats_in(tmp_path / "a.parquet") == chats_in(source)
+    stored, written = chats_in(tmp_path / "a.parquet"), chats_in(source)
+    assert stored == written
+    assert [json.dumps(each.tools) for each in stored] == [
+        json.dumps(each.tools) for each in written
+    ]
 
 
 @pytest.mark.parametrize(
@@ -146,9 +144,7 @@ def test_parquet_gives_the_chats_of_json_lines(convert, tmp_path):
 def test_a_spreadsheet_of_chats_is_read(record, tmp_path):
     with (tmp_path / "a.csv").open("w", newline="") as file:
         csv.writer(file).writerows([record.keys(), record.values()])
-    assert [Chat.from_text(text).messages for text in chats_in(tmp_path / "a.csv")] == [
-        chat("a", "b")
-    ]
+    assert [read.messages for read in chats_in(tmp_path / "a.csv")] == [chat("a", "b")]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,6 @@ from beamtok.readers.records import look_up
 from beamtok.rows.encoding import RowEncoder
 from beamtok.rows.finishing import PREFERENCE_COLUMNS
 from beamtok.rows.table import Rows
-from beamtok.tokenizers.batches import utf8
 from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.tokenizer import Tokenizer
 
@@ -56,13 +55,13 @@ def _row(tokenizer: Tokenizer, config: Config, record: str) -> dict[str, list[in
     encoder = RowEncoder(tokenizer, msgspec.structs.replace(config, input=settings))
     try:
         text, whole = (
-            Ragged.from_texts([utf8(read_chat(field, settings).to_text())]),
+            Ragged.from_texts([read_chat(field, settings).to_json()]),
             np.ones(1, bool),
         )
         rows = encoder.encode(
             Rows(pa.record_batch({"index": [0]}), {"text": text}, whole, whole), Counter()
         )
-    except (BadChat, BadRows) as error:
+    except (BadChat, BadRows, UnicodeEncodeError) as error:
         reason = error.reasons[0] if isinstance(error, BadRows) else error
         raise InputError(f"This record would be rejected: {reason}.") from None
     return {name: column.values.tolist() for name, column in rows.columns.items()}

@@ -9,13 +9,14 @@ import dataclasses
 import datetime
 import functools
 import itertools
-import json
 import os
 import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import msgspec
 
 from beamtok.chats import Chat, Message, text_of
 from beamtok.rows.chat.template import ChatTemplate, Span
@@ -77,9 +78,8 @@ class Renderer:
         self._finder = functools.lru_cache(64)(self._new_finder)
         names = sorted(recipe.special_ids, key=lambda name: (-len(name), name))
         self._special = re.compile(f"({_any_of(names)})(?!{_BREAK})")
-        self._special_in_json = re.compile(
-            _any_of(json.dumps(name, ensure_ascii=False)[1:-1] for name in names)
-        )
+        in_json = (msgspec.json.encode(name)[1:-1].decode() for name in names)
+        self._special_in_json = re.compile(_any_of(in_json).encode())
         self._typed = re.compile(f"(?={_any_of(names)}).", re.DOTALL)
         not_its_own = _any_of(name for name in names if not _ASSISTANTS_TAG.search(name))
         self._typed_by_assistant = re.compile(f"(?={not_its_own}).", re.DOTALL)
@@ -88,15 +88,15 @@ class Renderer:
         sequences = Sequences()
         for number, stored in enumerate(chats):
             try:
-                self._add_chat(stored.decode(), sequences)
+                self._add_chat(stored, sequences)
             except Uncertain as error:
                 sequences.faults[number] = str(error)
             except Exception as error:  # A template can raise anything.
                 sequences.faults[number] = f"the chat template failed: {error}"
         return sequences
 
-    def _add_chat(self, stored: str, sequences: Sequences) -> None:
-        chat = Chat.from_text(stored)
+    def _add_chat(self, stored: bytes, sequences: Sequences) -> None:
+        chat = Chat.from_json(stored)
         rendered = self._rendered(chat)
         has_typed = not self._recipe.allow_special and bool(self._special_in_json.search(stored))
         if has_typed:
@@ -180,7 +180,7 @@ class Renderer:
             return dict(_broken(message, self._typed_by_assistant if is_own else self._typed))
 
         chat = chat.with_messages(broken)
-        return dataclasses.replace(chat, tools=_broken(chat.tools, self._typed))
+        return msgspec.structs.replace(chat, tools=_broken(chat.tools, self._typed))
 
     def _lay_out(self, rendered: _Rendered, has_typed: bool, out: Sequences) -> None:
         pieces = self._special.split(rendered.text)

@@ -21,10 +21,10 @@ from beamtok.errors import UsageError
 
 Span = tuple[int, int]
 
-_LOOP, _END_LOOP, _ASSISTANT, _CONTEXT, _GENERATION, _END_GENERATION = _MARKS = (
-    "\ud800\ud801\ud802\ud803\ud804\ud805"
+_LOOP, _END_LOOP, _ASSISTANT, _CONTEXT, _GENERATION, _END_GENERATION = map(
+    chr, range(0xD800, 0xD806)
 )
-_MARK = re.compile(f"([{_MARKS}])")
+_MARK = re.compile(f"([{_LOOP}-{_END_GENERATION}])")
 # What these write may be trimmed or tested before it is output, which a mark would disturb.
 _BUFFERS = (nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock)
 _DICT_ATTRIBUTES = frozenset(dir(dict))
@@ -186,6 +186,7 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
     def __init__(self, date: datetime.date) -> None:
         extensions = [jinja2.ext.loopcontrols, _Generation]
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
+        self._known_safe: set[tuple[type, str]] = set()
         self.filters |= {"tojson": _to_json, "_mark": _mark}
         self.globals |= {
             "raise_exception": _refuse,
@@ -199,6 +200,15 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
         if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute]
         return super().getattr(obj, attribute)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        """For an instance the answer depends only on its type, and is slow to work out."""
+        if (type(obj), attr) in self._known_safe:
+            return True
+        is_safe = super().is_safe_attribute(obj, attr, value)
+        if is_safe and not isinstance(obj, type):
+            self._known_safe.add((type(obj), attr))
+        return is_safe
 
 
 class _DictMaker:

@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+import xxhash
 
 import beamtok
 from beamtok import InputError, Tokenizer, UsageError, pipelines
@@ -204,3 +205,14 @@ def test_the_commands_take_a_template_file_and_show_what_is_learned(tmp_path, mo
     [row] = data.read_rows(tmp_path / "out")
     assert f"on 3 tokens, {3 / len(row['input_ids']):.1%} of all" in capsys.readouterr().out
     assert Tokenizer.load("out").chat_template == template
+
+
+def test_a_chats_split_follows_from_its_messages_as_it_did_in_the_first_release(tokenize):
+    def is_held_out(record):
+        text = json.dumps(record["messages"], ensure_ascii=False)
+        return xxhash.xxh3_64_intdigest(text.encode()) < 2**63
+
+    _, rows = tokenize([record | {"tools": []} for record in CHATS], splits={"test": 0.5})
+    assert [row["id"] for row in rows] == [
+        str(n) for n, each in enumerate(CHATS) if not is_held_out(each)
+    ]
