@@ -80,7 +80,7 @@ def invoke(arguments: Sequence[str]) -> int:
 
 def _explain(error: OSError) -> str:
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    remedy = "Free some space" if is_full else "Mend that"
+    remedy = "Free some space" if is_full else "Fix that"
     place = f"{error.filename}: " if error.filename else ""
     return f"{place}{error.strerror or error}. {remedy} and run again; finished work is kept."
 

@@ -75,7 +75,7 @@ def marked_error(report: str) -> BeamtokError | None:
 def _message(error: Exception) -> str:
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
-        return f"On a worker, {place}{error.strerror or error}. Mend that and run again."
+        return f"On a worker, {place}{error.strerror or error}. Fix that and run again."
     return str(error)
 
 
