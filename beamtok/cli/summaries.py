@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 _Lines = Iterator[tuple[str, str]]
 _LOSSES = {
     "oov_bases": "bases in <oov>",
-    "omitted_tool_calls": "tool calls left out, since the chat template does not write them",
+    "omitted_messages": "messages whose text the chat template leaves out",
+    "omitted_reasonings": "messages whose reasoning the chat template leaves out",
+    "omitted_tool_calls": "tool calls that the chat template leaves out",
 }
 _COLLAPSED = {"all": "line breaks and runs of white space", "horizontal": "runs of spaces and tabs"}
 
@@ -186,4 +188,7 @@ def _verification(summary: "Verification") -> _Lines:
         rows = _count(summary.reencoded_rows, "row")
         yield "Sample", f"{rows} made again from the inputs, and found"
     else:
-        yield "Sample", "none: it is for `tokenize` and `prepare`, with the same inputs and version"
+        yield (
+            "Sample",
+            "none: these are counts, their inputs have changed, or another version made them",
+        )

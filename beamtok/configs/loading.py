@@ -57,12 +57,14 @@ def given_settings(config: Config) -> Iterator[tuple[str, str]]:
         yield from ((section, key) for key in table or ())
 
 
-def as_trained(wanted: Config, trained_with: Config) -> Config:
+def as_trained(wanted: Config, trained_with: Config, default: Config | None = None) -> Config:
     """Let a tokenizer's own settings stand in for its preset, which may have changed since.
 
-    What the user gave still counts, and so does naming another preset.
+    What the user gave still counts, and so does naming another preset. `default` are settings that
+    were standing in for the default preset.
     """
     start, given = wanted.layers
+    start = None if start == default else start
     if isinstance(start, Config):
         return wanted
     if start is not None:

@@ -41,7 +41,6 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     totals: dict[str, int]
     first_rejects: list[Reject] = []
     carry: Carry | None = None
-    documents_by_file: dict[str, int] = {}  # Only if several files share the part.
 
 
 class InputFile(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -52,7 +51,6 @@ class InputFile(msgspec.Struct, frozen=True, omit_defaults=True):
     digests: list[str]  # Of its consecutive ranges.
     lines: list[int] = []  # In each range, if workers can start in mid-file.
     version: str | None = None  # The object store's own checksum.
-    documents: int | None = None  # None until it has been read, and in the manifests of 0.1.
 
     def as_source(self, settings: Config, stamp: str = "") -> Source:
         kind = kind_of(self.location, settings.input.format)

@@ -22,7 +22,7 @@ from beamtok.pipelines.inventory import Inventory, keyed_tasks, take_inventory
 from beamtok.pipelines.publishing import publish_dataset, refuse_foreign_files
 from beamtok.pipelines.rejects import show_rejects
 from beamtok.pipelines.runner import Runner
-from beamtok.pipelines.shrinking import refuse_shrinking
+from beamtok.pipelines.shrinking import refuse_other_corpus, refuse_shrinking
 from beamtok.pipelines.summary import DatasetSummary
 from beamtok.readers.clutter import holds_dataset
 from beamtok.readers.plan import Task, shared_out
@@ -47,7 +47,7 @@ def run_job(
         refuse_foreign_files(folder, old, inventory)
         guarded = None if options.allow_shrink else old
         if guarded:
-            refuse_shrinking(folder.path, guarded, inventory.inputs)
+            refuse_other_corpus(folder.path, guarded, inventory.inputs)
         tasks = keyed_tasks(job, corpus.sources, inventory.inputs)
         done, old_shards = _still_good(job, tasks, old, inventory)
         to_do = [task for task in tasks if task.key not in done]
@@ -69,9 +69,8 @@ def run_job(
             parts = list(itertools.chain.from_iterable(by_task.values()))
             if not options.limit.allows(parts):
                 raise show_rejects(parts, job.staging, rejects_in or folder.path, inventory.intact)
-            inventory = inventory.with_documents(tasks, by_task)
             if guarded:
-                refuse_shrinking(folder.path, guarded, inventory.inputs)
+                refuse_shrinking(job, guarded, parts)
             shards = old_shards or final_shards(job, parts, inventory, runner)
             manifest = publish_dataset(job, folder, by_task, shards, inventory, old)
             summary.published = manifest != old or bool(summary.changes)

@@ -2,13 +2,12 @@
 
 import dataclasses
 import itertools
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
 from beamtok import storage
-from beamtok.dataset.manifest import InputFile, Manifest, Part
+from beamtok.dataset.manifest import InputFile, Manifest
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.staging import checksum
 from beamtok.layout import RESERVED
@@ -27,19 +26,6 @@ class Inventory:
     inputs: list[InputFile]
     present: set[str]  # The paths in the output folder that beamtok uses.
     intact: dict[str, str]  # Checksums by path, of the files that are as the manifest lists them.
-
-    def with_documents(self, tasks: Sequence[Task], parts: Mapping[str, list[Part]]) -> "Inventory":
-        """Note how many documents each input has."""
-        counts: Counter[str] = Counter()
-        for task in tasks:
-            for part in parts[task.key]:
-                counts.update(
-                    part.documents_by_file or {task.sources[0].name: part.totals["documents"]}
-                )
-        inputs = [
-            msgspec.structs.replace(each, documents=counts[each.source]) for each in self.inputs
-        ]
-        return dataclasses.replace(self, inputs=inputs)
 
 
 def take_inventory(

@@ -1,33 +1,40 @@
 """Keeping a mistyped INPUT, or a crawl that half failed, from replacing a good dataset."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from beamtok.dataset.manifest import InputFile, Manifest
+from beamtok.dataset.manifest import InputFile, Manifest, Part
 from beamtok.errors import InputError
+from beamtok.work.job import Job
 
 
-def refuse_shrinking(folder: str, old: Manifest, inputs: Sequence[InputFile]) -> None:
-    """Raise if over half of the old documents would go.
+def refuse_other_corpus(folder: str, old: Manifest, inputs: Sequence[InputFile]) -> None:
+    """Raise before any work if no INPUT, file name or content is one of those of the last run."""
 
-    A file that is gone takes all of its documents, and one that is shorter those that it has lost.
-    The latter shows only once `inputs` have been read and have their numbers of documents.
-    """
-    contents = {(file.size, *file.digests) for file in inputs}
-    by_name = {name: file for file in inputs for name in (file.source, file.location)}
-    total, old_size = old.totals["documents"], sum(file.size for file in old.inputs)
-    lost = {}
-    for file in old.inputs:
-        had = total * file.size / old_size if file.documents is None else file.documents
-        now = by_name.get(file.location) or by_name.get(file.source)
-        if (file.size, *file.digests) in contents:
-            continue
-        if now is None:
-            lost[file.source] = had
-        elif now.documents is not None and now.size < file.size:
-            lost[file.source] = max(0, had - now.documents)
-    if 2 * sum(lost.values()) > total:
-        raise InputError(
-            f"This run would remove {sum(lost.values()):,.0f} of the {total:,} documents in {folder}, "
-            f"such as those of {max(lost, key=lost.__getitem__)}, so nothing was published. Check "
-            "INPUT. If it is right, give --allow-shrink."
-        )
+    def marks(files: Sequence[InputFile]) -> set[object]:
+        return {mark for file in files for mark in (file.input, file.source, (*file.digests,))}
+
+    if marks(old.inputs).isdisjoint(marks(inputs)):
+        loss = f"all {old.totals['written']:,} documents, which came from {old.inputs[0].input}"
+        raise _refusal(folder, loss)
+
+
+def refuse_shrinking(job: Job, old: Manifest, parts: Sequence[Part]) -> None:
+    before, now = old.totals, Counter[str]()
+    for part in parts:
+        now.update(part.totals)
+    # Another version or another --documents can make fewer documents of the same text.
+    is_comparable = old.beamtok == job.version and old.settings.input == job.config.input
+    has_less_text = 2 * now["bytes"] < before["bytes"]
+    if 2 * now["written"] < before["written"] and (is_comparable or has_less_text):
+        lost = before["written"] - now["written"]
+        raise _refusal(job.staging.folder, f"{lost:,} of the {before['written']:,} documents")
+    if 10 * now["bytes"] < before["bytes"]:  # Such as of a file that is one document.
+        raise _refusal(job.staging.folder, f"{1 - now['bytes'] / before['bytes']:.0%} of the text")
+
+
+def _refusal(folder: str, loss: str) -> InputError:
+    return InputError(
+        f"In {folder}, this run would remove {loss}, so nothing was published. Check INPUT. If it "
+        "is right, give --allow-shrink."
+    )

@@ -94,12 +94,14 @@ def train(
         if retrain
         else tokenizer_folder.trained_with(storage.join(storage.absolute(str(output)), place))
     )
-    settings = as_trained(settings, kept) if kept else settings
+    counts = saved_counts.find(inputs)
+    if kept:
+        settings = as_trained(settings, kept, counts[0].manifest.counted_for if counts else None)
     check_settings("train", settings, kept)
-    goal, counts = Goal(settings, sizes, base, retrain), saved_counts.find(inputs)
+    goal = Goal(settings, sizes, base, retrain)
     counted_with = [saved.manifest.settings for saved in counts] or [settings]
     saved_counts.check_mixable(settings.mixture, counted_with, are_saved=bool(counts))
-    if counts:
+    if counts and not kept:
         saved_counts.check_alike(counts, settings)
         refuse_given(settings, {"output.shard_mb": "the words have been counted"}, *counted_with)
     reserved = [*ALL_NAMES, REJECTS]

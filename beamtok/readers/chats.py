@@ -119,7 +119,10 @@ def _prompt_and_completion(
     ):
         names = ["instruction", "output" if field(names[1]) is None else names[1]]
     if missing := [name for name in names if field(name) is None]:
-        raise BadChat(f'it has neither "{settings.messages_field}" nor "{missing[0]}"')
+        raise BadChat(
+            f'it has neither "{settings.messages_field}" nor "{missing[0]}"; '
+            "see --prompt-field and --completion-field"
+        )
     prompt, form = _prompt(field, settings, is_alpaca=names[0] == "instruction")
     completion = field(names[1])
     return (
@@ -149,7 +152,15 @@ def _preference(
         prompt, form = _prompt(field, settings, is_alpaca)
         return prompt, chosen, rejected, form if are_strings else "messages"
     if (messages := _first(field, _message_fields(settings))) is not None:
-        return _messages(messages), chosen, rejected, "messages"
+        prompt = _messages(_parsed(messages, settings.messages_field))
+        if prompt[-1]["role"] == "assistant" and prompt[-1:] not in (chosen, rejected):
+            raise BadChat('its messages end with an answer that is neither "chosen" nor "rejected"')
+        return (
+            prompt[:-1] if prompt[-1]["role"] == "assistant" else prompt,
+            chosen,
+            rejected,
+            "messages",
+        )
     if not are_strings:
         raise BadChat(f'it has no "{settings.prompt_field}"; give --prompt-field')
     return [], chosen, rejected, "transcript"
@@ -159,6 +170,8 @@ def _turns(value: Any, role: str) -> list[Message]:
     """Read a prompt or an answer, which is one message's text, one message, or a list of them."""
     if isinstance(value, str):
         return [{"role": role, "content": value}]
+    if not isinstance(value, dict | list):
+        raise BadChat(f"the {role}'s text must be a string or messages, not {value!r}")
     is_one = isinstance(value, dict) and not _is_columns(value)
     return _messages([value] if is_one else value)
 
@@ -179,25 +192,44 @@ def _message(given: Any) -> Message:
     if not isinstance(given, dict):
         raise BadChat("each message must be an object")
     if len(given) == 2 and type(given.get("role")) is type(given.get("content")) is str:
-        return given
+        return given if given["role"] != "function" else _without_old_forms(given)
     message = {key: value for key, value in given.items() if value is not None}
     if "role" not in message and isinstance(message.get("from"), str):
         message = _from_sharegpt(message)
     if not isinstance(message.get("role"), str):
         raise BadChat('each message must have a "role", or ShareGPT\'s "from"')
+    message = _without_old_forms(message)
     if "content" in message:
         message["content"] = _content(message["content"], message["role"])
     elif message["role"] != "assistant":
         raise BadChat(f'a message of the role {message["role"]} has no "content"')
     if "tool_calls" in message:
-        message["tool_calls"] = calls = _parsed(message["tool_calls"], "tool_calls") or []
+        calls = _parsed(message["tool_calls"], "tool_calls") or []
         if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
             raise BadChat('"tool_calls" must be a list of objects')
+        message["tool_calls"] = list(map(_checked_call, calls))
     if not all(isinstance(message.get(key, ""), str) for key in REASONING_KEYS):
         raise BadChat("a message's reasoning must be a string")
     if message.get("weight", 1) not in (0, 1):
         raise BadChat(f'a "weight" must be 0 or 1, not {message["weight"]!r}')
     return message
+
+
+def _without_old_forms(message: Message) -> Message:
+    """Templates know nothing of these parts of OpenAI's form, and would write an empty turn."""
+    if "function_call" in message and "tool_calls" not in message:
+        message["tool_calls"] = [{"type": "function", "function": message.pop("function_call")}]
+    if message.get("refusal") and not message.get("content"):
+        message["content"] = message.pop("refusal")
+    return message | {"role": "tool"} if message["role"] == "function" else message
+
+
+def _checked_call(call: Message) -> Message:
+    """A template may copy arguments that are text, and a model must not learn broken ones."""
+    if isinstance(call.get("function"), dict):
+        return call | {"function": _checked_call(call["function"])}
+    _parsed(call.get("arguments"), "arguments")
+    return call | {"arguments": "{}"} if call.get("arguments") == "" else call
 
 
 def _from_sharegpt(message: Message) -> Message:
@@ -217,7 +249,7 @@ def _content(content: Any, role: str) -> Any:
     if role == "tool" and not _are_text_parts(content):  # A tool may answer with any JSON.
         return json.dumps(content, ensure_ascii=False)
     if not _are_text_parts(content):
-        raise BadChat(f"the content of a {role} message must be a string or a list of text parts")
+        raise BadChat(f"the {role}'s content must be a string or a list of text parts")
     return content
 
 

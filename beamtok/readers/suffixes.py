@@ -65,6 +65,7 @@ _UNREADABLE = {
     suffix: f"is {what}, which beamtok does not read. {remedy}"
     for words, what, remedy in (
         ("warc wet wat arc", "a web archive (WARC or WET)", _CONVERT),
+        ("faa", "protein FASTA", _CONVERT),
         ("fastq fq", "FASTQ", "Convert it to FASTA"),
         ("sam bam cram vcf bcf gbk gbff embl 2bit", "genomic data but not FASTA", "Use FASTA"),
         ("arrow arrows feather ipc", "Arrow (Feather)", _CONVERT),

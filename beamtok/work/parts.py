@@ -60,10 +60,8 @@ def _make_part(
     name = f"part-{checksum(task.sources[0].name.encode())[:8]}-{number:05}-{task.key[:8]}"
     maker = PartCounter(job, name) if job.kind == "count" else PartSharder(job, name, carry)
     rejects: list[Reject] = []
-    by_file: Counter[str] = Counter()
     for batch in batches:
         rejects += batch.rejects + maker.add(batch.documents)
-        by_file.update(_documents_by_file(batch) if len(task.sources) > 1 else ())
     files: list[StoredFile] = maker.close()
     rejects.sort(key=lambda reject: (reject.source, reject.position))
     if rejects:
@@ -72,22 +70,7 @@ def _make_part(
     totals = with_documents(maker.totals + Counter(rejected=len(rejects)))
     totals.setdefault("documents", 0)
     shown = [msgspec.structs.replace(reject, bytes_base64="") for reject in rejects[:REJECTS_SHOWN]]
-    return Part(
-        number,
-        files,
-        dict(sorted(totals.items())),
-        shown,
-        maker.carry,
-        dict(sorted(by_file.items())),
-    )
-
-
-def _documents_by_file(batch: Batch) -> Counter[str]:
-    opening = batch.documents["source"].filter(batch.documents["index"].to_numpy() == 0)
-    names, counts = (each.to_pylist() for each in opening.value_counts().flatten())
-    return Counter(dict(zip(names, counts, strict=True))) + Counter(
-        each.source for each in batch.rejects
-    )
+    return Part(number, files, dict(sorted(totals.items())), shown, maker.carry)
 
 
 class _Progress:

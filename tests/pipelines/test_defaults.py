@@ -140,3 +140,12 @@ def test_an_extension_is_kept_when_only_the_files_of_its_base_are_written_otherw
     extend(gpt2_like)
     settings = gpt2_like.files["tokenizer_config.json"] + b"\n"
     assert extend(Tokenizer(gpt2_like.files | {"tokenizer_config.json": settings})).kept
+
+
+def test_a_released_tokenizer_is_kept_when_its_counts_are_made_with_new_defaults(sample, tmp_path):
+    shutil.copytree(RELEASED, tmp_path / "tokenizer")
+    assert command("count", sample, "-o", tmp_path / "counts") == 0
+    assert (
+        command("train", tmp_path / "counts", "-o", tmp_path / "tokenizer", "--vocab-size=330") == 0
+    )
+    assert files_in(RELEASED).items() <= files_in(tmp_path / "tokenizer").items()

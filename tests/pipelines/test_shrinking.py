@@ -1,4 +1,4 @@
-import json
+import gzip
 
 import pytest
 
@@ -13,7 +13,7 @@ def night(request, tmp_path):
     """Return a published dataset of 101 documents, most of whose bytes are in one, and its job."""
     nightly = Nightly(tmp_path / "corpus", tmp_path / "out")
     write(nightly.corpus / "many.jsonl", some_jsonl(0, 100))
-    write(nightly.corpus / "novel.txt", "word " * 20_000)
+    write(nightly.corpus / "novel.txt", "word " * 10_000)
 
     def rerun(**options):
         return nightly.tokenize(**{"shard_mb": request.param, **options})
@@ -28,7 +28,9 @@ def test_a_mistyped_input_is_refused_before_any_work(others, dry_run, night, tmp
     nightly, rerun = night
     before = nightly.files()
     nightly.corpus = write(tmp_path / "other.jsonl", some_jsonl(1, others))
-    with pytest.raises(InputError, match=r"101 of the 101 .* many\.jsonl.*--allow-shrink"):
+    with pytest.raises(
+        InputError, match=r"all 101 documents, which came from corpus.*--allow-shrink"
+    ):
         rerun(dry_run=dry_run)
     assert nightly.files() == before
     assert rerun(allow_shrink=True).documents == others
@@ -55,18 +57,32 @@ def test_renaming_files_or_removing_few_documents_is_no_shrinking(night):
 def test_the_same_text_as_fewer_documents_is_no_shrinking(tmp_path):
     nightly = Nightly(write(tmp_path / "a.txt", "line\n" * 50), tmp_path / "out")
     assert nightly.tokenize(documents="line").documents == 50
+    write(nightly.corpus, "line\n" * 49)
     assert nightly.tokenize(documents="file").documents == 1
 
 
-def test_a_manifest_without_numbers_of_documents_is_guarded_too(night, tmp_path):
+def test_recompressing_the_files_is_no_shrinking(night):
     nightly, rerun = night
-    manifest = json.loads((nightly.output / "_manifest.json").read_text())
-    for file in manifest["inputs"]:
-        del file["documents"]
-    write(nightly.output / "_manifest.json", json.dumps(manifest))
-    nightly.corpus = write(tmp_path / "other.jsonl", some_jsonl(1, 1))
-    with pytest.raises(InputError, match="101 of the 101"):
-        rerun()
+    for path in list(nightly.corpus.iterdir()):
+        write(path.with_name(f"{path.name}.gz"), gzip.compress(path.read_bytes()))
+        path.unlink()
+    assert rerun().documents == 101
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "loss"),
+    [
+        ("a.txt", "word " * 1000, "oops", "100% of the text"),
+        ("a.jsonl", '{"text": "a"}\n' * 9, '{"text": "a"}\n' + '{"text": ""}\n' * 8, "8 of the 9"),
+    ],
+    ids=["one document", "empty records"],
+)
+def test_documents_that_lose_their_text_count_as_removed(name, before, after, loss, tmp_path):
+    nightly = Nightly(write(tmp_path / name, before), tmp_path / "out")
+    nightly.tokenize()
+    write(nightly.corpus, after)
+    with pytest.raises(InputError, match=loss):
+        nightly.tokenize()
 
 
 @pytest.mark.parametrize("job", ["run", "count", "prepare"])

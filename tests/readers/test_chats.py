@@ -158,6 +158,8 @@ def test_a_spreadsheet_of_chats_is_read(record, tmp_path):
         ({"messages": [says("assistant", "a", weight=0.5)]}, "0 or 1"),
         ({"messages": chat("a", "b"), "tools": "{"}, "not valid JSON"),
         ({"messages": chat("a", "\ud800")}, "lone surrogate"),
+        ({"messages": [says("assistant", "", tool_calls=[call('{"a": ')])]}, "not valid JSON"),
+        ({"instruction": "a", "output": 42}, "not 42"),
         ({"prompt": "a"}, 'nor "completion"'),
         ({"instruction": "a"}, 'nor "output"'),
     ],
@@ -167,3 +169,17 @@ def test_a_bad_chat_is_rejected_with_its_reason(record, reason, tmp_path):
     documents, [reject] = read_documents(write(tmp_path / "a.jsonl", "\n".join(lines)), chat=True)
     assert len(documents) == 1
     assert reason in reject.reason
+
+
+def test_openais_older_forms_become_the_ones_that_templates_know(tmp_path):
+    older = [
+        says("assistant", None, function_call={"name": "tide", "arguments": ""}),
+        says("function", "4"),
+        says("assistant", None, refusal="No."),
+    ]
+    calls = [{"type": "function", "function": {"name": "tide", "arguments": "{}"}}]
+    assert chat_of({"messages": older}, tmp_path).messages == [
+        {"role": "assistant", "tool_calls": calls},
+        says("tool", "4"),
+        says("assistant", "No."),
+    ]

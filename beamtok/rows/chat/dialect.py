@@ -17,6 +17,13 @@ from beamtok.rows.chat.template import ChatTemplate
 QUESTION, NEXT_QUESTION, ORDERS, REPLY = CONTEXT_TEXTS = ("Qx1z", "Qx2z", "Sx1z", "Tx1z")
 ANSWER, LAST_ANSWER, THOUGHT, ARGUMENT = ASSISTANT_TEXTS = ("Ax1z", "Ax2z", "Rx1z", "Vx1z")
 
+_AT = {"at": {"type": "string", "description": "Where."}}
+_LOOK = {
+    "name": "look",
+    "description": "Look.",
+    "parameters": {"type": "object", "properties": _AT, "required": ["at"]},
+}
+TOOLS = [{"type": "function", "function": _LOOK}]
 _CALL_ID = "call12345"  # Mistral's templates insist on nine letters or digits.
 
 
@@ -96,10 +103,7 @@ class Dialect:
         if isinstance(arguments, dict) and dict not in forms:
             return call | {"arguments": json.dumps(arguments, ensure_ascii=False)}
         if isinstance(arguments, str) and str not in forms:
-            try:
-                return call | {"arguments": json.loads(arguments or "{}")}
-            except ValueError as error:
-                raise ValueError(f"a tool call's arguments are not valid JSON ({error})") from None
+            return call | {"arguments": json.loads(arguments)}
         return call
 
     def _content_forms(self, role: str, chat: list[Message], place: int) -> tuple[type, ...]:

@@ -227,8 +227,9 @@ def _recipe(tokenizer: Tokenizer, config: Config) -> Recipe:
         )
     tokens = {name: token_name(token) for name, token in named_tokens(settings).items()}
     ids = {engine.tokens[token_id]: token_id for token_id in sorted(engine.special_ids)}
-    # SentencePiece, for one, never reads a special token from its spelling.
-    read_back = engine.encode(Ragged.from_texts(list(ids)), allow_special=True).ids.to_lists()
+    # SentencePiece never reads a special token from its spelling, and early Llama files only after a space.
+    spelled = Ragged.from_texts([f"a{name}" for name in ids])
+    read_back = engine.encode(spelled, allow_special=True).ids.to_lists()
     return Recipe(
         templates={name: by_name[name] for name in ("default", "tool_use") if name in by_name},
         variables=role_tokens(tokenizer.roles, engine) | tokens | config.chats.template_vars,
@@ -239,7 +240,7 @@ def _recipe(tokenizer: Tokenizer, config: Config) -> Recipe:
         readable=frozenset(
             name
             for name, read in zip(ids, read_back.to_pylist(), strict=True)
-            if read == [ids[name]]
+            if read[-1:] == [ids[name]]
         ),
         allow_special=config.output.allow_special,
     )

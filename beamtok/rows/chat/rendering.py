@@ -13,17 +13,19 @@ import os
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
-from beamtok.chats import Chat, Message, text_of
-from beamtok.rows.chat.template import ChatTemplate, Span
-from beamtok.rows.chat.turns import TurnFinder, Uncertain
+from beamtok.chats import REASONING_KEYS, Chat, Message, text_of
+from beamtok.rows.chat.dialect import TOOLS
+from beamtok.rows.chat.template import ChatTemplate, Span, Uncertain
+from beamtok.rows.chat.turns import TurnFinder, is_closing
 
 NOTHING, WHOLE_STRETCH = -1, -2  # For a follower or an opening that there is not; for an opening.
 
+_WORD = re.compile(r"\w+")
 _BREAK = "\udbff"  # Goes inside a typed spelling. No text holds a lone surrogate.
 # A model has to learn to write these as tokens, so in its own messages they are not text.
 _ASSISTANTS_TAG = re.compile(r"think|thought|reason|channel|(tool|function).?call", re.IGNORECASE)
@@ -64,7 +66,7 @@ class Sequences:
 class _Rendered(NamedTuple):
     text: str
     spans: Sequence[Span] = ()
-    omitted_calls: int = 0
+    omitted: Sequence[str] = ()  # The name of each loss.
 
 
 class Renderer:
@@ -112,8 +114,10 @@ class Renderer:
         ends_learned = last["role"] == "assistant" and last.get("weight") != 0
         for each in rendered:
             self._lay_out(each, has_typed, sequences)
-            sequences.ends_learned.append(ends_learned)
-            sequences.losses["omitted_tool_calls"] += each.omitted_calls
+            rest = each.text[each.spans[-1][1] :] if each.spans else ""
+            sequences.ends_learned.append(ends_learned and is_closing(rest))
+        if rendered[0].omitted:
+            sequences.losses.update(rendered[0].omitted)
 
     def _rendered(self, chat: Chat) -> list[_Rendered]:
         if (chat.rejected is not None) != self._recipe.preference:
@@ -121,7 +125,9 @@ class Renderer:
         if not self.templates:
             return _joined(chat)
         if chat.form == "transcript":
-            raise Uncertain("it has no prompt to put in a chat template; give --chat-template none")
+            raise Uncertain(
+                "it has no prompt; give --prompt-field, or for whole transcripts --chat-template none"
+            )
         try:
             return self._from_template(chat)
         except Uncertain:
@@ -146,12 +152,15 @@ class Renderer:
         )
         # A switch such as `enable_thinking` changes the header.
         switches = tuple(each for each in chat.variables.items() if isinstance(each[1], bool))
-        finder = self._finder(name, switches)
+        finder = self._finder(name, variables["tools"] is not None, switches)
         messages = finder.dialect.adapted(chat.messages)
         if chat.rejected is None:
-            omitting = messages if finder.dialect.omits_tool_calls else []
-            omitted = sum(len(message.get("tool_calls", ())) for message in omitting)
-            return [_Rendered(*finder.find(messages, variables, self._learned(chat)), omitted)]
+            text, spans = finder.find(messages, variables, self._learned(chat))
+            return [
+                _Rendered(
+                    text, spans, list(_omitted(messages, text, finder.dialect.omits_tool_calls))
+                )
+            ]
         prompt, render = messages[: chat.prompt_length], self.templates[name].render
         return [
             _Rendered(render(prompt, variables | {"add_generation_prompt": True})),
@@ -159,9 +168,10 @@ class Renderer:
             _Rendered(render(prompt + finder.dialect.adapted(chat.rejected), variables)),
         ]
 
-    def _new_finder(self, name: str, switches: Iterable[tuple[str, bool]]) -> TurnFinder:
-        # A template for tools may not work without some.
-        tools: dict[str, Any] = {"tools": []} if name == "tool_use" else {}
+    def _new_finder(
+        self, name: str, has_tools: bool, switches: Iterable[tuple[str, bool]]
+    ) -> TurnFinder:
+        tools = {"tools": TOOLS if has_tools else None}  # Some templates do not work without.
         return TurnFinder(self.templates[name], self._variables | tools | dict(switches))
 
     def _learned(self, chat: Chat) -> list[bool]:
@@ -197,7 +207,7 @@ class Renderer:
         if rendered.spans:
             starts = [0, *itertools.accumulate(map(len, pieces))][::2]
             for start, end in rendered.spans:
-                for position, is_end in ((start, False), (end, True)) if start < end else ():
+                for position, is_end in ((start, False), (end, True)):
                     number = bisect.bisect(starts, position) - 1
                     cut, text = position - starts[number], texts[number]
                     if cut > len(text) and is_end:  # Inside a token, which then counts as learned.
@@ -240,6 +250,26 @@ def _joined(chat: Chat) -> list[_Rendered]:
     if chat.form == "transcript":
         prompt = os.path.commonprefix([whole, other]).removesuffix(" ")  # noqa: RUF071
     return [_Rendered(prompt), _Rendered(whole), _Rendered(other)]
+
+
+def _omitted(messages: list[Message], text: str, omits_calls: bool) -> Iterator[str]:
+    """Name what the template has surely left out: that whose last word is nowhere in the text."""
+
+    def is_missing(said: Any) -> bool:
+        while isinstance(said, dict) and said:  # Of a call's arguments, the last.
+            said = [*said.values()][-1]
+        end = said[-24:] if isinstance(said, str) else ""
+        words = [] if "\\" in end else _WORD.findall(end)  # An escape may be written otherwise.
+        return bool(words) and words[-1] not in text
+
+    for message in messages:
+        if is_missing(text_of(message.get("content", ""))):
+            yield "omitted_messages"
+        if is_missing(message.get(REASONING_KEYS[0], "")):
+            yield "omitted_reasonings"
+        for call in message.get("tool_calls", ()):
+            if omits_calls or is_missing(call.get("function", call).get("arguments")):
+                yield "omitted_tool_calls"
 
 
 def _any_of(spellings: Iterable[str]) -> str:

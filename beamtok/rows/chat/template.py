@@ -27,7 +27,12 @@ _LOOP, _END_LOOP, _ASSISTANT, _CONTEXT, _GENERATION, _END_GENERATION = map(
 _MARK = re.compile(f"([{_LOOP}-{_END_GENERATION}])")
 # What these write may be trimmed or tested before it is output, which a mark would disturb.
 _BUFFERS = (nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock)
+REMEDY = "give a --chat-template that has {% generation %} tags"
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+
+
+class Uncertain(Exception):
+    """The assistant's turns cannot be told from the rest."""
 
 
 @dataclasses.dataclass
@@ -67,6 +72,11 @@ class ChatTemplate:
                 f"The chat template is not valid Jinja, at line {error.lineno}: {error.message}. "
                 "Give another with --chat-template."
             ) from error
+        if "messages" not in self.names:
+            raise UsageError(
+                f"The chat template never reads `messages`. It starts with {source[:40]!r}. Give the "
+                "text of a Jinja template."
+            )
         for template in (self._plain, self._traced):  # Copying a ChainMap would slow each render.
             template.globals = dict(template.globals)
 
@@ -76,7 +86,7 @@ class ChatTemplate:
     def trace(self, messages: list[Message], variables: Mapping[str, Any]) -> Trace:
         trace = _read_marks(self._traced.render(variables, messages=messages))
         if self._buffers_marks and trace.text != self.render(messages, variables):
-            raise ValueError("it reworks the text of a {% generation %} block")
+            raise Uncertain("the template reworks the text of a {% generation %} block")
         return trace
 
     def trace_by_prefixes(self, messages: list[Message], variables: Mapping[str, Any]) -> Trace:
@@ -87,7 +97,9 @@ class ChatTemplate:
                 continue
             so_far = self.render(messages[:count], variables)
             if not text.startswith(so_far) or len(so_far) < start:
-                raise ValueError("it writes a message differently once others follow")
+                raise Uncertain(
+                    f"the template writes a message differently once others follow; {REMEDY}"
+                )
             turns.append(Turn(message["role"] == "assistant", [(start, len(so_far))]))
             start = len(so_far)
         return Trace(text, turns, [])

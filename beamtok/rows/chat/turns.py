@@ -14,17 +14,12 @@ from typing import Any
 from beamtok.chats import Message
 from beamtok.rows.chat import dialect as made_up
 from beamtok.rows.chat.dialect import Dialect, plain_chat, says, tool_chat
-from beamtok.rows.chat.template import ChatTemplate, Span, Trace, Turn
+from beamtok.rows.chat.template import REMEDY, ChatTemplate, Span, Trace, Turn, Uncertain
 
 _TAG = re.compile(r"\s*(?:<[^<>\s]+>|\[[^\[\]\s]+\])")
 _TAG_WORD_OR_SIGN = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]|\w+|.", re.DOTALL)
-_REMEDY = "give a --chat-template that has {% generation %} tags"
 
 _Tracer = Callable[[list[Message], Mapping[str, Any]], Trace]
-
-
-class Uncertain(Exception):
-    """The assistant's turns cannot be told from the rest."""
 
 
 class TurnFinder:
@@ -52,12 +47,12 @@ class TurnFinder:
         """Return the text, and the spans to learn. `learned` has a flag for each assistant message."""
         if not self._follows_chats:
             self._template.render(messages, variables)  # Its own error would say more.
-            raise Uncertain(f"the assistant's turns cannot be found in this template; {_REMEDY}")
+            raise Uncertain(f"the assistant's turns cannot be found in this template; {REMEDY}")
         if not self._template.has_generation_tags and any(
             "tool_responses" in each or ("tool_calls" in each and not self._follows_tools)
             for each in messages
         ):
-            raise Uncertain(f"tools' replies cannot be told from the assistant's text; {_REMEDY}")
+            raise Uncertain(f"tools' replies cannot be told from the assistant's text; {REMEDY}")
         trace = self._tracer(messages, variables)
         turns = [turn for turn in trace.turns if turn.is_assistant]
         if self._template.has_generation_tags and all(learned):
@@ -90,7 +85,8 @@ class TurnFinder:
                 end = len(text.rstrip())
             else:
                 end = start + len(text[start:end].rstrip())
-            yield start, end
+            if start < end:
+                yield start, end
 
     def _study(self) -> None:
         plain = self._trace(plain_chat())
@@ -149,6 +145,11 @@ class TurnFinder:
 
     def _trace(self, chat: list[Message]) -> Trace:
         return self._tracer(self.dialect.made_up(chat), self._variables)
+
+
+def is_closing(text: str) -> bool:
+    """Tell whether text after a turn is at most its closing tag, and not the header of another."""
+    return not text.strip() or bool(_TAG.fullmatch(text.rstrip()))
 
 
 def _plain_chats() -> list[list[Message]]:

@@ -75,7 +75,10 @@ def test_a_chat_cannot_be_asked_to_split(settings, tokenize):
     ("settings", "reason"),
     [
         (
-            {"chat_template": "{{ raise_exception('no such role') }}", "max_rejects": "100%"},
+            {
+                "chat_template": "{{ raise_exception('no such role' if messages) }}",
+                "max_rejects": "100%",
+            },
             "no such role",
         ),
         ({"max_length": 4, "overflow": "drop"}, "Every chat is too long"),
@@ -97,6 +100,7 @@ def test_tool_calls_that_a_template_leaves_out_are_counted(tokenize):
     "record",
     [
         {"prompt": "a", "chosen": "old mills", "rejected": "old stones"},
+        {"messages": chat("a", "old mills"), "chosen": "old mills", "rejected": "old stones"},
         {
             "prompt": chat("a"),
             "chosen": chat("", "old mills")[1:],
@@ -216,3 +220,10 @@ def test_a_chats_split_follows_from_its_messages_as_it_did_in_the_first_release(
     assert [row["id"] for row in rows] == [
         str(n) for n, each in enumerate(CHATS) if not is_held_out(each)
     ]
+
+
+def test_messages_and_reasoning_that_a_template_leaves_out_are_counted(tokenize):
+    messages = [says("developer", "orders"), *chat("a"), says("assistant", "b", thinking="hmm")]
+    template = PLAIN.replace("in messages", "in messages if m.role != 'developer'")
+    summary, _ = tokenize([{"messages": messages}], chat_template=template)
+    assert summary.losses == {"omitted_messages": 1, "omitted_reasonings": 1}

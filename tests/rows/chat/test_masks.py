@@ -141,6 +141,7 @@ def test_the_date_stands_still_and_variables_reach_the_template():
     [
         ({"template_vars": {"mood": 1}}, "no variable mood"),
         ({"chat_date": "2026-03-04"}, "does not ask for the date"),
+        ({"chat_template": "none"}, "never reads `messages`"),
         ({"chat_template": "{% for %}"}, "not valid Jinja, at line 1"),
     ],
 )
@@ -226,7 +227,7 @@ def test_the_assistants_own_reasoning_tags_are_tokens(allow_special, tokens):
         ),
         ("{{ messages.__class__.__mro__ }}", chat("a", "b"), "unsafe"),
         ("{{ dict.clear(messages[0]) }}", chat("a", "b"), "no attribute"),
-        ("{{ namespace(__html__=1) }}", chat("a", "b"), "cannot have the attribute"),
+        ("{{ namespace(__html__=messages) }}", chat("a", "b"), "cannot have the attribute"),
         ("", chat("a", "b"), "no chat template"),
     ],
 )
@@ -253,3 +254,23 @@ def test_without_a_template_a_completion_follows_its_prompt():
         tokenizer.eos_token_id,
     ]
     assert learned(tokenizer, row) == [" runs</s>"]
+
+
+def test_an_added_end_token_is_not_learned_after_a_header():
+    always_prompts = EACH + "<{{ m.role }}>{{ m.content }}<end>{% endfor %}<next><assistant>"
+    assert learned_of(always_prompts, chat("a", "b"), eos=True) == ["b<end>"]
+
+
+def test_a_template_that_needs_tools_is_followed():
+    template = "{{ tools[0].function.name }}" + PLAIN
+    assert learned_of(template, {"messages": chat("a", "b"), "tools": TOOLS}) == ["b</s>"]
+
+
+def test_an_end_token_that_is_only_read_after_a_space_is_still_the_token():
+    definition = json.loads(TOKENIZER.files["tokenizer.json"])
+    for token in definition["added_tokens"]:
+        token["single_word"] = True
+    tokenizer = Tokenizer(TOKENIZER.files | {"tokenizer.json": json.dumps(definition).encode()})
+    row = encoder_for(tokenizer, chat_template=PLAIN)(chat("a", "b"))
+    assert row["input_ids"].count(tokenizer.eos_token_id) == 2
+    assert learned(tokenizer, row) == ["b</s>"]
