@@ -113,7 +113,7 @@ def _records(root: str) -> tuple[Config | None, TrainingFacts]:
     try:
         settings = formats.read_record(record or b"").config
         return settings, msgspec.json.decode(facts or b"{}", type=TrainingFacts)
-    except ValueError as error:
+    except (msgspec.DecodeError, ValueError) as error:
         raise InputError(
             f"The tokenizer in {root} cannot be read ({error}). Put back a good copy, {_REMEDY}"
         ) from error

@@ -100,5 +100,6 @@ def _parse_each(lines: Lines) -> Iterator[Record]:
 def _parse(line: bytes) -> Any:
     try:
         return msgspec.json.decode(line)
-    except ValueError:  # Python's parser is slower, but takes NaN and bad bytes in other fields.
+    except (msgspec.DecodeError, ValueError):
+        # Python's parser is slower, but takes NaN, and bad bytes in fields that are not wanted.
         return json.loads(line.decode("utf-8-sig", "surrogateescape"))

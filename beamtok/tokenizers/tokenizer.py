@@ -81,7 +81,7 @@ class Tokenizer:
             raise
         except (InputError, OSError) as error:
             raise InputError(f"Cannot load the tokenizer {source}: {error}.") from error
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except (msgspec.DecodeError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(
                 f"Cannot load the tokenizer {source}: it is damaged, or not a tokenizer "
                 f"({type(error).__name__}: {error}). Copy or download it again."
