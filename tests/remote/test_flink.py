@@ -85,6 +85,6 @@ def test_a_workers_error_arrives_without_the_traces_around_it(flink, sample, tmp
     [damaged] = (tmp_path / "hindi.txt").rglob("*.parquet")
     storage.write(str(damaged), damaged.read_bytes()[::-1])
     with pytest.raises(InputError) as failure:
-        pipelines.train(folders, str(tmp_path / "out"), CONFIG, runner=flink)
+        pipelines.train(folders, str(tmp_path / "out"), runner=flink)
     assert str(failure.value).startswith(str(damaged))
     assert "\n" not in str(failure.value)
