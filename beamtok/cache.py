@@ -30,8 +30,9 @@ _CHECKSUM_BYTES = 16
 def cache_folder(subpackage: str) -> Path:
     """Return a writable folder that is only ever used by this version of a subpackage's source."""
     version = xxhash.xxh3_64()
-    for source in sorted((_PACKAGE / subpackage).glob("*.*")):
-        version.update(source.read_bytes())
+    for source in sorted((_PACKAGE / subpackage).rglob("*")):
+        if source.suffix in (".py", ".txt"):
+            version.update(source.read_bytes())
     root = os.environ.get("BEAMTOK_CACHE_DIR") or platformdirs.user_cache_dir("beamtok")
     folder = Path(root, f"{Path(subpackage).name}-{version.hexdigest()}")
     try:

@@ -7,11 +7,11 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
+from beamtok.ragged import Ragged
 from beamtok.readers.chats import read_chat
 from beamtok.readers.records import look_up
 from beamtok.rows.encoding import RowEncoder
 from beamtok.rows.table import Rows
-from beamtok.tokenizers.ragged import Ragged
 from beamtok.work.settings import with_settings
 
 EACH = "{% for m in messages %}"

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beamtok.configs.loading import load_config
+from beamtok.readers.hashing import byte_ranges, hash_range
+from beamtok.readers.listing.sources import find_sources
 from beamtok.readers.plan import has_ranges, plan_tasks, shared_out
 from beamtok.readers.preflight import inspect_sources
-from beamtok.readers.sources import find_sources
-from beamtok.readers.survey import stretches_of, survey
 
 COMPRESS = {
     "": bytes,
@@ -66,8 +66,8 @@ def read_documents(*inputs, workers=1, **settings):
     reading = inspect_sources(sources, config)
     lines = {
         source.name: [
-            survey(stretch).lines
-            for stretch in stretches_of(source.path, source.size, reading.part_bytes(source), True)
+            hash_range(stretch).lines
+            for stretch in byte_ranges(source.path, source.size, reading.part_bytes(source), True)
         ]
         for source in sources
         if has_ranges(source, reading)

@@ -31,7 +31,7 @@ def load_tokenizer(given: dict[str, Any]) -> "Tokenizer":
 
 
 def _configured(given: dict[str, Any]) -> "tuple[Tokenizer, Config]":
-    from beamtok.rows.encoding import matched
+    from beamtok.rows.encoding import reconcile_dna_settings
     from beamtok.work.settings import check_settings, with_settings
 
     tokenizer = load_tokenizer(given)
@@ -43,7 +43,7 @@ def _configured(given: dict[str, Any]) -> "tuple[Tokenizer, Config]":
         prepare = msgspec.structs.replace(config.prepare, sentences=False)
         in_effect = Config(prepare=prepare, dna=config.dna, output=Output(**framing))
         refuse_unused(config, "a single text", in_effect, tokenizer.config)
-    return matched(tokenizer, config)
+    return reconcile_dna_settings(tokenizer, config)
 
 
 def _standard_input() -> str:
@@ -158,7 +158,7 @@ def _integers(listing: str) -> list[int]:
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write.")
 def export(target: Any, output: str, **given: Any) -> None:
     """Write a tokenizer for another library, if that gives the same ids."""
-    from beamtok.tokenizers.export import export as files_for
+    from beamtok.tokenizers.formats.export import export as files_for
 
     files = {
         storage.join(storage.absolute(output), name): content

@@ -13,7 +13,7 @@ from beamtok.dataset.reader import open_dataset, read_checked, read_shard
 from beamtok.errors import InputError, UsageError, suggestion
 from beamtok.layout import DATA, TOKENIZER_COPY
 from beamtok.rows.finishing import per_token_columns
-from beamtok.tokenizers.framing import Padding
+from beamtok.tokenizers.post_processor import Padding
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 

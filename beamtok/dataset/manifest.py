@@ -10,8 +10,8 @@ from beamtok.configs.schema import Config
 from beamtok.errors import InputError
 from beamtok.layout import MANIFEST
 from beamtok.readers.documents import Reject
-from beamtok.readers.sources import Source
-from beamtok.readers.suffixes import kind_of
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.listing.suffixes import kind_of
 from beamtok.rows.maker import Carry
 
 FORMAT_VERSION = 1

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.dataset.writers import Content, Writer
-from beamtok.tokenizers.ragged import Ragged, offsets_of
+from beamtok.ragged import Ragged, offsets_of
 
 _HEADER = struct.Struct("<9sQBQQ")  # Magic, version, id type, sequences, documents + 1.
 _MAGIC, _VERSION = b"MMIDIDX\0\0", 1

@@ -13,7 +13,7 @@ from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.staging import checksum
 from beamtok.errors import InputError
 from beamtok.layout import SHARDS
-from beamtok.tokenizers.framing import with_attention_mask
+from beamtok.tokenizers.post_processor import with_attention_mask
 
 
 def open_dataset(path: str | os.PathLike[str]) -> tuple[OutputFolder, Manifest]:

@@ -18,8 +18,8 @@ import pyarrow as pa
 from beamtok import storage
 from beamtok.arrays import Int64s
 from beamtok.dataset.writers import Content, Writer
+from beamtok.ragged import Ragged
 from beamtok.storage.overlap import overlapped
-from beamtok.tokenizers.ragged import Ragged
 
 _BITS, _LEVELS = 6, 5
 BUCKETS, ADDRESS_BITS = 1 << _BITS, _BITS * _LEVELS

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from beamtok.ragged import Ragged
 from beamtok.rows.finishing import ID_COLUMNS, count_tokens, finish
-from beamtok.tokenizers.framing import Padding
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.post_processor import Padding
 
 _ENCODINGS = dict.fromkeys(ID_COLUMNS, "BYTE_STREAM_SPLIT") | {
     "position_ids": "DELTA_BINARY_PACKED"

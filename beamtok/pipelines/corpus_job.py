@@ -21,14 +21,14 @@ from beamtok.pipelines.gathering import final_shards
 from beamtok.pipelines.inventory import Inventory, keyed_tasks, take_inventory
 from beamtok.pipelines.publishing import publish_dataset, refuse_foreign_files
 from beamtok.pipelines.rejects import show_rejects
-from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.shrinking import refuse_other_corpus, refuse_shrinking
 from beamtok.pipelines.summary import DatasetSummary
-from beamtok.readers.clutter import holds_dataset
+from beamtok.readers.listing.clutter import holds_dataset
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.options import ReadOptions
 from beamtok.readers.plan import Task, shared_out
-from beamtok.readers.reading import Reading
-from beamtok.readers.sources import Source
 from beamtok.rows.encoding import Cores
+from beamtok.runners.runner import Runner
 from beamtok.work.job import Job
 from beamtok.work.parts import Outcome, run_task
 
@@ -149,6 +149,6 @@ def _work(
     return {key: sorted(each, key=lambda part: part.number) for key, each in parts.items()}
 
 
-def _read_as(source: Source, reading: Reading) -> str:
+def _read_as(source: Source, reading: ReadOptions) -> str:
     details = [f"one document per {reading.unit(source)}"] if source.format == "text" else []
     return ", ".join([source.format, *details, *filter(None, [source.compression])])

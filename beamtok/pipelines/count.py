@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.pipelines.corpus_job import run_job
 from beamtok.pipelines.definition import Corpus, JobOptions, define_job
-from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.summary import DatasetSummary
+from beamtok.runners.runner import Runner
 from beamtok.work.settings import check_settings
 
 

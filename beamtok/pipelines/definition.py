@@ -13,10 +13,10 @@ from beamtok.dataset.staging import Staging
 from beamtok.errors import UsageError
 from beamtok.layout import WORK_FOLDER
 from beamtok.pipelines.rejects import RejectLimit
-from beamtok.pipelines.runner import Runner
-from beamtok.readers.clutter import holds_dataset
+from beamtok.readers.listing.clutter import holds_dataset
+from beamtok.readers.listing.sources import Source, as_inputs, find_sources
 from beamtok.readers.preflight import inspect_sources
-from beamtok.readers.sources import Source, as_inputs, find_sources
+from beamtok.runners.runner import Runner
 from beamtok.tokenizers.formats.folder import training_settings
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.work.job import Job, share

@@ -6,7 +6,7 @@ from beamtok import layout
 from beamtok.dataset.manifest import Part, StoredFile
 from beamtok.dataset.staging import Staging
 from beamtok.pipelines.inventory import Inventory
-from beamtok.pipelines.runner import Runner
+from beamtok.runners.runner import Runner
 from beamtok.work.counting import gather_counts
 from beamtok.work.gathering import plan_gatherings
 from beamtok.work.job import Job

@@ -12,10 +12,10 @@ from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.staging import checksum
 from beamtok.layout import RESERVED
 from beamtok.pipelines.definition import Corpus
-from beamtok.pipelines.runner import Runner
+from beamtok.readers.hashing import ByteRange, RangeDigest, byte_ranges, hash_range
+from beamtok.readers.listing.sources import Source
 from beamtok.readers.plan import Task, has_ranges, plan_tasks
-from beamtok.readers.sources import Source
-from beamtok.readers.survey import Finding, Stretch, stretches_of, survey
+from beamtok.runners.runner import Runner
 from beamtok.work.job import Job
 
 _FEW_FILES, _FEW_BYTES = 100, 32 << 20
@@ -44,15 +44,17 @@ def take_inventory(
     sizes = folder.sizes(*RESERVED)
     published = [file for file in (old.files if old else ()) if sizes.get(file.path) == file.size]
     rechecked = [] if storage.is_url(folder.path) else published  # An object store checks its own.
-    of_outputs = [Stretch(storage.join(folder.path, file.path), 0, file.size) for file in rechecked]
+    of_outputs = [
+        ByteRange(storage.join(folder.path, file.path), 0, file.size) for file in rechecked
+    ]
 
     stretches = [*itertools.chain.from_iterable(of_inputs), *of_outputs]
     # A few small files are hashed sooner than a pipeline is started.
     is_little = len(stretches) <= _FEW_FILES and sum(each.cost for each in stretches) <= _FEW_BYTES
     findings = iter(
-        map(survey, stretches)
+        map(hash_range, stretches)
         if is_little
-        else runner.map("Checking", survey, stretches, Finding, scratch)
+        else runner.map("Checking", hash_range, stretches, RangeDigest, scratch)
     )
     corpus.surveyed = corpus.surveyed or [
         _describe(source, list(itertools.islice(findings, len(own))), known.get(source.path))
@@ -72,13 +74,13 @@ def same_ranges(job: Job, old: Manifest) -> bool:
     return reads_alike and before.output.shard_mb == now.output.shard_mb
 
 
-def _stretches(job: Job, source: Source, known: InputFile | None) -> list[Stretch]:
+def _stretches(job: Job, source: Source, known: InputFile | None) -> list[ByteRange]:
     has_lines = source.format in ("text", "json", "jsonl") and not source.compression
     step, version = job.reading.part_bytes(source), known.version if known else None
-    return list(stretches_of(source.path, source.size, step, has_lines, version))
+    return list(byte_ranges(source.path, source.size, step, has_lines, version))
 
 
-def _describe(source: Source, findings: list[Finding], known: InputFile | None) -> InputFile:
+def _describe(source: Source, findings: list[RangeDigest], known: InputFile | None) -> InputFile:
     digests = [finding.digest or "" for finding in findings]
     lines = [finding.lines for finding in findings] if len(findings) > 1 else []
     if known and not any(digests):

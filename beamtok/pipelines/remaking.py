@@ -10,9 +10,9 @@ from beamtok import storage
 from beamtok.dataset.manifest import InputFile, Manifest
 from beamtok.dataset.staging import Staging
 from beamtok.errors import UsageError
+from beamtok.readers.hashing import byte_ranges, hash_range
+from beamtok.readers.listing.sources import Source
 from beamtok.readers.plan import Task, plan_tasks
-from beamtok.readers.sources import Source
-from beamtok.readers.survey import stretches_of, survey
 from beamtok.rows.finishing import finish
 from beamtok.rows.maker import RowMaker
 from beamtok.tokenizers.tokenizer import Tokenizer
@@ -49,9 +49,9 @@ def _if_unchanged(source: Source, listed: InputFile, job: Job) -> Source | None:
         if not info or info.size != source.size:
             return None
         step = job.reading.part_bytes(source)
-        stretches = stretches_of(source.path, source.size, step, known_version=listed.version)
+        stretches = byte_ranges(source.path, source.size, step, known_version=listed.version)
         for stretch, digest in zip(stretches, listed.digests, strict=True):
-            if survey(stretch).digest not in (None, digest):
+            if hash_range(stretch).digest not in (None, digest):
                 return None
     except (OSError, UsageError):  # Whoever has the dataset need not be able to reach its inputs.
         return None

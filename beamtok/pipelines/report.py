@@ -16,8 +16,8 @@ from beamtok.dataset.staging import checksum
 from beamtok.errors import UsageError
 from beamtok.layout import COUNTS, MANIFEST, REPORT_NAMES, SHARDS
 from beamtok.pipelines import report_subject
-from beamtok.readers.clutter import REPORT_MARK
-from beamtok.readers.sources import Source, as_inputs
+from beamtok.readers.listing.clutter import REPORT_MARK
+from beamtok.readers.listing.sources import Source, as_inputs
 from beamtok.report.figures import Report
 from beamtok.report.measuring import Subject, measure
 from beamtok.report.sampling import draw_sample

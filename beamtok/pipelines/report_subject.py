@@ -14,12 +14,12 @@ from beamtok.dataset.reader import open_dataset
 from beamtok.errors import InputError, UsageError
 from beamtok.layout import COUNTS, SHARDS, TOKENIZER_COPY
 from beamtok.pipelines.saved_counts import SavedCounts, word_differences
-from beamtok.readers.clutter import holds_dataset
+from beamtok.readers.listing.clutter import holds_dataset
+from beamtok.readers.listing.sources import Source, find_sources
 from beamtok.readers.preflight import inspect_sources
-from beamtok.readers.sources import Source, find_sources
 from beamtok.report.figures import Shards
 from beamtok.report.measuring import Subject
-from beamtok.rows.encoding import matched
+from beamtok.rows.encoding import reconcile_dna_settings
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.work.settings import check_reading
 
@@ -55,7 +55,9 @@ def find(
         config, base=msgspec.structs.replace(base, dna=None), **settings
     ).dna
     if asks_for_kmers:
-        named = {name: matched(tokenizer, wanted)[0] for name, tokenizer in named.items()}
+        named = {
+            name: reconcile_dna_settings(tokenizer, wanted)[0] for name, tokenizer in named.items()
+        }
     return Subject(named, sources, wanted)
 
 

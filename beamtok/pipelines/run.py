@@ -14,10 +14,10 @@ from beamtok.pipelines import saved_counts, tokenizer_folder
 from beamtok.pipelines.corpus_job import refuse_other_job, run_job
 from beamtok.pipelines.definition import Corpus, JobOptions, define_job
 from beamtok.pipelines.report import refuse_foreign, update_for_run
-from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.summary import RunSummary
 from beamtok.pipelines.train import Goal, train_from
-from beamtok.rows.encoding import matched
+from beamtok.rows.encoding import reconcile_dna_settings
+from beamtok.runners.runner import Runner
 from beamtok.tokenizers.formats.folder import ALL_NAMES
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.work.settings import check_settings
@@ -62,7 +62,7 @@ def run(
         refuse_foreign(report_paths, "Move it away, or give --no-report.")
     corpus = Corpus.find(inputs, settings, output, _OWN_NAMES, kept)
     counting = define_job("count", corpus, counts_path, settings)
-    untrained, _ = matched(Tokenizer.untrained(settings), settings)
+    untrained, _ = reconcile_dna_settings(Tokenizer.untrained(settings), settings)
     define_job("tokenize", corpus, shards_path, settings, untrained)
 
     with _opened(output, dry_run) as root:

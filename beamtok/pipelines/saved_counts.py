@@ -12,10 +12,10 @@ from beamtok.dataset.manifest import Manifest
 from beamtok.dataset.reader import open_dataset, read_checked
 from beamtok.errors import InputError, UsageError
 from beamtok.pipelines.rejects import OUR_REJECTS
-from beamtok.pipelines.runner import Runner
-from beamtok.readers.clutter import corpus_files, holds_dataset
-from beamtok.readers.sources import Source, as_inputs
-from beamtok.tokenizers.counts import WordFinder
+from beamtok.readers.listing.clutter import corpus_files, holds_dataset
+from beamtok.readers.listing.sources import Source, as_inputs
+from beamtok.runners.runner import Runner
+from beamtok.tokenizers.trainers.word_counts import WordFinder
 from beamtok.work.counts_files import CountsFile
 from beamtok.work.mixing import Factors, Weights, choose_weights, measure_groups, whole_factors
 

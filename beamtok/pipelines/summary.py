@@ -7,7 +7,7 @@ import msgspec
 from beamtok.configs.schema import Prepare
 from beamtok.dataset.manifest import COUNTED, Manifest
 from beamtok.rows.encoding import Addition
-from beamtok.tokenizers.checking import Check
+from beamtok.tokenizers.trainers.checking import Check
 
 
 class Change(msgspec.Struct, frozen=True):

@@ -6,9 +6,9 @@ from typing import Any
 from beamtok.configs.loading import ConfigSource
 from beamtok.pipelines.corpus_job import run_job
 from beamtok.pipelines.definition import Corpus, JobOptions, define_job
-from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.summary import DatasetSummary
-from beamtok.rows.encoding import matched
+from beamtok.rows.encoding import reconcile_dna_settings
+from beamtok.runners.runner import Runner
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.work.settings import check_settings, with_settings
 
@@ -35,5 +35,5 @@ def tokenize(
     tokenizer, settings = with_settings(tokenizer, config, **overrides)
     check_settings("tokenize", settings, tokenizer.config)
     corpus = Corpus.find(inputs, settings, output, trained_with=tokenizer.config)
-    tokenizer, settings = matched(tokenizer, settings)
+    tokenizer, settings = reconcile_dna_settings(tokenizer, settings)
     return run_job(define_job("tokenize", corpus, output, settings, tokenizer), corpus, options)

@@ -12,9 +12,9 @@ from beamtok.errors import InputError, UsageError
 from beamtok.layout import REJECTS
 from beamtok.pipelines.rejects import OUR_REJECTS
 from beamtok.pipelines.summary import TokenizerSummary
-from beamtok.tokenizers.checking import check_tokenizer
 from beamtok.tokenizers.formats import folder as formats
 from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.tokenizers.trainers.checking import check_tokenizer
 from beamtok.transforms.training import Training
 
 _REMEDY = "use another folder, or give --retrain to replace it."

@@ -17,17 +17,17 @@ from beamtok.layout import REJECTS
 from beamtok.pipelines import saved_counts, tokenizer_folder
 from beamtok.pipelines.corpus_job import run_job
 from beamtok.pipelines.definition import Corpus, JobOptions, define_job
-from beamtok.pipelines.runner import Runner
 from beamtok.pipelines.saved_counts import SavedCounts
 from beamtok.pipelines.summary import TrainingSummary
-from beamtok.readers.sources import as_inputs
+from beamtok.readers.listing.sources import as_inputs
 from beamtok.report.sampling import draw_sample
+from beamtok.runners.runner import Runner
+from beamtok.threads import available_cores, confined_to
 from beamtok.tokenizers.batches import as_strings
 from beamtok.tokenizers.formats.folder import ALL_NAMES, Files
-from beamtok.tokenizers.threads import available_cores, confined_to
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.tokenizers.training import check_training, settings_to_extend, with_size
-from beamtok.tokenizers.vocabulary import check_vocab_size, check_whole_words
+from beamtok.tokenizers.trainers.training import check_training, settings_to_extend, with_size
+from beamtok.tokenizers.trainers.vocabulary import check_vocab_size, check_whole_words
 from beamtok.transforms.mixing import MixCounts
 from beamtok.transforms.training import Train, Training
 from beamtok.work.job import fetch_files, send_files

@@ -15,8 +15,8 @@ from beamtok.dataset.reader import open_dataset, read_checked
 from beamtok.errors import InputError
 from beamtok.layout import COUNTS, DATA, SHARDS, TOKENIZER, TOKENIZER_COPY
 from beamtok.pipelines.remaking import remake_sample
-from beamtok.pipelines.runner import Runner
-from beamtok.readers.clutter import holds_dataset
+from beamtok.readers.listing.clutter import holds_dataset
+from beamtok.runners.runner import Runner
 from beamtok.tokenizers.formats.folder import RECORD
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.work.inspecting import Inspection, Inspector, Shard

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from beamtok.ragged import Ragged, offsets_of, owners, positions_within
 from beamtok.readers import streams
 from beamtok.readers.documents import CHUNK_BYTES, CONTINUES
-from beamtok.readers.reading import CanCut, Extent, Reading
-from beamtok.readers.sources import Source
-from beamtok.tokenizers.ragged import Ragged, offsets_of, owners, positions_within
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.options import CanCut, Extent, ReadOptions
 
 # Before a lone space; at either side of a line break; before CJK or ASCII punctuation.
 _CANDIDATES = [
@@ -35,7 +35,7 @@ def cut_after_paragraph(window: bytes, point: int) -> int | None:
     return end.end() if end else streams.cut_after_line(window, point)
 
 
-def chunk_cutter(reading: Reading) -> streams.FindCut:
+def chunk_cutter(reading: ReadOptions) -> streams.FindCut:
     if reading.config.prepare.sentences:
         return cut_after_paragraph
     return lambda window, point: _verified_cut(window, point, reading.can_cut)
@@ -51,7 +51,9 @@ def _verified_cut(window: bytes, point: int, can_cut: CanCut | None) -> int | No
     return None
 
 
-def cut_long_records(documents: pa.RecordBatch, source: Source, reading: Reading) -> pa.RecordBatch:
+def cut_long_records(
+    documents: pa.RecordBatch, source: Source, reading: ReadOptions
+) -> pa.RecordBatch:
     texts = Ragged.from_arrow(documents["text"])
     long_rows = np.flatnonzero(texts.lengths > CHUNK_BYTES)
     if not len(long_rows) or reading.config.prepare.sentences:
@@ -73,7 +75,7 @@ def cut_long_records(documents: pa.RecordBatch, source: Source, reading: Reading
     )
 
 
-def _cuts_in(text: bytes, source: Source, reading: Reading) -> Iterator[int]:
+def _cuts_in(text: bytes, source: Source, reading: ReadOptions) -> Iterator[int]:
     window = streams.Window(io.BytesIO(text), Extent(source), CHUNK_BYTES, chunk_cutter(reading))
     cut = 0
     while (cut := window.cut_from(cut - cut % CHUNK_BYTES + CHUNK_BYTES)) < len(text):

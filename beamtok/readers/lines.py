@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beamtok.arrays import Int64s
+from beamtok.ragged import Ragged
 from beamtok.readers.documents import BLOCK_BYTES
-from beamtok.readers.sources import Source
+from beamtok.readers.listing.sources import Source
 from beamtok.readers.streams import Block, lone_cr_error
-from beamtok.tokenizers.ragged import Ragged
 
 _LONE_CR = re.compile(rb"\r[^\r\n]")
 

@@ -9,10 +9,10 @@ import xxhash
 
 from beamtok.readers import streams
 from beamtok.readers.documents import CONTINUES, Batch
-from beamtok.readers.json_files import holds_lines
+from beamtok.readers.formats.json_files import holds_lines
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.options import Extent, ReadOptions
 from beamtok.readers.read import coalesced, read
-from beamtok.readers.reading import Extent, Reading
-from beamtok.readers.sources import Source
 
 _USUAL_RATIO = 4  # Of a compressed file's content to its size.
 _FILES_PER_GROUP = 2048
@@ -45,7 +45,7 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
     def cost(self) -> int:
         return (self.size if self.end else sum(map(_cost, self.sources))) // self.stripes
 
-    def ranges_read(self, reading: Reading, lines: Sequence[int]) -> slice:
+    def ranges_read(self, reading: ReadOptions, lines: Sequence[int]) -> slice:
         """For a range of a file, return which of the file's ranges can bear on its documents."""
         source = self.sources[0]
         if source.format == "text" and reading.unit(source) != "line":
@@ -56,7 +56,7 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
         return slice(max(0, own - 1), last + 1)
 
     def batches(
-        self, reading: Reading, wants_part: Callable[[int], bool] = lambda _: True
+        self, reading: ReadOptions, wants_part: Callable[[int], bool] = lambda _: True
     ) -> Iterator[Batch]:
         def wanted(part: int) -> bool:
             return part % self.stripes == self.stripe and wants_part(part)
@@ -78,7 +78,7 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
                 yield from _unfinished_apart(batch) if _spans_batches(batch) else [batch]
 
 
-def _in_parts(sources: Sequence[Source], reading: Reading) -> Iterator[Batch]:
+def _in_parts(sources: Sequence[Source], reading: ReadOptions) -> Iterator[Batch]:
     """Small files make one part, unless they unpack to far more than their sizes suggest."""
     part = size = 0
     for source in sources:
@@ -104,7 +104,7 @@ def _unfinished_apart(batch: Batch) -> Iterator[Batch]:
         yield Batch(batch.part, documents[start:stop], [] if start else batch.rejects)
 
 
-def has_ranges(source: Source, reading: Reading) -> bool:
+def has_ranges(source: Source, reading: ReadOptions) -> bool:
     """Tell whether workers can start in the middle of this file."""
     settings = reading.config.input
     if (
@@ -119,7 +119,7 @@ def has_ranges(source: Source, reading: Reading) -> bool:
     return source.format == "text" and not reads_in_order(source, reading)
 
 
-def reads_in_order(source: Source, reading: Reading) -> bool:
+def reads_in_order(source: Source, reading: ReadOptions) -> bool:
     """Tell whether a part's rows depend on earlier parts, for their index or their split."""
     output = reading.config.output
     needs_its_start = reading.config.prepare.sentences or output.max_length or output.splits
@@ -127,7 +127,7 @@ def reads_in_order(source: Source, reading: Reading) -> bool:
 
 
 def plan_tasks(
-    sources: Sequence[Source], reading: Reading, lines: Mapping[str, Sequence[int]]
+    sources: Sequence[Source], reading: ReadOptions, lines: Mapping[str, Sequence[int]]
 ) -> Iterator[Task]:
     """`lines` has, for each file with ranges, the number of line breaks in each range."""
     group: list[Source] = []
@@ -151,7 +151,7 @@ def plan_tasks(
         yield Task(tuple(group))
 
 
-def shared_out(tasks: Sequence[Task], reading: Reading, workers: int) -> Iterator[Task]:
+def shared_out(tasks: Sequence[Task], reading: ReadOptions, workers: int) -> Iterator[Task]:
     """Let several workers share each stream that would otherwise keep the rest waiting."""
     fair_share = sum(task.cost for task in tasks) / workers
     for task in tasks:

@@ -15,13 +15,13 @@ from msgspec.structs import replace
 from beamtok.configs.schema import Config, Input
 from beamtok.errors import InputError, UsageError, suggestion
 from beamtok.readers import chats, streams
-from beamtok.readers.delimited import delimited_records
-from beamtok.readers.json_files import json_records
-from beamtok.readers.parquet import sample_parquet
-from beamtok.readers.reading import Reading
+from beamtok.readers.formats.delimited import delimited_records
+from beamtok.readers.formats.json_files import json_records
+from beamtok.readers.formats.parquet import sample_parquet
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.listing.suffixes import unreadable_advice
+from beamtok.readers.options import ReadOptions
 from beamtok.readers.records import EMPTY, Fault, look_up, paths_in
-from beamtok.readers.sources import Source
-from beamtok.readers.suffixes import unreadable_advice
 
 _FILES_PER_KIND, _RECORDS_PER_FILE, _FIELDS_SHOWN = 8, 100, 40
 _TYPES = {"string": "string", "int": "int64", "float": "double", "bool": "bool"}
@@ -35,11 +35,11 @@ _NOT_PROSE = {  # Formats that are valid text, by how they start.
 }
 
 
-def inspect_sources(sources: Sequence[Source], config: Config) -> Reading:
+def inspect_sources(sources: Sequence[Source], config: Config) -> ReadOptions:
     """Check the first few files of each INPUT and format, and settle what the settings leave open."""
     settings = config.input
     declared = declared_types(settings)
-    bare = Reading(config, dict.fromkeys(declared, "string"))
+    bare = ReadOptions(config, dict.fromkeys(declared, "string"))
     records: list[Any] = []
     stored_types: dict[str, pa.DataType] = {}
     for alike in _first_of_each_kind(sources):
@@ -65,7 +65,9 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> Reading:
         fields = (functools.partial(look_up, record) for record in records)
         if any(chats.is_preference(field, settings) for field in fields):
             config = replace(config, input=replace(settings, preference=True))
-    return Reading(config, kept, coordinates=any(source.format == "fasta" for source in sources))
+    return ReadOptions(
+        config, kept, coordinates=any(source.format == "fasta" for source in sources)
+    )
 
 
 def declared_types(settings: Input) -> dict[str, str | None]:
@@ -86,7 +88,7 @@ def _first_of_each_kind(sources: Sequence[Source]) -> list[list[Source]]:
     return [alike[:_FILES_PER_KIND] for alike in kinds.values()]
 
 
-def _sample(source: Source, reading: Reading) -> tuple[pa.Schema, list[Any]]:
+def _sample(source: Source, reading: ReadOptions) -> tuple[pa.Schema, list[Any]]:
     if source.format == "parquet":
         return sample_parquet(source, reading)
     with streams.open_text(source, reading.config.input.encoding) as stream:
@@ -103,7 +105,7 @@ def _sample(source: Source, reading: Reading) -> tuple[pa.Schema, list[Any]]:
         return pa.schema([]), sample
 
 
-def _settles_all(record: Any, reading: Reading) -> bool:
+def _settles_all(record: Any, reading: ReadOptions) -> bool:
     settings = reading.config.input
     text_alone = len(reading.fields) == 2 and settings.id_field == Input().id_field
     return (

@@ -8,14 +8,14 @@ from beamtok import storage
 from beamtok.errors import InputError
 from beamtok.readers import streams
 from beamtok.readers.chunks import cut_long_records
-from beamtok.readers.delimited import read_delimited
 from beamtok.readers.documents import Batch
-from beamtok.readers.fasta import read_fasta
-from beamtok.readers.json_files import read_json
-from beamtok.readers.parquet import read_parquet
-from beamtok.readers.reading import Extent, Reading
-from beamtok.readers.sources import Source
-from beamtok.readers.text import read_text
+from beamtok.readers.formats.delimited import read_delimited
+from beamtok.readers.formats.fasta import read_fasta
+from beamtok.readers.formats.json_files import read_json
+from beamtok.readers.formats.parquet import read_parquet
+from beamtok.readers.formats.text import read_text
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.options import Extent, ReadOptions
 
 _STREAM_READERS = {
     "text": read_text,
@@ -28,7 +28,7 @@ _STREAM_READERS = {
 _WORTH_A_BATCH = 1 << 20  # Bytes.
 
 
-def read(extent: Extent, reading: Reading) -> Iterator[Batch]:
+def read(extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
     """Yield the batches of the wanted parts, in order."""
     source, settings = extent.source, reading.config.input
     cuts_records = not (reading.comes_in_chunks(source) or settings.chat or settings.pair_field)
@@ -75,7 +75,7 @@ def _check_unchanged(source: Source) -> None:
         )
 
 
-def _read(extent: Extent, reading: Reading) -> Iterator[Batch]:
+def _read(extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
     source = extent.source
     if source.format == "parquet":
         yield from read_parquet(extent, reading)

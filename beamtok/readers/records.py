@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.configs.schema import Input
-from beamtok.readers.arrow_values import Nanoseconds, as_records, restorer
 from beamtok.readers.chats import BadChat, all_fields, read_chat
 from beamtok.readers.documents import Batch, Reject, is_valid
-from beamtok.readers.reading import Extent, Field, Reading
-from beamtok.readers.sources import Source
+from beamtok.readers.formats.arrow_values import Nanoseconds, as_records, restorer
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.options import Extent, Field, ReadOptions
 
 _KINDS = {
     dict: "an object",
@@ -58,7 +58,7 @@ def paths_in(record: Any, prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{key}"
 
 
-def whole_columns(table: pa.RecordBatch, reading: Reading) -> dict[str, pa.Array] | None:
+def whole_columns(table: pa.RecordBatch, reading: ReadOptions) -> dict[str, pa.Array] | None:
     """Return the fields' columns, or None if some record needs a closer look."""
     if reading.config.input.chat:
         return None
@@ -78,7 +78,7 @@ def whole_columns(table: pa.RecordBatch, reading: Reading) -> dict[str, pa.Array
     return columns if all(map(is_valid, columns.values())) else None
 
 
-def records_of(table: pa.RecordBatch, reading: Reading) -> list[Any]:
+def records_of(table: pa.RecordBatch, reading: ReadOptions) -> list[Any]:
     """A chat's fields are given as they were before they were stored, since they become text."""
     records, settings = as_records(table), reading.config.input
     of_chats = {path.partition(".")[0] for path in all_fields(settings)} if settings.chat else ()
@@ -89,7 +89,7 @@ def records_of(table: pa.RecordBatch, reading: Reading) -> list[Any]:
     return records
 
 
-def in_batches(records: Iterable[Record], extent: Extent, reading: Reading) -> Iterator[Batch]:
+def in_batches(records: Iterable[Record], extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
     """Gather a stream of records into a batch for each step of their content."""
     source, step, size = extent.source, reading.step(extent.source), 0
 
@@ -103,7 +103,9 @@ def in_batches(records: Iterable[Record], extent: Extent, reading: Reading) -> I
             yield one_by_one(batch, source, offset, reading)
 
 
-def one_by_one(records: Iterable[Record], source: Source, offset: int, reading: Reading) -> Batch:
+def one_by_one(
+    records: Iterable[Record], source: Source, offset: int, reading: ReadOptions
+) -> Batch:
     positions, rows, rejects = [], [], []
     for position, value, content in records:
         try:
@@ -137,7 +139,7 @@ def _fits(column: pa.Array, field: Field) -> bool:
     return bool(column.type == field.type)
 
 
-def _values(record: Any, reading: Reading) -> list[Any]:
+def _values(record: Any, reading: ReadOptions) -> list[Any]:
     if isinstance(record, Fault):
         raise record
     if record is EMPTY:

@@ -15,14 +15,14 @@ import pyarrow as pa
 
 from beamtok import storage
 from beamtok.arrays import Bytes, Int32s
+from beamtok.buffers import allocate
 from beamtok.errors import InputError
 from beamtok.kernels.lines import find_breaks
 from beamtok.readers.compression import decompressed
 from beamtok.readers.documents import MAX_RECORD_BYTES
-from beamtok.readers.reading import Extent
-from beamtok.readers.sources import Source
-from beamtok.readers.suffixes import unreadable_advice
-from beamtok.tokenizers.buffers import allocate
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.listing.suffixes import unreadable_advice
+from beamtok.readers.options import Extent
 
 BEHIND, AHEAD = 1 << 10, 1 << 18  # How much a cut finder sees around a point.
 _SIGNATURES: dict[tuple[bytes, ...], str] = {

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from beamtok.arrays import Int64s
-from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.threads import available_cores
+from beamtok.threads import available_cores
+from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.work.counts_files import CountsFile
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beamtok.arrays import Int32s
+from beamtok.ragged import Ragged, offsets_of
 from beamtok.report.census import Census
 from beamtok.report.figures import Compression, RowLengths
 from beamtok.report.sampling import Floats, Sample
-from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.merges import Merges
-from beamtok.tokenizers.ragged import Ragged, offsets_of
+from beamtok.tokenizers.models.bpe import Bpe
+from beamtok.tokenizers.models.merges import Merges
 
 _PERCENTILES = (50, 90, 99, 100)
 _STEPS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)  # Closest where the curve bends.

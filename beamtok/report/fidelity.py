@@ -6,15 +6,15 @@ from collections import Counter
 import numpy as np
 import pyarrow.compute as pc
 
+from beamtok.ragged import Ragged
 from beamtok.report.figures import Difference, Fidelity, Normalization
 from beamtok.report.sampling import Floats, Sample
 from beamtok.tokenizers.batches import as_strings
-from beamtok.tokenizers.checking import came_back, text_engine
-from beamtok.tokenizers.dna import DnaEngine
-from beamtok.tokenizers.engine import Encoded
+from beamtok.tokenizers.models.dna import DnaEngine
+from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.tokenizers.trainers.checking import came_back, text_engine
 
 _DNA = re.compile(r"(?<=<dna>)[^<]+")
 _EXAMPLES = 4

@@ -7,7 +7,7 @@ import numpy as np
 
 from beamtok.configs.schema import Config
 from beamtok.errors import BadRows
-from beamtok.readers.sources import Source
+from beamtok.readers.listing.sources import Source
 from beamtok.report import figures
 from beamtok.report.census import Census, take_census
 from beamtok.report.compression import Pieces, by_vocab_size, compression, row_lengths
@@ -17,14 +17,14 @@ from beamtok.report.passages import passages
 from beamtok.report.sampling import Sample
 from beamtok.report.usage import usage
 from beamtok.rows.preparing import row_settings
-from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.bpe_engine import BpeEngine
-from beamtok.tokenizers.checking import first_tokens, text_engine
-from beamtok.tokenizers.engine import Encoded
-from beamtok.tokenizers.library_engines import HuggingFaceEngine
+from beamtok.threads import map_batches
+from beamtok.tokenizers.models.bpe import Bpe
+from beamtok.tokenizers.models.bpe_engine import BpeEngine
+from beamtok.tokenizers.models.engine import Encoded
+from beamtok.tokenizers.models.library_engines import HuggingFaceEngine
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.threads import map_batches
 from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.tokenizers.trainers.checking import first_tokens, text_engine
 from beamtok.work.counts_files import CountsFile
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from beamtok.ragged import Ragged
 from beamtok.report.figures import Chip, Passage
 from beamtok.report.sampling import Sample
 from beamtok.report.usage import is_text
-from beamtok.tokenizers.bpe_engine import BpeEngine
-from beamtok.tokenizers.engine import Engine
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.models.bpe_engine import BpeEngine
+from beamtok.tokenizers.models.engine import Engine
 
 _MOST, _FEWEST = 8, 2
 _GROUPS, _OTHER_ROWS = 200, 48  # How many are looked at.

@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 
 from beamtok.configs.schema import Output
 from beamtok.readers import streams
+from beamtok.readers.formats.text import read_text
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.options import Extent, ReadOptions
 from beamtok.readers.plan import has_ranges
 from beamtok.readers.read import read
-from beamtok.readers.reading import Extent, Reading
-from beamtok.readers.sources import Source
-from beamtok.readers.text import read_text
 from beamtok.rows.preparing import with_texts
 
 PROBE_BYTES = 32 << 10
@@ -33,13 +33,13 @@ class Probe(NamedTuple):
     is_cut: bool = False  # It is all inside one line of a text file, which goes on.
 
 
-def can_seek(source: Source, reading: Reading) -> bool:
+def can_seek(source: Source, reading: ReadOptions) -> bool:
     if source.format == "text":  # Its windows need not start where a job's blocks do.
         return not source.compression and streams.is_utf8(reading.config.input.encoding)
     return has_ranges(source, _in_small_blocks(reading))
 
 
-def probe_file(source: Source, reading: Reading, count: int, stretch: int) -> Iterator[Probe]:
+def probe_file(source: Source, reading: ReadOptions, count: int, stretch: int) -> Iterator[Probe]:
     """Yield the documents at up to `count` even intervals in the file's first `stretch` bytes."""
     starts = sorted({stretch * n // count // PROBE_BYTES * PROBE_BYTES for n in range(count)})
     if source.format == "text":
@@ -48,12 +48,12 @@ def probe_file(source: Source, reading: Reading, count: int, stretch: int) -> It
     return map(Probe, probe(source, _in_small_blocks(reading), starts))
 
 
-def _in_small_blocks(reading: Reading) -> Reading:
+def _in_small_blocks(reading: ReadOptions) -> ReadOptions:
     output = Output(shard_mb=PROBE_BYTES / 2**20)
-    return Reading(msgspec.structs.replace(reading.config, output=output))
+    return ReadOptions(msgspec.structs.replace(reading.config, output=output))
 
 
-def _text_probes(source: Source, reading: Reading, starts: list[int]) -> Iterator[Probe]:
+def _text_probes(source: Source, reading: ReadOptions, starts: list[int]) -> Iterator[Probe]:
     """The reader sees only a window at each place, or it would search on for a document's end."""
     seeks = can_seek(source, reading)
     ends = [_PARAGRAPH_END] * (reading.unit(source) == "paragraph") + _OTHER_ENDS
@@ -88,7 +88,7 @@ def _windows(stream: Any, starts: list[int], seeks: bool) -> Iterator[bytes]:
 
 
 def _text_documents(
-    window: bytes, source: Source, reading: Reading, is_opening: bool
+    window: bytes, source: Source, reading: ReadOptions, is_opening: bool
 ) -> pa.RecordBatch:
     # Blank lines keep the reader from judging the file's encoding by the middle of it.
     padding = b"" if is_opening else b"\n" * streams.BEHIND
@@ -100,7 +100,9 @@ def _text_documents(
     return documents
 
 
-def _by_seeking(source: Source, reading: Reading, starts: list[int]) -> Iterator[pa.RecordBatch]:
+def _by_seeking(
+    source: Source, reading: ReadOptions, starts: list[int]
+) -> Iterator[pa.RecordBatch]:
     """A probe that falls deep inside a record is given up, so the longer one is, the rarer read."""
     with streams.open_text(source, reading.config.input.encoding) as stream:
         for start, end in itertools.pairwise([*starts, source.size]):
@@ -112,7 +114,9 @@ def _by_seeking(source: Source, reading: Reading, starts: list[int]) -> Iterator
                 yield from (batch.documents for batch in itertools.islice(read(extent, reading), 1))
 
 
-def _in_passing(source: Source, reading: Reading, starts: list[int]) -> Iterator[pa.RecordBatch]:
+def _in_passing(
+    source: Source, reading: ReadOptions, starts: list[int]
+) -> Iterator[pa.RecordBatch]:
     wanted = sorted({reading.part_at(source, start) for start in starts})
     last = wanted[-1] + _SEARCHED_PROBES
     for batch in read(Extent(source, wants_part=lambda part: part >= wanted[0]), reading):

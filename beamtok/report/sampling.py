@@ -13,15 +13,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from beamtok.configs.schema import Config
+from beamtok.ragged import Ragged
 from beamtok.readers.documents import GROUP, PAIR
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.options import Extent, ReadOptions
 from beamtok.readers.plan import Task
 from beamtok.readers.read import read
-from beamtok.readers.reading import Extent, Reading
-from beamtok.readers.sources import Source
 from beamtok.report.probing import PROBE_BYTES, can_seek, probe_file
 from beamtok.rows.preparing import as_plain_text, row_settings, with_rows, with_texts
 from beamtok.rows.table import Rows
-from beamtok.tokenizers.ragged import Ragged
 
 Floats = NDArray[np.float64]
 
@@ -81,7 +81,7 @@ def draw_sample(sources: Sequence[Source], config: Config, size: int, reach: int
     """
     costs = np.array([Task((source,)).cost for source in sources])
     settings = msgspec.structs.replace(config.input, keep_columns=())
-    reading = Reading(Config(settings, dna=config.dna))
+    reading = ReadOptions(Config(settings, dna=config.dna))
     seems_small = bool(costs.sum() <= size and len(sources) <= max(1, size // _OPENING_BYTES))
     takes = _take_all(sources, reading, _MOST_UNPACKED * size) if seems_small else None
     is_whole = takes is not None
@@ -119,7 +119,7 @@ def _grouping(sources: Sequence[Source], config: Config) -> tuple[str | None, di
     return None, {}
 
 
-def _take_all(sources: Sequence[Source], reading: Reading, most: int) -> list[_Take] | None:
+def _take_all(sources: Sequence[Source], reading: ReadOptions, most: int) -> list[_Take] | None:
     """Give up beyond `most` bytes of text."""
     takes = []
     for source in sources:
@@ -132,7 +132,7 @@ def _take_all(sources: Sequence[Source], reading: Reading, most: int) -> list[_T
 
 
 def _probe(
-    sources: Sequence[Source], costs: np.ndarray, reading: Reading, size: int, reach: int
+    sources: Sequence[Source], costs: np.ndarray, reading: ReadOptions, size: int, reach: int
 ) -> list[_Take]:
     probes, stands_for = _allot(costs, size)
     takes, overhead, all_probes = {}, 0, int(probes.sum())

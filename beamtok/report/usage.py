@@ -6,9 +6,9 @@ import pyarrow.compute as pc
 
 from beamtok.arrays import Flags, Int64s
 from beamtok.report.figures import RARE_BELOW, Selection, Token, Usage
-from beamtok.tokenizers.bpe_engine import BpeEngine
-from beamtok.tokenizers.dna import DnaEngine
-from beamtok.tokenizers.engine import Engine
+from beamtok.tokenizers.models.bpe_engine import BpeEngine
+from beamtok.tokenizers.models.dna import DnaEngine
+from beamtok.tokenizers.models.engine import Engine
 
 _SHOWN = 24
 _RANKS = 48

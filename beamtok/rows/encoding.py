@@ -9,16 +9,16 @@ import numpy as np
 
 from beamtok.configs.schema import Config, Prepare
 from beamtok.errors import UsageError
+from beamtok.ragged import Ragged
 from beamtok.readers.documents import PAIR
 from beamtok.rows.preparing import is_stream, row_settings
 from beamtok.rows.table import Rows
 from beamtok.rows.windows import Windows
-from beamtok.tokenizers.dna import DnaEngine
-from beamtok.tokenizers.engine import Encoded
-from beamtok.tokenizers.framing import Columns, Template, truncated
+from beamtok.threads import map_batches
+from beamtok.tokenizers.models.dna import DnaEngine
+from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.threads import map_batches
+from beamtok.tokenizers.post_processor import Columns, Template, truncated
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 _END_OF_TEXT = "<|endoftext|>"
@@ -138,7 +138,7 @@ class RowEncoder:
         return rows, texts
 
 
-def matched(tokenizer: Tokenizer, config: Config) -> tuple[Tokenizer, Config]:
+def reconcile_dna_settings(tokenizer: Tokenizer, config: Config) -> tuple[Tokenizer, Config]:
     """Give a tokenizer the k-mers that the settings ask for, or the settings the tokenizer's."""
     if config.output.format == "text":
         raise UsageError("Tokens are written as parquet or megatron. Text is for `prepare`.")

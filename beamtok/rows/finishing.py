@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from beamtok.tokenizers.framing import Columns, Padding, with_attention_mask
-from beamtok.tokenizers.ragged import Ragged, offsets_of, positions_within
+from beamtok.ragged import Ragged, offsets_of, positions_within
+from beamtok.tokenizers.post_processor import Columns, Padding, with_attention_mask
 
 PER_TOKEN = (
     "input_ids",

@@ -6,8 +6,8 @@ import pyarrow as pa
 from beamtok.arrays import Int32s
 from beamtok.configs.schema import Pack
 from beamtok.kernels import packing
+from beamtok.ragged import Ragged, offsets_of
 from beamtok.rows.table import Rows
-from beamtok.tokenizers.ragged import Ragged, offsets_of
 
 
 def pack(sequences: Rows, length: int, method: Pack) -> Rows:

@@ -11,10 +11,10 @@ from beamtok.arrays import Flags, Int32s
 from beamtok.chats import Chat
 from beamtok.configs.schema import Config, Prepare
 from beamtok.errors import BadRows
+from beamtok.ragged import Ragged, offsets_of, owners
 from beamtok.readers.documents import CONTINUES, MARGIN, PAIR, POSITION, Reject
 from beamtok.rows.table import Rows
 from beamtok.tokenizers.preparation import into_rows
-from beamtok.tokenizers.ragged import Ragged, offsets_of, owners
 
 
 def is_stream(config: Config) -> bool:

@@ -9,9 +9,9 @@ import xxhash
 
 from beamtok.chats import Chat
 from beamtok.configs.schema import Config
+from beamtok.ragged import Ragged, side_by_side
 from beamtok.readers.documents import OPENING_BYTES, PAIR
 from beamtok.rows.preparing import document_ends
-from beamtok.tokenizers.ragged import Ragged, side_by_side
 
 TRAIN = "train"
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beamtok.arrays import Flags, Int32s
-from beamtok.tokenizers.framing import Columns
-from beamtok.tokenizers.ragged import Ragged, owners
+from beamtok.ragged import Ragged, owners
+from beamtok.tokenizers.post_processor import Columns
 
 
 @dataclasses.dataclass(frozen=True)

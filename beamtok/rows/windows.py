@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
+from beamtok.ragged import Ragged, offsets_of, owners, positions_within
 from beamtok.rows.table import Rows
-from beamtok.tokenizers.framing import Template
-from beamtok.tokenizers.ragged import Ragged, offsets_of, owners, positions_within
+from beamtok.tokenizers.post_processor import Template
 
 Overlap = dict[str, list[int]]  # The end of each column of a chunk, for the next chunk to repeat.
 

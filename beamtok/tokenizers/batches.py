@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.errors import InputError, UsageError
-from beamtok.tokenizers.ragged import BATCH_BYTES, Ragged
+from beamtok.ragged import BATCH_BYTES, Ragged
 
 Texts: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
 IdRows: TypeAlias = Sequence[Sequence[int]] | np.ndarray | pa.Array | pa.ChunkedArray

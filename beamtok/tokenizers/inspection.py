@@ -3,10 +3,10 @@
 from typing import Any
 
 from beamtok.configs.schema import Config
+from beamtok.ragged import Ragged
 from beamtok.tokenizers.batches import as_strings, utf8
-from beamtok.tokenizers.bpe_engine import BpeEngine
+from beamtok.tokenizers.models.bpe_engine import BpeEngine
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.ragged import Ragged
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from beamtok.arrays import Int32s, Int64s
+from beamtok.buffers import allocate, check_size, filled, with_room
 from beamtok.kernels import lexicon
 from beamtok.kernels.gather import SPILL
-from beamtok.tokenizers.buffers import allocate, check_size, filled, with_room
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
 
 
 class Lexicon:

@@ -10,13 +10,13 @@ import regex
 import unicodedata2
 
 from beamtok.arrays import Bytes
+from beamtok.buffers import allocate
 from beamtok.cache import cached_tables
 from beamtok.configs.schema import Prepare, UnicodeForm, Whitespace
 from beamtok.kernels import normalize
 from beamtok.kernels.gather import SPILL
-from beamtok.tokenizers import unicode
-from beamtok.tokenizers.buffers import allocate
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.patterns import unicode
 
 COLLAPSED: dict[Whitespace, str] = {"all": r"\s", "horizontal": r"[\t\p{Zs}]"}
 _LAST_SPACE = 0x3000

@@ -4,7 +4,7 @@ import pyarrow.compute as pc
 
 from beamtok.arrays import Int32s
 from beamtok.configs.schema import Prepare
-from beamtok.tokenizers.ragged import Ragged, offsets_of
+from beamtok.ragged import Ragged, offsets_of
 from beamtok.tokenizers.sentences import split_sentences
 
 _NOT_WHITESPACE = r"[^\t-\r\x85\p{Z}]"

@@ -7,11 +7,11 @@ from importlib import resources
 import numpy as np
 
 from beamtok.arrays import Int32s, Int64s
+from beamtok.buffers import allocate
 from beamtok.kernels import punctuation as p
 from beamtok.kernels import wrapping
 from beamtok.kernels.sentences import Pieces, cut_pieces
-from beamtok.tokenizers.buffers import allocate
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
 
 NO_VERDICT = -1
 

@@ -16,23 +16,23 @@ from beamtok.configs.loading import load_config
 from beamtok.configs.schema import Config, Dna, Model
 from beamtok.configs.unused import refuse_keywords
 from beamtok.errors import BadRows, InputError, UsageError
+from beamtok.ragged import Ragged
+from beamtok.threads import map_batches
 from beamtok.tokenizers import batches
 from beamtok.tokenizers.batches import IdRows, Texts
-from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.bpe_engine import BpeEngine
-from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
-from beamtok.tokenizers.dna import DnaEngine, check_token_mask
-from beamtok.tokenizers.engine import Encoded
-from beamtok.tokenizers.fitting import Fitting, PaddingRule, Side, TruncationRule
 from beamtok.tokenizers.formats import folder, sources
 from beamtok.tokenizers.formats.hub import in_folder
-from beamtok.tokenizers.framing import Padding, Template, with_attention_mask
+from beamtok.tokenizers.models.bpe import Bpe
+from beamtok.tokenizers.models.bpe_engine import BpeEngine
+from beamtok.tokenizers.models.dna import DnaEngine, check_token_mask
+from beamtok.tokenizers.models.engine import Encoded
+from beamtok.tokenizers.post_processor import Padding, Template, with_attention_mask
 from beamtok.tokenizers.preparation import into_rows
-from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.threads import map_batches
-from beamtok.tokenizers.training import check_training, refuse_mixture, train_files
-from beamtok.tokenizers.vocabulary import check_whole_words, starting_model
-from beamtok.tokenizers.word_cap import cap_words
+from beamtok.tokenizers.trainers.training import check_training, refuse_mixture, train_files
+from beamtok.tokenizers.trainers.vocabulary import check_whole_words, starting_model
+from beamtok.tokenizers.trainers.word_cap import cap_words
+from beamtok.tokenizers.trainers.word_counts import WordCounter, WordCounts, WordFinder
+from beamtok.tokenizers.truncation import Fitting, PaddingRule, Side, TruncationRule
 
 # Ids. Their text is then still in the CPU's cache when Python takes it.
 _DECODED_TOGETHER = 1 << 17

@@ -10,10 +10,10 @@ from transformers import BatchEncoding, PreTrainedTokenizer
 from transformers.utils import to_py_obj
 
 from beamtok.errors import UsageError
-from beamtok.tokenizers.dna import TAGS
-from beamtok.tokenizers.engine import PADDING_MASK
 from beamtok.tokenizers.formats import folder
-from beamtok.tokenizers.framing import FIRST, SECOND
+from beamtok.tokenizers.models.dna import TAGS
+from beamtok.tokenizers.models.engine import PADDING_MASK
+from beamtok.tokenizers.post_processor import FIRST, SECOND
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 # `transformers` passes over any option that it does not know, so we refuse all but these.

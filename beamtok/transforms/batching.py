@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from beamtok.configs.schema import Config
 from beamtok.errors import InputError, UsageError
+from beamtok.ragged import BATCH_BYTES
 from beamtok.readers.documents import POSITION, Reject
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.options import ReadOptions
 from beamtok.readers.preflight import declared_types
-from beamtok.readers.reading import Reading
 from beamtok.readers.records import Record, one_by_one, records_of, whole_columns
-from beamtok.readers.sources import Source
-from beamtok.tokenizers.ragged import BATCH_BYTES
 
 _NO_FILE = Source("", "", 0, "", "jsonl", None, "")
 _Arrow = pa.RecordBatch | pa.Table
@@ -41,7 +41,7 @@ class AsDocuments(beam.PTransform):  # type: ignore[misc]
         super().__init__()
         # There is no file to infer a kept column's type from.
         kept = {path: given or "string" for path, given in declared_types(config.input).items()}
-        self._reading = Reading(config, kept)
+        self._reading = ReadOptions(config, kept)
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
         gather = beam.BatchElements(
@@ -58,7 +58,7 @@ def _size(element: Any) -> int:
     return BATCH_BYTES
 
 
-def _convert(elements: list[Any], reading: Reading) -> Iterator[pa.RecordBatch]:
+def _convert(elements: list[Any], reading: ReadOptions) -> Iterator[pa.RecordBatch]:
     for kind, alike in itertools.groupby(elements, type):
         if issubclass(kind, _Arrow):
             batches = (batch for each in alike for batch in pa.table(each).to_batches())
@@ -73,7 +73,7 @@ def _convert(elements: list[Any], reading: Reading) -> Iterator[pa.RecordBatch]:
             )
 
 
-def _from_strings(texts: list[str], reading: Reading) -> pa.RecordBatch:
+def _from_strings(texts: list[str], reading: ReadOptions) -> pa.RecordBatch:
     try:
         column = pa.array(texts, pa.string())
     except UnicodeEncodeError:
@@ -81,7 +81,7 @@ def _from_strings(texts: list[str], reading: Reading) -> pa.RecordBatch:
     return _from_batch(pa.record_batch({reading.config.input.text_field: column}), reading)
 
 
-def _from_batch(batch: pa.RecordBatch, reading: Reading) -> pa.RecordBatch:
+def _from_batch(batch: pa.RecordBatch, reading: ReadOptions) -> pa.RecordBatch:
     if POSITION in batch.schema.names:
         return batch
     if columns := whole_columns(batch, reading):
@@ -89,7 +89,7 @@ def _from_batch(batch: pa.RecordBatch, reading: Reading) -> pa.RecordBatch:
     return _from_records(records_of(batch, reading), reading)
 
 
-def _from_records(records: list[Any], reading: Reading) -> pa.RecordBatch:
+def _from_records(records: list[Any], reading: ReadOptions) -> pa.RecordBatch:
     batch = one_by_one((Record(0, record) for record in records), _NO_FILE, 0, reading)
     refuse(batch.rejects)
     return batch.documents

@@ -11,7 +11,7 @@ from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.configs.schema import Config
 from beamtok.errors import UsageError
 from beamtok.rows.preparing import with_documents
-from beamtok.tokenizers.counts import WordFinder
+from beamtok.tokenizers.trainers.word_counts import WordFinder
 from beamtok.transforms.batching import AsDocuments, refuse, require_global_window
 from beamtok.transforms.watching import count_metrics
 from beamtok.work.counting import DocumentCounter, partitioned, sum_counts

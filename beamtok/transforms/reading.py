@@ -12,11 +12,11 @@ from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.configs.schema import Config, Output
 from beamtok.configs.unused import refuse_keywords
 from beamtok.dataset.staging import Staging
+from beamtok.readers.hashing import ByteRange, byte_ranges, hash_range
+from beamtok.readers.listing.sources import Source, as_inputs, find_sources
+from beamtok.readers.options import ReadOptions
 from beamtok.readers.plan import Task, has_ranges, plan_tasks
 from beamtok.readers.preflight import inspect_sources
-from beamtok.readers.reading import Reading
-from beamtok.readers.sources import Source, as_inputs, find_sources
-from beamtok.readers.survey import Stretch, stretches_of, survey
 from beamtok.transforms.batching import refuse
 from beamtok.work.job import Job
 
@@ -66,31 +66,31 @@ class ReadDocuments(beam.PTransform):  # type: ignore[misc]
         )
 
 
-def _plan(inputs: list[str], reading: Reading) -> Iterator[Any]:
+def _plan(inputs: list[str], reading: ReadOptions) -> Iterator[Any]:
     """Yield the tasks that are whole files, and tag the stretches of the others."""
     whole = []
     for source in find_sources(inputs, reading.config.input.format):
         if has_ranges(source, reading):
-            for stretch in stretches_of(source.path, source.size, reading.part_bytes(source), True):
+            for stretch in byte_ranges(source.path, source.size, reading.part_bytes(source), True):
                 yield beam.pvalue.TaggedOutput(_LARGE, (source, stretch))
         else:
             whole.append(source)
     yield from plan_tasks(whole, reading, {})
 
 
-def _count_lines(source: Source, stretch: Stretch) -> tuple[str, tuple[int, int, Source]]:
-    return source.name, (stretch.start, survey(stretch).lines, source)
+def _count_lines(source: Source, stretch: ByteRange) -> tuple[str, tuple[int, int, Source]]:
+    return source.name, (stretch.start, hash_range(stretch).lines, source)
 
 
 def _ranges(
-    file: tuple[str, Iterable[tuple[int, int, Source]]], reading: Reading
+    file: tuple[str, Iterable[tuple[int, int, Source]]], reading: ReadOptions
 ) -> Iterator[Task]:
     name, counts = file
     _, lines, sources = zip(*sorted(counts), strict=True)
     yield from plan_tasks(sources[:1], reading, {name: lines})
 
 
-def _read(task: Task, reading: Reading) -> Iterator[pa.RecordBatch]:
+def _read(task: Task, reading: ReadOptions) -> Iterator[pa.RecordBatch]:
     for batch in task.batches(reading):
         refuse(batch.rejects)
         yield batch.documents

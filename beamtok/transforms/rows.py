@@ -12,7 +12,7 @@ from apache_beam.utils.shared import Shared
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.configs.schema import Config
 from beamtok.errors import InputError, UsageError
-from beamtok.rows.encoding import RowEncoder, matched
+from beamtok.rows.encoding import RowEncoder, reconcile_dna_settings
 from beamtok.rows.finishing import count_tokens, finish
 from beamtok.rows.maker import Carry, RowMaker
 from beamtok.rows.preparing import with_documents
@@ -63,7 +63,7 @@ class Tokenize(beam.PTransform):  # type: ignore[misc]
         is_on_file = loaded is saved and saved is not tokenizer
         self._tokenizer = _Saved.of(str(tokenizer), loaded) if is_on_file else loaded
         config = for_transform("Tokenize", "tokenize", config, settings, loaded.config)
-        loaded, self._config = matched(loaded, config)
+        loaded, self._config = reconcile_dna_settings(loaded, config)
         RowEncoder(loaded, self._config)  # Settings that do not suit it fail now, not on a worker.
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
@@ -131,4 +131,4 @@ class _MakeRows(beam.DoFn):  # type: ignore[misc]
 
 def _encoder(tokenizer: Tokenizer | _Saved, config: Config) -> RowEncoder:
     loaded = tokenizer.load() if isinstance(tokenizer, _Saved) else tokenizer
-    return RowEncoder(*matched(loaded, config))
+    return RowEncoder(*reconcile_dna_settings(loaded, config))

@@ -11,12 +11,17 @@ from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.configs.schema import Config
 from beamtok.configs.unused import refuse_keywords
 from beamtok.errors import UsageError
-from beamtok.tokenizers import word_cap
-from beamtok.tokenizers.counts import SCHEMA, WordCounts
 from beamtok.tokenizers.formats.folder import Files, training_settings
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.tokenizers.training import Trained, check_training, refuse_mixture, train_files
-from beamtok.tokenizers.vocabulary import check_whole_words
+from beamtok.tokenizers.trainers import word_cap
+from beamtok.tokenizers.trainers.training import (
+    Trained,
+    check_training,
+    refuse_mixture,
+    train_files,
+)
+from beamtok.tokenizers.trainers.vocabulary import check_whole_words
+from beamtok.tokenizers.trainers.word_counts import SCHEMA, WordCounts
 from beamtok.transforms.watching import watched
 
 _Tables = Callable[[Any], Iterable[pa.RecordBatch]]

@@ -9,21 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beamtok.arrays import Int32s, Int64s
+from beamtok.buffers import allocate, check_size
 from beamtok.configs.schema import Config
 from beamtok.dataset import spills
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.staging import Staging
 from beamtok.dataset.writers import ParquetWriter
 from beamtok.layout import SPILLS
+from beamtok.ragged import Ragged
 from beamtok.readers.documents import GROUP, Reject
 from beamtok.rows.preparing import as_plain_text, row_settings, with_rows
 from beamtok.rows.splits import TRAIN
 from beamtok.rows.table import Rows
-from beamtok.tokenizers.buffers import allocate, check_size
-from beamtok.tokenizers.counts import WordCounter, WordCounts, WordFinder
+from beamtok.threads import map_batches
 from beamtok.tokenizers.lexicon import Lexicon, hash_words
-from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.threads import map_batches
+from beamtok.tokenizers.trainers.word_counts import WordCounter, WordCounts, WordFinder
 from beamtok.work.gathering import Gathering
 from beamtok.work.job import Advance, Job
 

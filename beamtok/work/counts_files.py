@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.reader import read_checked
-from beamtok.tokenizers.counts import WordCounts
+from beamtok.tokenizers.trainers.word_counts import WordCounts
 from beamtok.work.counting import Groups
 
 _ROWS_PER_TABLE = 1 << 20

@@ -12,9 +12,9 @@ from beamtok import storage
 from beamtok.dataset.manifest import Kind, StoredFile
 from beamtok.dataset.reader import read_shard
 from beamtok.errors import InputError
+from beamtok.ragged import Ragged, side_by_side
 from beamtok.rows.finishing import PER_TOKEN, count_tokens, id_columns
 from beamtok.tokenizers.lexicon import hash_words
-from beamtok.tokenizers.ragged import Ragged, side_by_side
 from beamtok.work.job import Advance
 
 

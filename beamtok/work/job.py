@@ -16,14 +16,14 @@ from beamtok.dataset.megatron import MegatronWriter
 from beamtok.dataset.staging import Staging, checksum
 from beamtok.dataset.writers import ParquetWriter, TextWriter, Writer
 from beamtok.errors import BadRows, BeamtokError
-from beamtok.readers.reading import Reading
+from beamtok.ragged import Ragged
+from beamtok.readers.options import ReadOptions
 from beamtok.rows.encoding import ONE_CORE, Cores, RowEncoder
 from beamtok.rows.preparing import row_settings
-from beamtok.tokenizers.counts import WordFinder
 from beamtok.tokenizers.formats.folder import Files
-from beamtok.tokenizers.framing import Padding
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.post_processor import Padding
 from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.tokenizers.trainers.word_counts import WordFinder
 
 Advance = Callable[[int], None]  # Reports progress, and raises if the job has been cancelled.
 
@@ -60,8 +60,8 @@ class Job:
         return checksum(msgspec.msgpack.encode(facts, order="deterministic"))
 
     @functools.cached_property
-    def reading(self) -> Reading:
-        return Reading(self.config, self.kept_types, self.coordinates, self._can_cut)
+    def reading(self) -> ReadOptions:
+        return ReadOptions(self.config, self.kept_types, self.coordinates, self._can_cut)
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from beamtok.configs.schema import Mixture
 from beamtok.errors import UsageError, suggestion
-from beamtok.tokenizers.counts import WordCounts, sum_by_word
+from beamtok.tokenizers.trainers.word_counts import WordCounts, sum_by_word
 from beamtok.work.counts_files import CountsFile
 from beamtok.work.job import Advance
 

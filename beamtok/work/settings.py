@@ -16,7 +16,7 @@ from beamtok.configs.schema import Chats, Config, Input, Output, Special
 from beamtok.configs.unused import refuse_given, refuse_keywords, refuse_unused
 from beamtok.dataset.manifest import Kind
 from beamtok.errors import UsageError
-from beamtok.readers.sources import Source
+from beamtok.readers.listing.sources import Source
 from beamtok.rows.encoding import effective_preparation
 from beamtok.rows.preparing import is_stream, row_settings
 from beamtok.tokenizers.formats.folder import SETTINGS, from_json, to_json, training_settings

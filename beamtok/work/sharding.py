@@ -11,10 +11,10 @@ from beamtok.dataset import spills
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.writers import Writer
 from beamtok.layout import DATA, SPILLS
+from beamtok.ragged import Ragged
 from beamtok.readers.documents import Reject
 from beamtok.rows.finishing import count_tokens
 from beamtok.rows.maker import Carry, RowMaker
-from beamtok.tokenizers.ragged import Ragged
 from beamtok.work.gathering import Gathering
 from beamtok.work.job import Advance, Job
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from beamtok import storage
 from beamtok.dataset import spills
-from beamtok.tokenizers.counts import WordCounts, sum_by_word
+from beamtok.tokenizers.trainers.word_counts import WordCounts, sum_by_word
 from beamtok.work.counting import word_addresses
 from beamtok.work.counts_files import CountsFile
 from beamtok.work.mixing import Factors, weigh

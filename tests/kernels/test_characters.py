@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from beamtok.tokenizers.characters import Spelling, case_pairs
-from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.unicode import as_of_16
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.models.characters import Spelling, case_pairs
+from beamtok.tokenizers.patterns.unicode import as_of_16
 from tests.random_texts import FRAGMENTS, any_characters, binaries, in_groups, random_texts, strings
 from tests.reference import characters as reference
 

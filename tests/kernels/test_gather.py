@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from beamtok.kernels.gather import translate
-from beamtok.tokenizers.ragged import Ragged, interleaved, offsets_of, side_by_side
+from beamtok.ragged import Ragged, interleaved, offsets_of, side_by_side
 from tests.random_texts import in_groups, lists
 
 every_type = pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32])

@@ -4,8 +4,8 @@ import pytest
 
 from beamtok.configs.schema import Dna
 from beamtok.errors import BadRows
-from beamtok.tokenizers.dna import Regions
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.models.dna import Regions
 from tests.random_texts import lists, random_texts
 from tests.reference.kmers import encode_kmers
 

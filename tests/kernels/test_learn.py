@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from beamtok.kernels.learn import NEVER_MERGES
-from beamtok.tokenizers.learner import Learner
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.trainers.learner import Learner
 from tests.reference.bpe import learn
 
 

@@ -3,9 +3,9 @@ from collections import Counter
 
 import numpy as np
 
-from beamtok.tokenizers.counts import WordCounter
+from beamtok.ragged import Ragged
 from beamtok.tokenizers.lexicon import Lexicon, hash_words
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.trainers.word_counts import WordCounter
 from tests.random_texts import binaries
 
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from beamtok.tokenizers.literals import ROW_END, AddedToken, Literals
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.added_tokens import ROW_END, AddedToken, Literals
 from tests.random_texts import in_groups, random_text, random_texts, strings
 from tests.reference.words import cut_at_literals
 

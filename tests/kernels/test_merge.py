@@ -4,8 +4,8 @@ import random
 import pytest
 
 from beamtok.configs.schema import MAX_VOCABULARY
-from beamtok.tokenizers.merges import Merges
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.models.merges import Merges
 from tests.random_texts import lists
 from tests.reference.bpe import apply_merges, ranks_of
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from beamtok.ragged import Ragged
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.ragged import Ragged
 from tests.random_texts import FRAGMENTS, random_text, random_texts, strings
 from tests.reference.words import normalize
 

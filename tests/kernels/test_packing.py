@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
+from beamtok.ragged import offsets_of, positions_within
 from beamtok.rows.packing import best_fit
-from beamtok.tokenizers.ragged import offsets_of, positions_within
 from tests.reference import packing as reference
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from beamtok import Tokenizer
 from beamtok.kernels.short_text import LONGEST
-from beamtok.tokenizers import word_cache
+from beamtok.tokenizers.models import word_cache
 from tests.random_texts import FRAGMENTS, random_text, random_texts
 from tests.reference.bpe import encode_bytes
 from tests.reference.characters import encode_characters

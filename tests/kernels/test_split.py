@@ -4,9 +4,9 @@ import pytest
 
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import BadRows
-from beamtok.tokenizers import splitter
-from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.splitter import Splitter, scanner_for
+from beamtok.ragged import Ragged
+from beamtok.tokenizers import pre_tokenizer as splitter
+from beamtok.tokenizers.pre_tokenizer import Splitter, scanner_for
 from tests.random_texts import in_groups, random_text, random_texts, strings
 from tests.reference.words import split
 

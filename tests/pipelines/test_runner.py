@@ -8,8 +8,8 @@ import pytest
 
 from beamtok import BeamtokError, InputError, UsageError
 from beamtok.pipelines import Runner
-from beamtok.pipelines.cluster import Cluster
-from beamtok.pipelines.shipping import build_wheel
+from beamtok.runners.cluster import Cluster
+from beamtok.runners.shipping import build_wheel
 from beamtok.transforms.lanes import Plan, RunLanes, deal
 from beamtok.transforms.watching import watched
 

@@ -6,9 +6,9 @@ import pytest
 
 from beamtok import Tokenizer, UsageError, load_config, pipelines, transforms
 from beamtok.cli.main import invoke
-from beamtok.tokenizers import unigram
-from beamtok.tokenizers.library_engines import HuggingFaceEngine
-from beamtok.tokenizers.threads import available_cores
+from beamtok.threads import available_cores
+from beamtok.tokenizers.models.library_engines import HuggingFaceEngine
+from beamtok.tokenizers.trainers import unigram
 from tests import foreign
 from tests.corpora import as_jsonl, some_jsonl, write
 from tests.nightly import small_tokenizer

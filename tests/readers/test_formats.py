@@ -11,9 +11,9 @@ import pytest
 from beamtok.configs.loading import load_config
 from beamtok.errors import InputError
 from beamtok.readers import chunks, streams
+from beamtok.readers.listing.sources import find_sources
+from beamtok.readers.options import Extent, ReadOptions
 from beamtok.readers.read import read
-from beamtok.readers.reading import Extent, Reading
-from beamtok.readers.sources import find_sources
 from tests.corpora import COMPRESS, as_jsonl, read_documents, some_jsonl, texts_of, write
 
 TEXTS = ["One, two.", "Café"]
@@ -213,7 +213,7 @@ def test_a_file_that_changes_after_it_was_listed_fails_before_a_part_is_complete
     path = write(tmp_path / "a.txt", "a line\n" * 1000)
     (source,) = find_sources([str(path)])
     os.truncate(path, size)
-    reading, parts = Reading(load_config("bytelevel", documents="line", shard_mb=0.001)), set()
+    reading, parts = ReadOptions(load_config("bytelevel", documents="line", shard_mb=0.001)), set()
     with pytest.raises(InputError, match="changed while it was being read"):
         parts.update(batch.part for batch in read(Extent(source), reading))
     assert parts == {0}
@@ -241,7 +241,7 @@ def test_a_number_does_not_pass_for_true(tmp_path):
 
 
 def test_a_file_whose_last_chunk_is_rejected_still_ends(tmp_path, monkeypatch):
-    monkeypatch.setattr("beamtok.readers.reading.CHUNK_BYTES", 1000)
+    monkeypatch.setattr("beamtok.readers.options.CHUNK_BYTES", 1000)
     path = write(tmp_path / "a.txt", b"some words\n" * 200 + b"\xff")
     documents, rejects = read_documents(path, documents="file", shard_mb=0.001)
     assert len(rejects) == 1

@@ -3,12 +3,12 @@ import random
 import pytest
 
 from beamtok.configs.loading import load_config
+from beamtok.readers.listing.sources import Source, find_sources, kind_of
+from beamtok.readers.options import ReadOptions
 from beamtok.readers.plan import plan_tasks, shared_out
-from beamtok.readers.reading import Reading
-from beamtok.readers.sources import Source, find_sources, kind_of
 from tests.corpora import write
 
-READING = Reading(load_config("bytelevel"))
+READING = ReadOptions(load_config("bytelevel"))
 
 
 def source(name, size):
@@ -37,7 +37,7 @@ def test_one_large_stream_is_shared_by_the_workers(name):
 
 
 def test_a_range_gives_the_same_documents_while_the_ranges_it_reads_stay_the_same(tmp_path):
-    reading = Reading(load_config("lossless", documents="line", shard_mb=0.001))
+    reading = ReadOptions(load_config("lossless", documents="line", shard_mb=0.001))
     step, rng, seen = int(0.001 * 2**20), random.Random(0), {}
     pieces = [
         b"a" * step,

@@ -14,10 +14,11 @@ import pytest
 
 from beamtok import load_config, pipelines
 from beamtok.errors import InputError
-from beamtok.readers import delimited, fasta, json_values, parquet, streams
+from beamtok.readers import streams
+from beamtok.readers.formats import delimited, fasta, json_values, parquet
+from beamtok.readers.listing.sources import find_sources
+from beamtok.readers.options import ReadOptions
 from beamtok.readers.plan import Task
-from beamtok.readers.reading import Reading
-from beamtok.readers.sources import find_sources
 from tests.corpora import read_documents, rows_in, texts_of, write
 
 
@@ -68,7 +69,7 @@ def test_a_record_over_the_limit_is_refused_in_about_that_much_memory(
     for module in (delimited, fasta, json_values):
         monkeypatch.setattr(module, "MAX_RECORD_BYTES", limit)
     (source,) = find_sources([str(write(tmp_path / name, start + filling * (limit // 3)))])
-    reading = Reading(load_config("dna", shard_mb=0.25))
+    reading = ReadOptions(load_config("dna", shard_mb=0.25))
     tracemalloc.start()
     with pytest.raises(InputError, match=r"over 8 MiB|never ends"):
         list(Task((source,)).batches(reading))
@@ -106,7 +107,7 @@ def test_a_part_of_parquet_is_sized_by_its_decoded_text(column, options, tmp_pat
     pq.write_table(pa.table({"text": column}), tmp_path / "a.parquet", **options)
     field = "text.body" if isinstance(column[0], dict) else "text"
     sources = tuple(find_sources([str(tmp_path)]))
-    reading = Reading(load_config("lossless", shard_mb=0.25, text_field=field))
+    reading = ReadOptions(load_config("lossless", shard_mb=0.25, text_field=field))
     sizes, positions = {}, []
     for stripe in range(3):
         for batch in Task(sources, stripe=stripe, stripes=3).batches(reading):

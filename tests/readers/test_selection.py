@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from beamtok.errors import InputError
-from beamtok.readers.sources import find_sources
-from beamtok.readers.suffixes import is_code
+from beamtok.readers.listing.sources import find_sources
+from beamtok.readers.listing.suffixes import is_code
 from tests.corpora import read_documents, texts_of, write
 
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from beamtok.errors import InputError
-from beamtok.readers.sources import find_sources
+from beamtok.readers.listing.sources import find_sources
 from tests.corpora import read_documents, write
 
 

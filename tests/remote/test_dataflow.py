@@ -16,7 +16,7 @@ import pytest
 
 from beamtok import storage
 from beamtok.cli.main import invoke
-from beamtok.pipelines.shipping import pinned_requirements
+from beamtok.runners.shipping import pinned_requirements
 from tests.remote.folders import contents, upload
 
 pytestmark = pytest.mark.skipif(

@@ -10,7 +10,7 @@ import pytest
 
 from beamtok import load_config
 from beamtok.readers import streams
-from beamtok.readers.sources import find_sources
+from beamtok.readers.listing.sources import find_sources
 from beamtok.report.sampling import draw_sample
 
 SIZE = 256 << 10

@@ -14,8 +14,9 @@ import pytest
 
 from beamtok import load_config, pipelines
 from beamtok.dataset.manifest import read_manifest
-from beamtok.pipelines.runner import Runner
-from beamtok.readers import chunks, reading, streams
+from beamtok.readers import chunks, streams
+from beamtok.readers import options as reading
+from beamtok.runners.runner import Runner
 from tests import training_data as data
 from tests.corpora import COMPRESS, as_jsonl, read_documents, rows_in, write
 

@@ -7,7 +7,7 @@ import pytest
 from apache_beam.io.filesystem import BeamIOError, FileMetadata, FileSystem
 
 from beamtok import storage
-from beamtok.readers.sources import find_sources
+from beamtok.readers.listing.sources import find_sources
 from tests.corpora import read_documents, texts_of, write
 
 EVERYTHING = ["", "/**", "/**/*.txt", "/*/*.txt"]

@@ -1,8 +1,8 @@
 import pytest
 
 from beamtok import BeamtokError, Tokenizer
-from beamtok.tokenizers.checking import check_tokenizer
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.trainers.checking import check_tokenizer
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from tokenizers import Regex, pre_tokenizers
 
 from beamtok import Tokenizer
 from beamtok.configs.patterns import PATTERNS
-from beamtok.tokenizers.dialect import portable
-from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.splitter import Splitter
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.patterns.dialect import portable
+from beamtok.tokenizers.pre_tokenizer import Splitter
 from tests.random_texts import FRAGMENTS, any_characters, in_groups, random_texts, strings
 from tests.reference.words import split
 

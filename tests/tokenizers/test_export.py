@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 from beamtok import Tokenizer
 from beamtok.cli.main import invoke
 from beamtok.errors import InputError
-from beamtok.tokenizers.export import export
+from beamtok.tokenizers.formats.export import export
 from tests.foreign import TEXTS, assert_same_ids, byte_level_file, lines, load, write
 
 

@@ -6,7 +6,7 @@ import sentencepiece
 
 from beamtok import Tokenizer
 from beamtok.errors import InputError
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
 from tests.foreign import (
     TEXTS,
     assert_same_ids,

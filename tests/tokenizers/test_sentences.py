@@ -8,7 +8,7 @@ import pytest
 import regex
 
 from beamtok.kernels import punctuation
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
 from beamtok.tokenizers.sentences import (
     character_kinds,
     paragraph_margins,

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from beamtok import InputError, Tokenizer, UsageError
-from beamtok.tokenizers import threads
+from beamtok import InputError, Tokenizer, UsageError, threads
 from tests.random_texts import random_texts
 from tests.sample_tokenizers import PRESETS, documents, trained
 

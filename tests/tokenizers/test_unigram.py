@@ -7,9 +7,9 @@ import sentencepiece
 from beamtok import Tokenizer
 from beamtok.configs.loading import load_config
 from beamtok.errors import InputError
-from beamtok.tokenizers.counts import WordCounts
-from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.unigram import learn_unigram
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.trainers.unigram import learn_unigram
+from beamtok.tokenizers.trainers.word_counts import WordCounts
 from tests.foreign import TEXTS, lines
 
 

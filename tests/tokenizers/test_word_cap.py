@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from beamtok import Tokenizer, load_config, pipelines
-from beamtok.tokenizers import word_cap
-from beamtok.tokenizers.counts import WordCounts
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.trainers import word_cap
+from beamtok.tokenizers.trainers.word_counts import WordCounts
 
 WORDS = [f"w{number}" for number in range(5000)]
 COUNTS = WordCounts(Ragged.from_texts(WORDS), 1 + 3000 // np.arange(1, 5001))

@@ -9,18 +9,18 @@ import numpy as np
 from beamtok.arrays import Flags, Int32s
 from beamtok.configs.schema import Chats, Config
 from beamtok.errors import BadRows, UsageError, suggestion
+from beamtok.ragged import Ragged, interleaved, offsets_of, owners
 from beamtok.rows.chat.processes import RenderingPool
 from beamtok.rows.chat.rendering import NOTHING, WHOLE_STRETCH, Recipe, Renderer, Sequences
 from beamtok.rows.finishing import ID_COLUMNS, PREFERENCE_COLUMNS
 from beamtok.rows.table import Rows
-from beamtok.tokenizers.dna import DnaEngine
-from beamtok.tokenizers.engine import TEXT_MASK, Encoded
+from beamtok.threads import map_batches
+from beamtok.tokenizers.added_tokens import ROW_END, Stretches
 from beamtok.tokenizers.formats.folder import SETTINGS, from_json, role_tokens
 from beamtok.tokenizers.formats.hf_settings import named_tokens, token_name
-from beamtok.tokenizers.framing import Columns, Template
-from beamtok.tokenizers.literals import ROW_END, Stretches
-from beamtok.tokenizers.ragged import Ragged, interleaved, offsets_of, owners
-from beamtok.tokenizers.threads import map_batches
+from beamtok.tokenizers.models.dna import DnaEngine
+from beamtok.tokenizers.models.engine import TEXT_MASK, Encoded
+from beamtok.tokenizers.post_processor import Columns, Template
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 _WORTH_A_PROCESS = 128 << 10  # Bytes of chats.

@@ -17,18 +17,18 @@ import msgspec
 
 from beamtok.configs.schema import Config, Dna, Input, Output, Special
 from beamtok.errors import InputError
-from beamtok.tokenizers import dna
-from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.bpe_engine import BpeEngine
-from beamtok.tokenizers.engine import Engine
 from beamtok.tokenizers.formats import hf_json, hf_settings, hf_templates
 from beamtok.tokenizers.formats.hf_json import Json
 from beamtok.tokenizers.formats.hf_reading import NotOurs, read_bpe
 from beamtok.tokenizers.formats.hf_settings import named_roles, usual_roles
 from beamtok.tokenizers.formats.hf_templates import Templates
-from beamtok.tokenizers.framing import Template
-from beamtok.tokenizers.library_engines import HuggingFaceEngine, SentencePieceEngine
+from beamtok.tokenizers.models import dna
+from beamtok.tokenizers.models.bpe import Bpe
+from beamtok.tokenizers.models.bpe_engine import BpeEngine
+from beamtok.tokenizers.models.engine import Engine
+from beamtok.tokenizers.models.library_engines import HuggingFaceEngine, SentencePieceEngine
 from beamtok.tokenizers.normalizer import Normalizer
+from beamtok.tokenizers.post_processor import Template
 
 Files = Mapping[str, bytes]
 

@@ -10,11 +10,11 @@ import msgspec
 from beamtok.configs.patterns import PATTERNS
 from beamtok.configs.schema import UnicodeForm
 from beamtok.errors import InputError
-from beamtok.tokenizers.bpe import Bpe, CharacterAlphabet
-from beamtok.tokenizers.dialect import is_portable
-from beamtok.tokenizers.literals import AddedToken
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.added_tokens import AddedToken
+from beamtok.tokenizers.models.bpe import Bpe, CharacterAlphabet
 from beamtok.tokenizers.normalizer import COLLAPSED, Normalizer
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.tokenizers.patterns.dialect import is_portable
 
 Json = dict[str, Any]
 

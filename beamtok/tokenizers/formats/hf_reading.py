@@ -9,16 +9,16 @@ import regex
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError
 from beamtok.kernels.merge_table import MAX_ID
-from beamtok.tokenizers import byte_names
-from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.dialect import is_portable
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import hf_json
 from beamtok.tokenizers.formats.hf_json import Json, steps
-from beamtok.tokenizers.literals import AddedToken
-from beamtok.tokenizers.merges import Merges
+from beamtok.tokenizers.models import byte_names
+from beamtok.tokenizers.models.bpe import Bpe
+from beamtok.tokenizers.models.merges import Merges
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.splitter import Splitter, covers_all_text
+from beamtok.tokenizers.patterns.dialect import is_portable
+from beamtok.tokenizers.pre_tokenizer import Splitter, covers_all_text
 
 _UNIMPLEMENTED = ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")
 # How 1.x saves the two ways of asking for a prefix space.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from beamtok.tokenizers.formats.hf_json import Json
-from beamtok.tokenizers.framing import Template
+from beamtok.tokenizers.post_processor import Template
 
 # In the order in which `transformers` gives them new ids.
 _STANDARD = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]

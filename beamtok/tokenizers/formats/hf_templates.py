@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from beamtok.errors import InputError
 from beamtok.tokenizers.formats.hf_json import Json, steps
-from beamtok.tokenizers.framing import FIRST, SECOND, Slot, Template
+from beamtok.tokenizers.post_processor import FIRST, SECOND, Slot, Template
 
 Templates = tuple[Template, Template]  # For one text, and for a pair.
 

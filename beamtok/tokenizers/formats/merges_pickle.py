@@ -8,11 +8,11 @@ import msgspec
 
 from beamtok.errors import InputError
 from beamtok.kernels.merge_table import MAX_ID
-from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.dialect import made_portable
-from beamtok.tokenizers.merges import Merges
-from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.splitter import Splitter
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.models.bpe import Bpe
+from beamtok.tokenizers.models.merges import Merges
+from beamtok.tokenizers.patterns.dialect import made_portable
+from beamtok.tokenizers.pre_tokenizer import Splitter
 
 # Such a pickle does not hold its pattern. These are the characters that its models were split by.
 _BASES = (

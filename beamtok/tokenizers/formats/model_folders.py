@@ -5,13 +5,13 @@ import re
 import msgspec
 
 from beamtok.errors import InputError
+from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import folder, hf_settings, hf_templates, vocab_merges
 from beamtok.tokenizers.formats.folder import Files, from_json, to_json
 from beamtok.tokenizers.formats.hf_json import Json, added_tokens
 from beamtok.tokenizers.formats.hf_settings import special_tokens, token_name
 from beamtok.tokenizers.formats.hub import Fetch
-from beamtok.tokenizers.library_engines import SentencePieceEngine
-from beamtok.tokenizers.literals import AddedToken
+from beamtok.tokenizers.models.library_engines import SentencePieceEngine
 
 _SENTENCEPIECE_NAMES = (
     folder.SENTENCEPIECE,

@@ -12,14 +12,14 @@ from beamtok.arrays import Int64s
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError, UsageError
 from beamtok.kernels.merge_table import MAX_ID
-from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.dialect import made_portable
+from beamtok.ragged import Ragged, owners, positions_within
+from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.lexicon import Lexicon
-from beamtok.tokenizers.literals import AddedToken
-from beamtok.tokenizers.merges import Merges
-from beamtok.tokenizers.pattern import TOKEN
-from beamtok.tokenizers.ragged import Ragged, owners, positions_within
-from beamtok.tokenizers.splitter import Splitter, covers_all_text, scanner_for
+from beamtok.tokenizers.models.bpe import Bpe
+from beamtok.tokenizers.models.merges import Merges
+from beamtok.tokenizers.patterns.dialect import made_portable
+from beamtok.tokenizers.patterns.parser import TOKEN
+from beamtok.tokenizers.pre_tokenizer import Splitter, covers_all_text, scanner_for
 
 _LONGEST_TOKEN = 4096  # Bytes. Trying every split of a token takes its length squared.
 _LINE = re.compile(rb"[A-Za-z0-9+/]+=* \d+\r?\n")

@@ -8,12 +8,12 @@ from beamtok import storage
 from beamtok.configs.loading import load_config
 from beamtok.errors import InputError, UsageError
 from beamtok.layout import TOKENIZER, TOKENIZER_COPY
-from beamtok.tokenizers.bpe import Bpe
 from beamtok.tokenizers.formats import folder, ranks, vocab_merges
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.formats.hub import Fetch, in_folder, in_repository
 from beamtok.tokenizers.formats.merges_pickle import read_pickle
 from beamtok.tokenizers.formats.model_folders import read_folder, read_pair
+from beamtok.tokenizers.models.bpe import Bpe
 
 _HUB_NAME = re.compile(r"(?P<name>(?:[\w-][\w.-]*/)?[\w-][\w.-]*)(?:@(?P<revision>.+))?")
 _PICKLE_SUFFIXES = (".pkl", ".pickle")

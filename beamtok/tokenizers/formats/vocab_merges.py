@@ -5,13 +5,13 @@ import regex
 
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError
-from beamtok.tokenizers.bpe import Bpe
-from beamtok.tokenizers.dialect import made_portable
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import hf_json
-from beamtok.tokenizers.literals import AddedToken
-from beamtok.tokenizers.merges import Merges
-from beamtok.tokenizers.ragged import Ragged
-from beamtok.tokenizers.splitter import Splitter
+from beamtok.tokenizers.models.bpe import Bpe
+from beamtok.tokenizers.models.merges import Merges
+from beamtok.tokenizers.patterns.dialect import made_portable
+from beamtok.tokenizers.pre_tokenizer import Splitter
 
 VOCAB, MERGES = "vocab.json", "merges.txt"
 _HEADER = "#version: 0.2"

@@ -3,7 +3,7 @@ import tokenizers
 
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError
-from beamtok.tokenizers.ragged import Ragged
+from beamtok.ragged import Ragged
 from tests.foreign import BYTE_LEVEL, TEXTS, assert_same_ids, byte_level_file, load
 
 ROBERTA = {"type": "RobertaProcessing", "cls": ["<s>", 0], "sep": ["</s>", 1]}

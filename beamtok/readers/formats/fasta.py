@@ -1,0 +1,140 @@
+"""FASTA, streamed into windows of bases that keep their record's name and coordinates."""
+
+import codecs
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beamtok.errors import InputError
+from beamtok.readers import streams
+from beamtok.readers.documents import CONTINUES, MAX_RECORD_BYTES, Batch
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.options import Extent, ReadOptions
+from beamtok.tokenizers.models.dna import CLOSE, OPEN
+
+_COLUMNS = ("id", "index", "start", "end", CONTINUES, "text")  # A window's fields after `line`.
+_WHITESPACE = b" \t\r\n"
+_ASCII_ONLY = bytes(range(128)) + b"?" * 128  # So that a stray byte is a bad letter, not bad UTF-8.
+
+
+class _Window(NamedTuple):
+    line: int  # Of the record's header.
+    name: str
+    number: int
+    start: int
+    end: int
+    continues: bool
+    text: bytes
+
+
+@dataclasses.dataclass
+class _Record:
+    name: str
+    line: int
+    size: int  # Bases in a full window.
+    bases: bytes = b""  # Read, but not yet in a window.
+    done: int = 0
+
+    def add(self, bases: bytes) -> list[_Window]:
+        """Hold the last window back until it is known whether the record goes on."""
+        bases = self.bases + bases
+        *ready, held = range(0, len(bases) or 1, self.size)
+        self.bases = bases[held:]
+        return [self._window(bases[start : start + self.size], continues=True) for start in ready]
+
+    def finish(self) -> _Window:
+        return self._window(self.bases, continues=False)
+
+    def _window(self, bases: bytes, *, continues: bool) -> _Window:
+        start, self.done = self.done, self.done + len(bases)
+        text = OPEN.encode() + bases + CLOSE.encode() if bases else b""
+        return _Window(self.line, self.name, start // self.size, start, self.done, continues, text)
+
+
+class _Parser:
+    def __init__(self, source: Source, window_size: int) -> None:
+        self._source, self._window_size = source, window_size
+        self._record: _Record | None = None
+        self._line = 1
+
+    def windows(self, block: bytes) -> Iterator[_Window]:
+        """Yield the windows that this block completes. An empty block ends the file."""
+        pieces = _at_headers(block)
+        yield from self._add(next(pieces))
+        for piece in pieces:
+            if self._record:
+                yield self._record.finish()
+            header, _, sequence = piece.partition(b"\n")
+            self._record = _Record(self._name(header), self._line, self._window_size)
+            self._line += 1
+            yield from self._add(sequence)
+        if self._record and not block:
+            yield self._record.finish()
+
+    def _name(self, header: bytes) -> str:
+        words = header.decode(errors="backslashreplace").split(maxsplit=1)
+        return words[0] if words else f"{self._source.name}:{self._line}"
+
+    def _add(self, sequence: bytes) -> list[_Window]:
+        self._line += sequence.count(b"\n")
+        bases = sequence.translate(_ASCII_ONLY, _WHITESPACE)
+        if bases and not self._record:
+            raise InputError(
+                f"{self._source.path} does not start with a FASTA header. Add a line such as >name."
+            )
+        return self._record.add(bases) if self._record else []
+
+
+def read_fasta(stream: Any, extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
+    source, dna = extent.source, reading.config.dna
+    if dna is None:
+        raise InputError(
+            f"{source.path} is FASTA. Give --config dna, or --format text to read it as text."
+        )
+    parser, offset = _Parser(source, dna.window * dna.k), 0
+    for block in _blocks(stream, extent, reading.step(source)):
+        windows = list(parser.windows(block))
+        if windows and extent.wants_part(reading.part_at(source, offset)):
+            lines, *columns = map(list, zip(*windows, strict=True))
+            named = dict(zip(_COLUMNS, columns, strict=True))
+            yield reading.batch(source, offset, np.array(lines), named, [])
+        offset += len(block)
+
+
+def _blocks(stream: Any, extent: Extent, step: int) -> Iterator[bytes]:
+    """Yield blocks that do not end inside a header, and then an empty one."""
+    pending = stream.read(streams.BEHIND).removeprefix(codecs.BOM_UTF8)
+    streams.check_opening(extent.source, pending)
+    if b"\r" in pending[:-1] and b"\n" not in pending:
+        raise streams.lone_cr_error(extent.source)
+    while more := stream.read(step):
+        pending += more
+        header = pending.find(b">", pending.rfind(b"\n") + 1)
+        block, pending = (pending, b"") if header < 0 else (pending[:header], pending[header:])
+        if block:
+            yield block
+        else:
+            pending = _to_end_of_line(pending, stream, extent.source, step)
+    if pending:
+        yield pending
+    yield b""
+
+
+def _to_end_of_line(header: bytes, stream: Any, source: Source, step: int) -> bytes:
+    pieces = [header]
+    while pieces[-1] and b"\n" not in pieces[-1]:
+        if len(pieces) * step > MAX_RECORD_BYTES:
+            raise InputError(f"{source.path} has a header that never ends. Check that it is FASTA.")
+        pieces.append(stream.read(step))
+    return b"".join(pieces)
+
+
+def _at_headers(block: bytes) -> Iterator[bytes]:
+    """Yield what precedes the first header, and then each record without its ">"."""
+    start = search_from = 0
+    while (mark := block.find(b">", search_from)) >= 0:
+        yield block[start:mark]
+        start, search_from = mark + 1, block.find(b"\n", mark) + 1 or len(block)
+    yield block[start:]

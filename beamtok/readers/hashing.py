@@ -1,0 +1,62 @@
+"""A first pass over raw bytes: what each file's content is, and where its lines are."""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+import numpy as np
+import xxhash
+
+from beamtok import storage
+from beamtok.errors import InputError
+
+_READ_BYTES = 1 << 19
+
+
+class ByteRange(msgspec.Struct, frozen=True, array_like=True):
+    path: str
+    start: int
+    end: int
+    count_lines: bool = False
+    known_version: str | None = None  # If the store still has this version, nothing is read.
+
+    @property
+    def cost(self) -> int:
+        return self.end - self.start
+
+
+class RangeDigest(msgspec.Struct, frozen=True, array_like=True):
+    digest: str | None  # None if the known version is still there.
+    lines: int = 0
+    version: str | None = None
+
+
+def byte_ranges(
+    path: str, size: int, step: int, count_lines: bool = False, known_version: str | None = None
+) -> Iterator[ByteRange]:
+    for start in range(0, size or 1, step):
+        yield ByteRange(
+            path, start, min(start + step, size), count_lines and size > step, known_version
+        )
+
+
+def hash_range(stretch: ByteRange, advance: Callable[[int], None] = lambda _: None) -> RangeDigest:
+    store = storage.store_for(stretch.path)
+    version = store.version(stretch.path)
+    left, digest, lines = stretch.cost, xxhash.xxh3_128(), 0
+    if version and version == stretch.known_version:
+        advance(left)
+        return RangeDigest(None, 0, version)
+    buffer = np.empty(min(left, _READ_BYTES), np.uint8)
+    with store.open(stretch.path) as file:
+        file.seek(stretch.start)
+        while left:
+            data = buffer[: file.readinto(buffer[:left].data)]  # type: ignore[attr-defined]
+            if not len(data):
+                raise InputError(
+                    f"{stretch.path} shrank while it was being read. Run again once it is complete."
+                )
+            digest.update(data.data)
+            lines += int(np.count_nonzero(data == ord("\n"))) if stretch.count_lines else 0
+            left -= len(data)
+            advance(len(data))
+    return RangeDigest(digest.hexdigest(), lines, version)

@@ -1,0 +1,1 @@
+"""From INPUT arguments to the files of a corpus."""

@@ -1,0 +1,200 @@
+"""Choosing the files of a folder or glob that are the corpus, and saying which were left out.
+
+A folder is one of three things. A source tree's corpus is its text, and its data files are fixtures.
+A dataset's corpus is its data, and its notes and scripts describe that. Plain text is all corpus.
+"""
+
+import itertools
+import logging
+import re
+from collections import defaultdict
+from typing import Literal
+
+from beamtok.configs.schema import InputFormat
+from beamtok.errors import InputError
+from beamtok.readers.listing.clutter import opening_of
+from beamtok.readers.listing.suffixes import Role, role_of, suffix_of, unreadable_advice
+from beamtok.storage import FileInfo
+from beamtok.storage.overlap import overlapped
+
+_NOTES = re.compile(
+    r"(?i)(read_?me|licen[cs]e|copying|copyright|notice|citation|change(s|log)|authors|contributing"
+    r"|acknowledge?ments?|code_of_conduct|terms|datasheet|data(set)?_?card|manifest|requirements"
+    r"|urls|version)([-_.][\w.-]*)?"
+)
+_BOOKKEEPING = re.compile(
+    r"(?i:(.*[._-])?((md5|sha\d+)(sums?|checksums?)?|(sha|b2|check)sums?)(\.(txt|json|tsv|csv))?"
+    r"|.+\.(crc|sig|sfv|fai|gzi|tbi|dvc))"
+    r"|(dataset[_-](infos?|dict|metadata)|state|config|meta(data)?|manifest|schema|stat(istic)?s"
+    r"|croissant|datapackage|package(-lock)?|[tj]sconfig|composer|deno)\.json|dummy_data\.zip"
+)
+_PROJECT = re.compile(
+    r"(package(-lock)?|[tj]sconfig|composer|deno)\.json|(pyproject|Cargo|Project)\.toml|go\.mod"
+    r"|(setup|__init__)\.py|pom\.xml|build\.(gradle(\.kts)?|sbt|zig)|CMakeLists\.txt|Gemfile|mix\.exs"
+)
+_FIXTURE = re.compile(r"(?i)(^|/)(_*tests?_*|test_?data|testing|fixtures?|specs?|examples?)[/._-]")
+_TRAINING = re.compile(r"(?i)(^|[/._-])train(ing)?[\d/._-]")
+_CHECKSUM_LINE = re.compile(rb"[0-9a-fA-F]{32,128} [ *]?\S|(MD5|SHA\d+) ?\(.+\) ?= ")
+_CONTROL = re.compile(rb"[\0-\x06\x0e-\x19]")  # Those that not even a terminal's log has.
+# Source trees are full of JSON, CSV and archives. These formats are made for corpora.
+_CORPUS_SUFFIXES = (
+    ".jsonl", ".ndjson", ".jsonlines", ".parquet", ".pq", ".fasta", ".fa", ".fna", ".fastq", ".fq",
+    ".warc", ".wet", ".arrow", ".feather", ".avro", ".orc",
+)  # fmt: skip
+_SCRIPTS = (".py", ".ipynb", ".sh", ".bash", ".r", ".pl", ".sql", "")
+_FEW_SCRIPTS, _FEW_TEXTS = 10, 100
+_DWARFS = 10  # Times the size.
+
+_Part = Role | Literal["notes", "bookkeeping"]
+_Files = defaultdict[_Part, list[FileInfo]]
+
+
+def select(files: list[FileInfo], root: str, given_format: InputFormat | None) -> list[FileInfo]:
+    parts: _Files = defaultdict(list)
+    for file in files:
+        parts[_part_of(file.path, given_format)].append(file)
+    if given_format in (None, "text") and _is_source_tree(parts, root):
+        why = "in a source tree, as not source or text"
+        skipped = parts["records"] + parts["unreadable"] + _binaries(parts["text"], root)
+        skipped += [
+            file
+            for file in parts["bookkeeping"]
+            if not given_format and role_of(file.path) in ("records", "unreadable")
+        ]
+    else:
+        check_readable(parts["unreadable"], given_format)
+        why, skipped = "beside the data", _side_files(parts, root, given_format)
+    left_out = {*skipped, *parts["media"]}
+    if len(left_out) == len(files):
+        if given_format or not parts["media"] or skipped:  # Then they are what was asked for.
+            return files
+        raise InputError(f"{root} holds no text, only files such as {files[0].path}.")
+    _report(skipped, root, why)
+    _report(parts["media"], root, "as not text")
+    return [file for file in files if file not in left_out]
+
+
+def check_readable(files: list[FileInfo], given_format: InputFormat | None) -> None:
+    for file in files:
+        role = None if given_format else role_of(file.path)
+        if role == "media":
+            raise InputError(
+                f"{file.path} is not a text file. If its name misleads, give --format."
+            )
+        if role == "unreadable":
+            raise InputError(
+                f"{file.path} {unreadable_advice(suffix_of(file.path)[0])}, or leave it out. "
+                "If its name misleads, give --format."
+            )
+
+
+def _part_of(path: str, given_format: InputFormat | None) -> _Part:
+    name, role = path.rpartition("/")[2], role_of(path)
+    if role != "program" and _BOOKKEEPING.fullmatch(name):
+        return "bookkeeping"
+    if role in ("text", "markup") and _is_note(name):
+        return "notes"
+    if given_format and role in ("records", "unreadable", "text"):
+        return "text" if given_format == "text" else "records"
+    return role
+
+
+def _is_note(name: str) -> bool:
+    """LICENSE-MIT and README.de.md are notes, but terms_of_endearment.txt may be a book."""
+    match = _NOTES.fullmatch(name)
+    return bool(match and (match[1].isupper() or match[1] == name.rsplit(".", 1)[0]))
+
+
+def _is_source_tree(parts: _Files, root: str) -> bool:
+    """Raise if the files are as much a dataset as they are source code."""
+    programs, names = parts["program"], _relative_names(parts, root)
+    if not programs:
+        return False
+    is_project = any(_PROJECT.fullmatch(name.rpartition("/")[2]) for name in names.values())
+    data = [
+        file for file in parts["records"] + parts["unreadable"] if not _FIXTURE.search(names[file])
+    ]
+    corpus = [
+        file
+        for file in data
+        if suffix_of(file.path)[0] in _CORPUS_SUFFIXES
+        or (role_of(file.path) == "records" and _TRAINING.search(names[file]))
+    ]
+    only_scripts = all(suffix_of(file.path)[0] in _SCRIPTS for file in programs)
+    code = _size(programs)
+    if only_scripts and not is_project and len(programs) <= max(_FEW_SCRIPTS, len(corpus)):
+        has_loader = any(file.path.endswith(f"/{root.rpartition('/')[2]}.py") for file in programs)
+        is_described = any("/dataset" in file.path[len(root) :] for file in parts["bookkeeping"])
+        prose = [file for file in parts["text"] if not _FIXTURE.search(names[file])]
+        if corpus or (data and (has_loader or is_described)):
+            return False
+        if _size(data + prose) > _DWARFS * code or any(_TRAINING.search(names[e]) for e in prose):
+            return False
+    if _size(corpus) * _DWARFS > code or (_size(data) > _DWARFS * code and not is_project):
+        largest = max(corpus or data, key=lambda file: file.size).path
+        raise InputError(
+            f"{root} holds both source code, such as {names[programs[0]]}, and data, such as "
+            f"{largest[len(root) + 1 :]}. Pick the files with a glob, such as "
+            f"'{root}/**/*{_ending(largest)}', or give --format text to read all of it as text."
+        )
+    return True
+
+
+def _side_files(parts: _Files, root: str, given_format: InputFormat | None) -> list[FileInfo]:
+    """Return the files that only describe a corpus. Raise for those that may or may not."""
+    records, texts = parts["records"], parts["text"] + parts["markup"]
+    describing = parts["bookkeeping"] + parts["notes"] + parts["program"] + parts["settings"]
+    if not records:
+        is_dataset = parts["bookkeeping"] or any(
+            _TRAINING.search(file.path[len(root) :]) for file in parts["text"]
+        )
+        return describing if is_dataset and not parts["markup"] else parts["bookkeeping"]
+    lists = []
+    if len(texts) <= _FEW_TEXTS:
+        openings = overlapped(opening_of, [file.path for file in texts], root)
+        lists = [f for f, start in zip(texts, openings, strict=True) if _CHECKSUM_LINE.match(start)]
+    unclear = [each for each in texts if each not in lists and suffix_of(each.path)[0] != ".txt"]
+    if given_format:  # Markup cannot be in that format.
+        return describing + lists + unclear
+    if unclear and _size(unclear) * _DWARFS < _size(records):
+        raise InputError(
+            f"{unclear[0].path} may be text to read, or may only describe the data beside it. Pick "
+            f"the data with a glob, such as '{root}/**/*{_ending(records[0].path)}', and name any "
+            "text as an INPUT of its own."
+        )
+    return describing + lists
+
+
+def _binaries(files: list[FileInfo], root: str) -> list[FileInfo]:
+    """Return the files with control characters near their start, and compressed fixtures."""
+
+    def is_binary(file: FileInfo) -> bool:
+        if suffix_of(file.path)[1]:
+            return bool(_FIXTURE.search(file.path[len(root) :]))
+        start = opening_of(file.path)
+        return bool(_CONTROL.search(start)) and not start.startswith((b"\xff\xfe", b"\xfe\xff"))
+
+    return list(itertools.compress(files, overlapped(is_binary, files, root)))
+
+
+def _relative_names(parts: _Files, root: str) -> dict[FileInfo, str]:
+    return {file: file.path[len(root) + 1 :] for files in parts.values() for file in files}
+
+
+def _size(files: list[FileInfo]) -> int:
+    return sum(file.size for file in files)
+
+
+def _ending(path: str) -> str:
+    """Return a file's suffixes as they are spelled, such as .jsonl.gz."""
+    suffix, compression = suffix_of(path)
+    return "".join(f".{each}" for each in path.split(".")[-bool(suffix) - bool(compression) :])
+
+
+def _report(skipped: list[FileInfo], root: str, why: str) -> None:
+    if names := sorted(file.path[len(root) + 1 :] for file in skipped):
+        more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+        logging.getLogger("beamtok").info(
+            "Skipping %s%s in %r (%s). To read a file, name it as an INPUT.",
+            ", ".join(map(repr, names[:5])), more, root, why,
+        )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Where a job runs: Beam's options, local threads, clusters, progress and cancellation."""

@@ -1,0 +1,1 @@
+"""The models that turn words into ids. A new one implements `engine.Engine`."""

@@ -1,0 +1,93 @@
+"""A BPE model: everything that decides its ids, and the pure function from words to ids."""
+
+import dataclasses
+import functools
+
+import msgspec
+import numpy as np
+
+from beamtok.arrays import Int32s
+from beamtok.buffers import allocate
+from beamtok.kernels.gather import translate
+from beamtok.ragged import Ragged
+from beamtok.tokenizers.added_tokens import AddedToken
+from beamtok.tokenizers.models import byte_names
+from beamtok.tokenizers.models.characters import Entries, Spelling, starting_symbols
+from beamtok.tokenizers.models.merges import Merges
+from beamtok.tokenizers.normalizer import Normalizer
+from beamtok.tokenizers.pre_tokenizer import Splitter
+
+ABSENT = -1
+
+
+class CharacterAlphabet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    spelling: Spelling
+    units: tuple[int, ...]  # The ids that a word is spelled in before merging.
+    whole_words: tuple[int, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Bpe:
+    tokens: Ragged  # The bytes of each id; none for an id that is not in use.
+    merges: Merges
+    splitter: Splitter
+    normalizer: Normalizer = dataclasses.field(default_factory=Normalizer)
+    prefix_space: bool = False
+    added: tuple[AddedToken, ...] = ()
+    ignore_merges: bool = False  # A word that is a token is that token, whatever merges give.
+    characters: CharacterAlphabet | None = None  # Otherwise words are spelled in bytes.
+    only_added: frozenset[int] = frozenset()  # Added tokens that no word can turn into.
+
+    @functools.cached_property
+    def ordinary_ids(self) -> Int32s:
+        """The ids that words can turn into."""
+        ordinary = self.tokens.lengths > 0
+        ordinary[[*self.only_added, *(token.id for token in self.added if token.special)]] = False
+        return np.flatnonzero(ordinary).astype(np.int32)
+
+    @functools.cached_property
+    def byte_ids(self) -> Int32s:
+        """The id of each byte, or ABSENT."""
+        singles = self.ordinary_ids[self.tokens.lengths[self.ordinary_ids] == 1]
+        ids = np.full(256, ABSENT, np.int32)
+        ids[self.tokens.values[self.tokens.offsets[singles]]] = singles
+        return ids
+
+    @functools.cached_property
+    def lacks_bytes(self) -> bool:
+        return bool((self.byte_ids == ABSENT).any())
+
+    def names(self) -> list[str]:
+        """Spell each token as `tokenizer.json` does."""
+        names = byte_names.to_names(self.tokens)
+        for token in self.added:
+            names[token.id] = token.content
+        return names
+
+    def encode_words(self, words: Ragged) -> Ragged:
+        if self.characters:
+            pieces, groups = self.characters.spelling.pieces(words)
+            return self._whole_words.ids_of(pieces, self._spell_and_merge).grouped(groups)
+        return self._spell_and_merge(words)
+
+    def spell(self, pieces: Ragged) -> Ragged:
+        """Return the symbols that merging starts from."""
+        if self.characters:
+            return starting_symbols(self.characters.spelling, self._units, self.byte_ids, pieces)
+        symbols = Ragged(allocate(len(pieces.values), np.int32), pieces.offsets)
+        translate(self.byte_ids, pieces.values, symbols.values)
+        return symbols.where(symbols.values != ABSENT) if self.lacks_bytes else symbols
+
+    def _spell_and_merge(self, pieces: Ragged) -> Ragged:
+        return self.merges.apply(self.spell(pieces))
+
+    @functools.cached_property
+    def _units(self) -> Entries:
+        return Entries(
+            self.tokens, np.array(self.characters.units if self.characters else (), np.int32)
+        )
+
+    @functools.cached_property
+    def _whole_words(self) -> Entries:
+        ids = self.characters.whole_words if self.characters else ()
+        return Entries(self.tokens, np.array(ids, np.int32))

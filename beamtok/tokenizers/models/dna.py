@@ -1,0 +1,148 @@
+"""K-mers inside <dna>...</dna>, and any other engine for the text around them."""
+
+import dataclasses
+import functools
+import itertools
+from collections import Counter
+
+import numpy as np
+
+from beamtok.arrays import Bytes, Flags
+from beamtok.buffers import allocate
+from beamtok.configs.schema import Dna
+from beamtok.errors import BadRows, UsageError
+from beamtok.kernels import kmers
+from beamtok.ragged import Ragged, interleaved
+from beamtok.tokenizers.added_tokens import AddedToken, Literals, Stretches
+from beamtok.tokenizers.models.engine import Encoded, Engine
+
+OPEN, CLOSE, OOV = TAGS = ("<dna>", "</dna>", "<oov>")
+BASES = "ATCG"  # This order fixes the ids.
+ALIGNMENT = 128
+
+_CODES = np.full(256, kmers.FOREIGN, np.uint8)
+_CODES[list(b" \t\r\n")] = kmers.IGNORED
+_CODES[list(b"NRYSWKMBDHVUXnryswkmbdhvux-")] = kmers.AMBIGUOUS
+_CODES[list((BASES + BASES.lower()).encode())] = [0, 1, 2, 3] * 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Regions:
+    """Finds DNA in texts and encodes it. A tag may lack its partner."""
+
+    settings: Dna
+    first_id: int = 0
+
+    def divide(self, texts: Ragged) -> tuple[Stretches, Flags, Encoded]:
+        """Return the stretches between tags, which of them are DNA, and those encoded.
+
+        Raise BadRows if a region holds anything but nucleotide letters and whitespace.
+        """
+        stretches = self._tags.cut(texts)
+        untagged = (np.diff(stretches.rows) == 1) & (texts.lengths > 0)
+        if self.settings.auto_tags and untagged.any():
+            tagged = texts.take(untagged).framed(OPEN.encode(), CLOSE.encode())
+            stretches = self._tags.cut(interleaved(untagged, tagged, texts.take(~untagged)))
+        is_dna = np.roll(stretches.followers == self.first_id, 1)
+        is_dna |= stretches.followers == self.first_id + 1
+        with stretches.blaming_rows(is_dna):
+            return stretches, is_dna, self._encode(stretches.texts.take(is_dna))
+
+    def _encode(self, sequences: Ragged) -> Encoded:
+        k, first_kmer = self.settings.k, self.first_id + len(TAGS)
+        most = len(sequences.values) // k + len(sequences)
+        ids, mask = allocate(most, np.int32), allocate(most, np.int8)
+        offsets, seen = np.zeros_like(sequences.offsets), np.empty(len(sequences), np.uint8)
+        lost = kmers.encode_kmers(
+            _CODES, k, first_kmer, sequences.values, sequences.offsets, ids, mask, offsets[1:], seen
+        )
+        if faulty := np.flatnonzero(seen >= kmers.FOREIGN).tolist():
+            raise BadRows({row: _fault(sequences.slice(row, row + 1).values) for row in faulty})
+        size, losses = offsets[-1], +Counter(oov_bases=lost)
+        return Encoded(Ragged(ids[:size], offsets), Ragged(mask[:size], offsets), losses)
+
+    @functools.cached_property
+    def _tags(self) -> Literals:
+        return Literals([AddedToken(self.first_id, OPEN), AddedToken(self.first_id + 1, CLOSE)])
+
+
+def _fault(region: Bytes) -> str:
+    start = np.argmax(_CODES[region] == kmers.FOREIGN)
+    foreign = region[start : start + 4].tobytes().decode(errors="ignore")[0]
+    return f"a DNA region holds {foreign!r}, which is not a nucleotide letter; look for a stray tag"
+
+
+class DnaEngine(Engine):
+    """After the base's ids come the three tags, the k-mers, and fillers up to a multiple of 128."""
+
+    def __init__(self, base: Engine, settings: Dna) -> None:
+        self.base, self.regions = base, Regions(settings, base.size)
+        self.name = base.name
+        self.special_ids = base.special_ids | set(range(base.size, base.size + len(TAGS)))
+        self.oov_id = base.size + TAGS.index(OOV)
+        self.own_tokens = own_tokens(settings, base.size)
+
+    @functools.cached_property
+    def tokens(self) -> list[str]:
+        return self.base.tokens + self.own_tokens
+
+    @property
+    def size(self) -> int:
+        return self.base.size + len(self.own_tokens)
+
+    def piece(self, token_id: int) -> str:
+        own = token_id - self.base.size
+        return self.own_tokens[own] if own >= 0 else self.base.piece(token_id)
+
+    def encode(self, texts: Ragged, allow_special: bool) -> Encoded:
+        stretches, is_dna, dna = self.regions.divide(texts)
+        with stretches.blaming_rows(~is_dna):
+            text = self.base.encode(stretches.texts.take(~is_dna), allow_special)
+        masks = (part.columns_with(token_mask=True)["token_mask"] for part in (dna, text))
+        return Encoded(
+            stretches.weave(interleaved(is_dna, dna.ids, text.ids)),
+            stretches.weave(interleaved(is_dna, *masks), filler=0),
+            dna.losses + text.losses,
+        )
+
+    def decode(
+        self, ids: Ragged, token_mask: Ragged | None = None, oov_as_bases: bool = False
+    ) -> Ragged:
+        """With a mask, the bases that pad a region's last k-mer are left out."""
+        is_own = ids.values >= self.base.size
+        # Each of our own tokens becomes a row, and each run of the base's tokens does.
+        runs, groups = ids.cut(is_own | np.roll(is_own, 1))
+        own_runs = is_own[runs.offsets[:-1]]
+        numbers, spellings = ids.values[is_own] - self.base.size, self._spellings
+        if oov_as_bases:
+            numbers[numbers == TAGS.index(OOV)] = len(self.own_tokens)
+        starts, lengths = spellings.offsets[numbers], spellings.lengths[numbers]
+        if token_mask is not None:
+            bases = token_mask.values[is_own]
+            lengths = np.where(bases > 0, np.minimum(bases, lengths), lengths)
+        own = spellings.spans(starts, starts + lengths)
+        text = self.base.decode(runs.take(~own_runs))
+        return interleaved(own_runs, own, text).grouped(groups)
+
+    @functools.cached_property
+    def _spellings(self) -> Ragged:
+        """Those of our own tokens, and then that of a k-mer of unknown bases."""
+        return Ragged.from_texts([*self.own_tokens, "N" * self.regions.settings.k])
+
+
+def check_token_mask(engine: Engine, ids: Ragged, token_mask: Ragged) -> None:
+    """Refuse a mask that is not these ids' own: an attention mask would cut each k-mer to a base."""
+    k, first = 0, 0
+    if isinstance(engine, DnaEngine):
+        k, first = engine.regions.settings.k, engine.oov_id + 1
+    most_bases = k * ((first <= ids.values) & (ids.values < first + len(BASES) ** k))
+    if (token_mask.values > most_bases).any():
+        raise UsageError(
+            "The token mask counts bases that these ids do not have. Give the `token_mask` that "
+            "came with them from a DNA tokenizer."
+        )
+
+
+def own_tokens(settings: Dna, first_id: int) -> list[str]:
+    tokens = [*TAGS, *map("".join, itertools.product(BASES, repeat=settings.k))]
+    return tokens + [f"<unused_{n}>" for n in range(-(first_id + len(tokens)) % ALIGNMENT)]

@@ -1,0 +1,1 @@
+"""Split patterns: parsing them, and compiling them into automata."""

@@ -1,0 +1,78 @@
+"""Splitting texts into the words that merges never cross."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import regex
+
+from beamtok.arrays import Int32s
+from beamtok.buffers import allocate
+from beamtok.cache import cached_tables
+from beamtok.errors import BadRows
+from beamtok.kernels import split
+from beamtok.ragged import Ragged, offsets_of, owners, starts_character
+from beamtok.tokenizers.patterns import unicode
+from beamtok.tokenizers.patterns.automata import compile_pattern, leaves_gaps
+from beamtok.tokenizers.patterns.parser import NotCompilable
+
+MAX_WORD_BYTES = 32 << 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Splitter:
+    """Each match is a word, and so is any text between matches: nothing is ever dropped.
+
+    Each pattern after the first splits the words of the one before.
+    """
+
+    patterns: tuple[str, ...]
+
+    def split(self, texts: Ragged) -> tuple[Ragged, Int32s]:
+        """Return all the words, and offsets that say which belong to each text."""
+        rows = np.arange(len(texts) + 1, dtype=np.int32)
+        for pattern in self.patterns:
+            scanner = scanner_for(pattern)
+            texts, first_words = _scan(scanner, texts) if scanner else _search(pattern, texts)
+            rows = first_words[rows]
+        if len(texts.values) > MAX_WORD_BYTES and (huge := texts.lengths > MAX_WORD_BYTES).any():
+            reason = f"it has a word of over {MAX_WORD_BYTES >> 20} MiB; break it up with spaces"
+            raise BadRows(dict.fromkeys(owners(rows)[huge].tolist(), reason))
+        return texts, rows
+
+
+@functools.lru_cache(maxsize=32)
+def scanner_for(pattern: str) -> split.Scanner | None:
+    try:
+        return split.Scanner(*cached_tables(f"pattern {pattern}", lambda: compile_pattern(pattern)))
+    except (NotCompilable, RecursionError):
+        return None
+
+
+def covers_all_text(pattern: str) -> bool:
+    """Tell whether a pattern is known to leave no text between its matches."""
+    scanner = scanner_for(pattern)
+    return scanner is not None and not leaves_gaps(scanner)
+
+
+def _scan(scanner: split.Scanner, texts: Ragged) -> tuple[Ragged, Int32s]:
+    size = len(texts.values)
+    offsets = allocate(size + split.SPARE_WORDS, np.int32)
+    first_words = np.empty_like(texts.offsets)
+    scratch = allocate(2 * size, np.uint8)
+    count = split.find_words(scanner, texts.values, texts.offsets, scratch, offsets, first_words)
+    return Ragged(texts.values, offsets[: count + 1]), first_words
+
+
+def _search(pattern: str, texts: Ragged) -> tuple[Ragged, Int32s]:
+    compiled = regex.compile(pattern)
+    starts, counts, position = [], [], 0
+    for text in texts.to_strings().to_pylist():
+        matches = compiled.finditer(unicode.as_of_16(text, pattern))
+        cuts = {0}.union(*(match.span() for match in matches)) - {len(text)}
+        starts += [position + cut for cut in sorted(cuts)]
+        counts.append(len(cuts))
+        position += len(text)
+    character_starts = np.flatnonzero(starts_character(texts.values))
+    offsets = np.append(character_starts[starts], len(texts.values)).astype(np.int32)
+    return Ragged(texts.values, offsets), offsets_of(np.array(counts, np.int64))

@@ -1,0 +1,172 @@
+"""Training SentencePiece's unigram model from word counts."""
+
+import dataclasses
+import io
+import re
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beamtok.configs.schema import Config, Special
+from beamtok.errors import InputError
+from beamtok.ragged import Ragged, owners, starts_character
+from beamtok.tokenizers.lexicon import hash_words
+from beamtok.tokenizers.trainers.word_counts import WordCounts, sum_by_word
+
+_LONGEST_WORD = 4192  # Bytes; SentencePiece skips longer lines.
+_LONGEST_PIECE = 512  # Characters; its own limit.
+_USUAL_LONGEST_PIECE = 16
+_SEEDS = 1_000_000  # The pieces that training starts from, as in SentencePiece.
+_SEED_BYTES = 16 << 20  # Of the commonest words, which are searched for them.
+_THREADS = 16  # Fixed, because the order in which it sums floats depends on this.
+_CONTROL = 3  # The type of a piece that no text produces.
+# SentencePiece's own class needs protobuf 7, which Beam 2.77 forbids. Other fields pass through.
+_EDITED_FIELDS = """
+name: "model.proto"
+message_type {name: "Model"
+  field {name: "pieces" number: 1 type_name: "Piece" label: LABEL_REPEATED}
+  field {name: "trainer_spec" number: 2 type_name: "Trainer"}
+  field {name: "normalizer_spec" number: 3 type_name: "Normalizer"}}
+message_type {name: "Piece"
+  field {name: "piece" number: 1 type: TYPE_STRING}
+  field {name: "score" number: 2 type: TYPE_FLOAT}
+  field {name: "type" number: 3 type: TYPE_INT32}}
+message_type {name: "Trainer"
+  field {name: "input" number: 1 type: TYPE_STRING label: LABEL_REPEATED}
+  field {name: "seed_sentencepieces_file" number: 54 type: TYPE_STRING}}
+message_type {name: "Normalizer"
+  field {name: "name" number: 1 type: TYPE_STRING}
+  field {name: "precompiled_charsmap" number: 2 type: TYPE_BYTES}
+  field {name: "add_dummy_prefix" number: 3 type: TYPE_BOOL}}
+"""
+
+
+def learn_unigram(counts: WordCounts, config: Config) -> bytes:
+    """Return the content of a `.model` file. It does no normalizing: ours comes before it."""
+    from google.protobuf import descriptor_pb2, message_factory, text_format
+
+    schema = text_format.Parse(_EDITED_FIELDS, descriptor_pb2.FileDescriptorProto())
+    model = message_factory.GetMessages([schema])["Model"].FromString(
+        _train(_usable(_rescaled(counts)), config)
+    )
+    model.normalizer_spec.add_dummy_prefix = config.words.prefix_space
+    for temporary_path in ("input", "seed_sentencepieces_file"):  # Every file would differ.
+        model.trainer_spec.ClearField(temporary_path)
+    size = len(model.pieces)  # Less than asked, if the words ran out.
+    for token_id in range(size, size + -size % config.model.multiple_of):
+        model.pieces.add(piece=f"<|unused_{token_id}|>", type=_CONTROL)
+    return bytes(model.SerializeToString())
+
+
+def _train(words: WordCounts, config: Config) -> bytes:
+    import sentencepiece
+
+    too_long = config.model.max_token_length
+    longest = min(too_long - 1, _LONGEST_PIECE) if too_long else _USUAL_LONGEST_PIECE
+    model = io.BytesIO()
+    with tempfile.TemporaryDirectory() as scratch:
+        words_file, seeds_file = Path(scratch, "words.tsv"), Path(scratch, "seeds.tsv")
+        words_file.write_bytes(_as_tsv(words))
+        seeds_file.write_bytes(_as_tsv(_seeds(words, longest)))
+        try:
+            sentencepiece.SentencePieceTrainer.train(
+                input=[str(words_file)],
+                seed_sentencepieces_file=str(seeds_file),
+                input_format="tsv",
+                model_writer=model,
+                vocab_size=config.model.vocab_size,
+                hard_vocab_limit=False,
+                max_sentencepiece_length=longest,
+                byte_fallback=True,
+                split_by_unicode_script=False,  # It would part joiners from their letters.
+                allow_whitespace_only_pieces=True,
+                normalization_rule_name="identity",
+                add_dummy_prefix=False,  # The words already have their spaces.
+                remove_extra_whitespaces=False,
+                num_threads=_THREADS,
+                minloglevel=2,
+                **_special_options(config.special),
+            )
+        except (RuntimeError, ValueError) as error:
+            raise InputError(_explained(str(error))) from error
+    return model.getvalue()
+
+
+def _explained(failure: str) -> str:
+    if sizes := re.search(r"smaller than required_chars\. (\d+) vs (\d+)", failure):
+        return (
+            f"A vocabulary of {sizes[1]} cannot hold the special tokens, the 256 bytes and this "
+            f"corpus's common characters. Set --vocab-size to {sizes[2]} or more."
+        )
+    return f"SentencePiece could not train: {failure.rpartition('] ')[2] or failure}"
+
+
+def _special_options(special: Special) -> dict[str, object]:
+    """Give the special tokens the first ids, in their order. SentencePiece needs an unknown one."""
+    roles = special.roles | {"unk": special.unk or "<unk>"}
+    tokens = list(dict.fromkeys([*special.tokens, roles["unk"]]))
+    without_role = set(tokens)
+    options: dict[str, object] = {}
+    for role in ("unk", "eos", "bos", "pad"):  # A token can have only one of these there.
+        if roles.get(role) in without_role:
+            without_role.remove(roles[role])
+            options |= {f"{role}_id": tokens.index(roles[role]), f"{role}_piece": roles[role]}
+        else:
+            options[f"{role}_id"] = -1
+    return options | {"control_symbols": [token for token in tokens if token in without_role]}
+
+
+def _rescaled(counts: WordCounts) -> WordCounts:
+    """Rescale weighted counts so that the lightest occurrence counts 1.
+
+    SentencePiece takes whole counts, and its thresholds assume this scale. Each word rounds up at
+    a fraction of its own, so that the sums keep their proportions and no weight is a cliff.
+    """
+    if counts.occurrences is None:
+        return counts
+    wholes, rests = np.divmod(counts.counts, counts.lightest)
+    rounds_up = rests / counts.lightest > hash_words(counts.words) / 2**31
+    return WordCounts(counts.words, wholes + rounds_up, counts.occurrences)
+
+
+def _usable(counts: WordCounts) -> WordCounts:
+    """Spell words as SentencePiece does. Tabs and line breaks are left to the byte tokens."""
+    words = counts.words.to_strings()
+    words = pc.replace_substring_regex(words, r"(?s)^[\t\r\n\x00]+|[\t\r\n\x00].*", "")
+    spelled = Ragged.from_arrow(pc.replace_substring(words, " ", "▁"))
+    usable = (spelled.lengths > 0) & (spelled.lengths < _LONGEST_WORD)
+    return dataclasses.replace(counts, words=spelled).take(usable).commonest_first()
+
+
+def _seeds(counts: WordCounts, longest: int) -> WordCounts:
+    """Find the stretches of two characters or more that cover the most text.
+
+    Left to itself, SentencePiece finds them by writing out each word as often as it occurs,
+    which takes as long as reading the corpus on one machine.
+    """
+    words = counts.words.slice(0, int(np.searchsorted(counts.words.offsets[:-1], _SEED_BYTES)))
+    starts = np.flatnonzero(starts_character(words.values))  # Of every character.
+    bounds, word = np.append(starts, len(words.values)), owners(words.offsets)[starts]
+    firsts = np.arange(len(starts))
+    best, coverage = counts.take(firsts[:0]), np.zeros(0)
+    for length in range(2, longest + 1):
+        firsts = firsts[bounds[firsts + length - 1] < words.offsets[word[firsts] + 1]]
+        stretches = words.spans(bounds[firsts], bounds[firsts + length])
+        found = sum_by_word([counts.for_words(stretches, word[firsts])])
+        # Stretches that occur once, whatever they weigh, would crowd out the useful ones.
+        found = found.take(found.unweighted > 1)
+        coverage = np.append(coverage, found.counts * float(length))
+        kept = np.argsort(-coverage, kind="stable")[:_SEEDS]
+        pieces = Ragged.concatenate([best.words, found.words])
+        best = WordCounts(pieces, np.append(best.counts, found.counts)).take(kept)
+        coverage = coverage[kept]
+    return best
+
+
+def _as_tsv(counts: WordCounts) -> bytes:
+    table = counts.to_arrow()
+    lines = pc.binary_join_element_wise(table["word"], table["count"].cast(pa.string()), "\t")
+    return Ragged.from_arrow(lines).framed([], [ord("\n")]).values.tobytes()
