@@ -13,7 +13,9 @@ from beamtok.arrays import Bytes, Flags, Int32s
 from beamtok.buffers import MAX_ITEMS, allocate, check_size, with_room
 from beamtok.kernels import gather
 
-BATCH_BYTES = 5 << 20  # Of text: enough to hide Python, and to take a reader's block whole.
+BATCH_BYTES = (
+    5 << 20
+)  # Of text: enough to hide Python's overhead, and to take a reader's block whole.
 
 
 def offsets_of(lengths: NDArray[Any]) -> Int32s:
@@ -164,31 +166,31 @@ class Ragged:
         return self.spans(self.offsets[:-1][rows], self.offsets[1:][rows])
 
     def join(self, keys: "Ragged", most: int | None = None) -> "Ragged":
-        """Replace each key by the row that it numbers. Words become ids so, and ids become text.
+        """Replace each key by the row that it numbers. This turns words into ids, and ids into text.
 
         Knowing the `most` values that this can give saves a pass.
         """
         out = self._room_for(most or gather.measure_joined(self.offsets, keys.values))
-        entries = with_room(self.values, self.offsets[-1] + gather.SPILL)
+        entries = with_room(self.values, self.offsets[-1] + gather.SLACK)
         offsets = np.zeros_like(keys.offsets)
         join = gather.join_bytes if self.values.dtype == np.uint8 else gather.join_ids
         join(entries, self.offsets, keys.values, keys.offsets, out, offsets[1:])
         return Ragged(out[: offsets[-1]], offsets)
 
-    def framed(self, head: Sequence[int], tail: Sequence[int]) -> "Ragged":
+    def surrounded(self, head: Sequence[int], tail: Sequence[int]) -> "Ragged":
         """Put `head` before and `tail` after every row."""
         if not head and not tail:
             return self
         before, after = (np.array([*end], self.values.dtype).view(np.uint8) for end in (head, tail))
         offsets = offsets_of(self.lengths + (len(head) + len(tail)))
         out, source = self._room_for(offsets[-1]), self.values.view(np.uint8)
-        gather.copy_framed(
+        gather.copy_surrounded(
             source, self.offsets, self.values.itemsize, before, after, out.view(np.uint8)
         )
         return Ragged(out[: offsets[-1]], offsets)
 
     def replaced(self, starts: Int32s, ends: Int32s, replacements: "Ragged") -> "Ragged":
-        """Replace ascending stretches of values, none empty or across rows, each by a row."""
+        """Replace ascending spans of values, none empty or across rows, each by a row."""
         kept = np.column_stack([np.append(0, ends), np.append(starts, len(self.values))])
         new = len(self.values) + replacements.offsets
         spans = np.empty((2 * len(starts) + 1, 2), np.int32)
@@ -200,7 +202,7 @@ class Ragged:
 
     def _room_for(self, count: int) -> NDArray[Any]:
         check_size(count)
-        return allocate(int(count) + gather.SPILL, self.values.dtype)
+        return allocate(int(count) + gather.SLACK, self.values.dtype)
 
 
 class RaggedBuilder:

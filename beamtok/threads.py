@@ -29,8 +29,10 @@ def map_batches(
             return function(batch)
 
     threads = threads or available_cores()
-    shared_out = max(len(texts.values) // (4 * threads), _WORTH_A_THREAD)
-    batches = list(texts.batches(BATCH_BYTES if threads == 1 else min(BATCH_BYTES, shared_out)))
+    size_for_threads = max(len(texts.values) // (4 * threads), _WORTH_A_THREAD)
+    batches = list(
+        texts.batches(BATCH_BYTES if threads == 1 else min(BATCH_BYTES, size_for_threads))
+    )
     first_rows = itertools.accumulate(map(len, batches), initial=0)
     if min(threads, len(batches)) == 1:
         yield from map(apply, first_rows, batches)
@@ -41,7 +43,7 @@ def map_batches(
 
 @contextlib.contextmanager
 def confined_to(cores: int) -> Iterator[None]:
-    """Keep the threads that start in this block on so many cores, where the system allows that."""
+    """Keep the threads that start in this block on `cores` cores, where the system allows that."""
     if cores >= available_cores() or not hasattr(os, "sched_setaffinity"):
         yield
         return

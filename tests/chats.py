@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.ragged import Ragged
-from beamtok.readers.chats import read_chat
+from beamtok.readers.formats.chat_records import read_chat
 from beamtok.readers.records import look_up
 from beamtok.rows.encoding import RowEncoder
 from beamtok.rows.table import Rows

@@ -63,17 +63,19 @@ def read_documents(*inputs, workers=1, **settings):
     """Plan and read as a job does, without Beam. Return the documents as dicts, and the rejects."""
     config = load_config("lossless", **{"documents": "line", **settings})
     sources = find_sources(list(map(str, inputs)), config.input.format)
-    reading = inspect_sources(sources, config)
+    options = inspect_sources(sources, config)
     lines = {
         source.name: [
-            hash_range(stretch).lines
-            for stretch in byte_ranges(source.path, source.size, reading.part_bytes(source), True)
+            hash_range(byte_range).lines
+            for byte_range in byte_ranges(
+                source.path, source.size, options.part_bytes(source), True
+            )
         ]
         for source in sources
-        if has_ranges(source, reading)
+        if has_ranges(source, options)
     }
-    tasks = shared_out(list(plan_tasks(sources, reading, lines)), reading, workers)
-    batches = [(task.sources[0].name, batch) for task in tasks for batch in task.batches(reading)]
+    tasks = shared_out(list(plan_tasks(sources, options, lines)), options, workers)
+    batches = [(task.sources[0].name, batch) for task in tasks for batch in task.batches(options)]
     in_order = [batch for _, batch in sorted(batches, key=lambda each: (each[0], each[1].part))]
     documents = [row for batch in in_order for row in batch.documents.to_pylist()]
     return documents, [reject for batch in in_order for reject in batch.rejects]

@@ -14,7 +14,7 @@ from typing import NoReturn
 import click
 
 import beamtok
-from beamtok.cli import jobs, report, tools
+from beamtok.cli import jobs, report_command, tools
 from beamtok.cli.terminal import printable
 from beamtok.errors import BeamtokError, UsageError, suggestion
 
@@ -22,7 +22,7 @@ FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 
 @click.group(
-    commands=[*jobs.COMMANDS, *tools.COMMANDS, report.report],
+    commands=[*jobs.COMMANDS, *tools.COMMANDS, report_command.report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(beamtok.__version__)

@@ -257,7 +257,7 @@ dataset = group(
     ),
     click.option("--output-format", type=choice(schema.OutputFormat), help="Default: parquet."),
 )
-framing = group(
+special_tokens = group(
     _switch("bos", "Add the start token. Default: as the tokenizer's template has it."),
     _switch("eos", "Add the end token. Default: likewise."),
     click.option(
@@ -268,7 +268,7 @@ framing = group(
     ),
 )
 rows = group(
-    framing,
+    special_tokens,
     chats,
     click.option(
         "--masks",

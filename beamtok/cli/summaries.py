@@ -76,11 +76,11 @@ def _input(summary: "DatasetSummary") -> _Lines:
         yield "Read", f"{_count(files, 'file')} as {kind}"
     yield from _changes(summary)
     if not summary.dry_run:
-        fates = (
+        outcomes = (
             f"{summary.written:,} written, {summary.empty:,} empty, {summary.rejected:,} rejected"
         )
-        fates += f", {summary.dropped:,} dropped as too long" if summary.dropped else ""
-        yield "Documents", f"{summary.documents:,} ({fates}), {amount(summary.bytes, 'bytes')}"
+        outcomes += f", {summary.dropped:,} dropped as too long" if summary.dropped else ""
+        yield "Documents", f"{summary.documents:,} ({outcomes}), {amount(summary.bytes, 'bytes')}"
         yield "Prepared", _preparation(summary)
 
 
@@ -116,8 +116,8 @@ def _first_few(details: list[str], shown: int = 5) -> str:
 
 def _output(summary: "DatasetSummary") -> _Lines:
     if summary.dry_run:
-        share = f"{summary.tasks_to_do:,} of {_count(summary.tasks, 'task')}"
-        yield "Dry run", f"would do {share} in {summary.output}"
+        to_do = f"{summary.tasks_to_do:,} of {_count(summary.tasks, 'task')}"
+        yield "Dry run", f"would do {to_do} in {summary.output}"
         return
     if summary.job == "count":
         yield "Words", f"{summary.words:,}, in {_count(summary.rows, 'row')} of counts"

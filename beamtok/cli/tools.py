@@ -39,9 +39,9 @@ def _configured(given: dict[str, Any]) -> "tuple[Tokenizer, Config]":
     if config.input.chat:
         check_settings("tokenize", config, tokenizer.config)
     else:
-        framing = {name: getattr(config.output, name) for name in ("bos", "eos", "allow_special")}
+        special = {name: getattr(config.output, name) for name in ("bos", "eos", "allow_special")}
         prepare = msgspec.structs.replace(config.prepare, sentences=False)
-        in_effect = Config(prepare=prepare, dna=config.dna, output=Output(**framing))
+        in_effect = Config(prepare=prepare, dna=config.dna, output=Output(**special))
         refuse_unused(config, "a single text", in_effect, tokenizer.config)
     return reconcile_dna_settings(tokenizer, config)
 
@@ -57,7 +57,9 @@ def _standard_input() -> str:
 
 @click.command()
 @click.argument("text", nargs=-1)
-@options.group(options.tokenizer, options.config, options.dna, options.framing, options.as_json)
+@options.group(
+    options.tokenizer, options.config, options.dna, options.special_tokens, options.as_json
+)
 @click.option("--unicode", type=options.choice(UnicodeForm), help="Normalize first.")
 @options.group(options.chat_records, options.chats)
 def encode(text: tuple[str, ...], as_json: bool, **given: Any) -> None:
@@ -119,7 +121,9 @@ def _draw_tokens(pieces: list[str], ids: list[int]) -> None:
 @click.argument("ids", nargs=-1)
 @options.group(options.tokenizer, options.config, options.dna)
 @click.option(
-    "--skip-special/--keep-special", default=None, help="Default: skip only framing and padding."
+    "--skip-special/--keep-special",
+    default=None,
+    help="Default: skip only the template's tokens and padding.",
 )
 @click.option("--token-mask", metavar="N,N", help="DNA's mask, which trims the padded bases.")
 @options.as_json

@@ -73,7 +73,7 @@ class TextWriter(Writer):
         self._lines: list[Ragged] = []
 
     def write(self, rows: pa.RecordBatch) -> None:
-        self._lines.append(Ragged.from_arrow(rows["text"]).framed([], b"\n"))
+        self._lines.append(Ragged.from_arrow(rows["text"]).surrounded([], b"\n"))
 
     def close(self) -> list[Content]:
         lines = Ragged.concatenate(self._lines)

@@ -1,16 +1,16 @@
-"""Copying many short stretches of bytes. Ids are copied as their bytes too."""
+"""Copying many short spans of bytes. Ids are copied as their bytes too."""
 
 from beamtok.arrays import AnyArray, Bytes, Int32s, ReadBytes, ReadInt32s
 from beamtok.kernels.intrinsics import at, copy_32
 from beamtok.kernels.jit import kernel, step
 
-SPILL = 32  # A copy may write this many bytes past its end, so every target has room for them.
+SLACK = 32  # A copy may write this many bytes past its end, so every target has room for them.
 
 
 @step
 def copy_items(source: AnyArray, start: int, length: int, out: AnyArray, position: int) -> None:
     """Copy in whole blocks, as one wide move beats a loop of the exact length."""
-    if start + length + SPILL <= len(source):
+    if start + length + SLACK <= len(source):
         done = copy_32(source, start, out, position)
         while done < length:
             done += copy_32(source, start + done, out, position + done)
@@ -32,7 +32,7 @@ def copy_spans(
 
 
 @kernel
-def copy_framed(
+def copy_surrounded(
     source: ReadBytes, rows: ReadInt32s, width: int, head: ReadBytes, tail: ReadBytes, out: Bytes
 ) -> None:
     """Write each row between `head` and `tail`."""
@@ -94,7 +94,7 @@ def _join(
     out: AnyArray,
     ends: Int32s,
 ) -> None:
-    """Write the entries of each row's keys. `entries` end in SPILL spare items."""
+    """Write the entries of each row's keys. `entries` end in SLACK spare items."""
     position = 0
     for row in range(len(rows) - 1):
         for key in keys[rows[at(row)] : rows[at(row + 1)]]:

@@ -1,4 +1,4 @@
-"""Collapsing whitespace, and finding the few stretches of text that may not be normalized."""
+"""Collapsing whitespace, and finding the few spans of text that may not be normalized."""
 
 from beamtok.arrays import Bytes, Int32s, ReadBytes, ReadInt32s
 from beamtok.kernels.gather import copy_items
@@ -19,9 +19,9 @@ _SPACE = 0x20
 
 @kernel
 def find_doubtful(orders: Bytes, text: ReadBytes, rows: ReadInt32s, bounds: Int32s) -> int:
-    """Write the start and end of each stretch that fails the quick check; count those bounds.
+    """Write the start and end of each span that fails the quick check; count those bounds.
 
-    A stretch ends before a character of order 0 and starts with one, so it normalizes on its own.
+    A span ends before a character of order 0 and starts with one, so it normalizes on its own.
     """
     count = row = checked = 0
     last_order = last_end = 0
@@ -37,21 +37,21 @@ def find_doubtful(orders: Bytes, text: ReadBytes, rows: ReadInt32s, bounds: Int3
             if ((order == DOUBTFUL) | out_of_order) and position >= checked:
                 while rows[row + 1] <= position:
                     row += 1
-                bounds[count] = _stretch_start(orders, text, position, max(rows[row], checked))
-                bounds[count + 1] = checked = _stretch_end(orders, text, last_end, rows[row + 1])
+                bounds[count] = _span_start(orders, text, position, max(rows[row], checked))
+                bounds[count + 1] = checked = _span_end(orders, text, last_end, rows[row + 1])
                 count += 2
     return count
 
 
 @step
-def _stretch_start(orders: Bytes, text: ReadBytes, position: int, limit: int) -> int:
+def _span_start(orders: Bytes, text: ReadBytes, position: int, limit: int) -> int:
     while position > limit and orders[read_character(text, position)[0]]:
         position = character_start(text, position - 1)
     return position
 
 
 @step
-def _stretch_end(orders: Bytes, text: ReadBytes, position: int, limit: int) -> int:
+def _span_end(orders: Bytes, text: ReadBytes, position: int, limit: int) -> int:
     while position < limit:
         code_point, length = read_character(text, position)
         if not orders[code_point]:

@@ -67,7 +67,7 @@ def _has_room(encoder: Encoder, known: int) -> bool:
     words = encoder.words
     fits: bool = (
         known + ROOM <= min(len(words.slots) // 4, len(encoder.word_id_offsets))
-        and words.offsets[known] + ROOM + gather.SPILL <= len(words.spellings)
+        and words.offsets[known] + ROOM + gather.SLACK <= len(words.spellings)
         and encoder.word_id_offsets[known] + ROOM <= len(encoder.word_ids)
     )
     return fits

@@ -4,8 +4,9 @@
     ^start           ^word ^stop ^following
                            ---tail
 
-The tail is the stop with all that clings to it. Beyond the tail and the white space after it, a
-rule reads only a word's length in each direction, which keeps the splitter linear.
+The tail is the stop with any quotes, brackets and citations after it. Beyond the tail and the
+white space after it, a rule reads only a word's length in each direction, which keeps the
+sentence splitter linear.
 """
 
 from typing import NamedTuple
@@ -116,7 +117,7 @@ def read_tail(tables: Tables, text: ReadBytes, stop: int, end: int) -> Tail:
 def ends_sentence(
     tables: Tables, text: ReadBytes, start: int, tail: Tail, following: int, end: int
 ) -> bool:
-    """Judge a tail in the stretch of a line from `start` on. More text begins at `following`."""
+    """Judge a tail in the text from `start` on, within one line. More text begins at `following`."""
     first = kind_at(tables, text, following, end)[0]
     if tail.stop == start or first & (PAUSE | STOP):
         return False

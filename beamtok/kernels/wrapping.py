@@ -6,7 +6,7 @@ happen to. Lists, code and files of one sentence per line fail at least one of t
 Widths are in code points and leave out indentation.
 
 Text is judged by *passages*: a paragraph, or some lines of a long one. The verdict is a *margin*,
-the width that the passage is wrapped at, or 0. A passage that says too little for itself follows
+the width that the passage is wrapped at, or 0. A passage that is too short to judge follows
 the few lines on either side of it. Nothing further away counts, so prose and lists can share a file.
 """
 
@@ -43,7 +43,7 @@ from beamtok.kernels.utf8 import FIRST_LEAD_BYTE, is_continuation
 
 NARROWEST, WIDEST = 16, 160  # Nobody wraps text outside of these widths.
 _SHORT_PASSAGE, _LONG_PASSAGE = 8, 32  # In lines. If it can, a passage ends with a sentence.
-_TELLING = 3  # Fewer lines than this can look wrapped, or like a list, by chance.
+_ENOUGH_LINES = 3  # Fewer lines than this can look wrapped, or like a list, by chance.
 _NEARBY = 16  # Lines.
 _LINES_PER_SENTENCE = 12  # Text with fewer stops than this implies does not use them.
 _PERIOD, _PARENTHESIS = b".)"
@@ -117,7 +117,7 @@ def find_margins(
         passages.own_margins[passage] = width if is_wrapped else 0
     for passage in range(len(files)):
         margin = passages.own_margins[passage]
-        if not margin or passages.breaks[passage] < _TELLING:
+        if not margin or passages.breaks[passage] < _ENOUGH_LINES:
             first, last = passages.firsts[passage], passages.lasts[passage]
             before = _margin_nearby(passages, files, passage, -1)
             nearby = before or _margin_nearby(passages, files, passage, 1)
@@ -159,15 +159,17 @@ def _margin_nearby(passages: Passages, files: ReadInt32s, passage: int, directio
     other = passage
     while _is_in_file(files, other, files[passage]) and lines < _NEARBY:
         breaks = passages.breaks[other]
-        if other == passage and breaks > _TELLING:  # Or one long sentence would outvote the rest.
-            breaks = _TELLING
+        if (
+            other == passage and breaks > _ENOUGH_LINES
+        ):  # Or one long sentence would outvote the rest.
+            breaks = _ENOUGH_LINES
         lines += breaks
         if passages.own_margins[other]:
             wrapped += breaks
             if breaks > longest:
                 longest, margin = breaks, passages.own_margins[other]
         other += direction
-    # At a file's edge, it is for the other side to say.
+    # At a file's edge, only the other side counts.
     if other == passage + direction and _is_in_file(files, passage - direction, files[passage]):
         return 0
     return margin if 2 * wrapped > lines else 0
@@ -259,7 +261,7 @@ def _may_be_wrapped(found: Evidence) -> bool:
     """Beside wrapped text, any two of stops, its margin and lines that read on are enough."""
     lines = found.open_lines
     has_stops = _LINES_PER_SENTENCE * found.stops >= lines
-    reads_on = lines < _TELLING or 3 * found.continued >= lines
+    reads_on = lines < _ENOUGH_LINES or 3 * found.continued >= lines
     return 4 * found.overlong <= lines and has_stops + reads_on + (2 * found.full > lines) >= 2
 
 

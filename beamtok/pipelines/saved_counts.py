@@ -63,7 +63,7 @@ def word_differences(one: Config, other: Config) -> list[str]:
     """Describe the differences in preparation and splitting, if they give other words."""
 
     def effective(config: Config) -> tuple[Prepare, Words]:
-        patterns = WordFinder(config).splitter.patterns  # A name and its regex are the same.
+        patterns = WordFinder(config).pre_tokenizer.patterns  # A name and its regex are the same.
         return config.prepare, Words(patterns, config.words.prefix_space)
 
     if effective(one) == effective(other):

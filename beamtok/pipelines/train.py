@@ -26,7 +26,7 @@ from beamtok.threads import available_cores, confined_to
 from beamtok.tokenizers.batches import as_strings
 from beamtok.tokenizers.formats.folder import ALL_NAMES, Files
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.tokenizers.trainers.training import check_training, settings_to_extend, with_size
+from beamtok.tokenizers.trainers.trainer import check_training, settings_to_extend, with_size
 from beamtok.tokenizers.trainers.vocabulary import check_vocab_size, check_whole_words
 from beamtok.transforms.mixing import MixCounts
 from beamtok.transforms.training import Train, Training

@@ -12,7 +12,7 @@ from beamtok.ragged import Ragged, offsets_of, owners, positions_within
 from beamtok.readers import streams
 from beamtok.readers.documents import CHUNK_BYTES, CONTINUES
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import CanCut, Extent, ReadOptions
+from beamtok.readers.options import CanCut, FileTask, ReadOptions
 
 # Before a lone space; at either side of a line break; before CJK or ASCII punctuation.
 _CANDIDATES = [
@@ -35,10 +35,10 @@ def cut_after_paragraph(window: bytes, point: int) -> int | None:
     return end.end() if end else streams.cut_after_line(window, point)
 
 
-def chunk_cutter(reading: ReadOptions) -> streams.FindCut:
-    if reading.config.prepare.sentences:
+def chunk_cutter(options: ReadOptions) -> streams.FindCut:
+    if options.config.prepare.sentences:
         return cut_after_paragraph
-    return lambda window, point: _verified_cut(window, point, reading.can_cut)
+    return lambda window, point: _verified_cut(window, point, options.can_cut)
 
 
 def _verified_cut(window: bytes, point: int, can_cut: CanCut | None) -> int | None:
@@ -52,16 +52,16 @@ def _verified_cut(window: bytes, point: int, can_cut: CanCut | None) -> int | No
 
 
 def cut_long_records(
-    documents: pa.RecordBatch, source: Source, reading: ReadOptions
+    documents: pa.RecordBatch, source: Source, options: ReadOptions
 ) -> pa.RecordBatch:
     texts = Ragged.from_arrow(documents["text"])
     long_rows = np.flatnonzero(texts.lengths > CHUNK_BYTES)
-    if not len(long_rows) or reading.config.prepare.sentences:
+    if not len(long_rows) or options.config.prepare.sentences:
         return documents
     cuts = [
         texts.offsets[row] + cut
         for row in long_rows.tolist()
-        for cut in _cuts_in(texts.slice(row, row + 1).values.tobytes(), source, reading)
+        for cut in _cuts_in(texts.slice(row, row + 1).values.tobytes(), source, options)
     ]
     chunks = Ragged(texts.values, np.sort(np.append(texts.offsets, cuts)).astype(np.int32))
     cut_rows = np.searchsorted(texts.offsets, cuts) - 1
@@ -75,8 +75,8 @@ def cut_long_records(
     )
 
 
-def _cuts_in(text: bytes, source: Source, reading: ReadOptions) -> Iterator[int]:
-    window = streams.Window(io.BytesIO(text), Extent(source), CHUNK_BYTES, chunk_cutter(reading))
+def _cuts_in(text: bytes, source: Source, options: ReadOptions) -> Iterator[int]:
+    window = streams.Window(io.BytesIO(text), FileTask(source), CHUNK_BYTES, chunk_cutter(options))
     cut = 0
     while (cut := window.cut_from(cut - cut % CHUNK_BYTES + CHUNK_BYTES)) < len(text):
         yield cut

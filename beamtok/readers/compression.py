@@ -1,7 +1,7 @@
 """Decompressing a file to its very end, by the rules of each compressor's own `-t`.
 
 The libraries' file readers stop quietly at damage or padding between streams, refuse padding that
-the tools allow, or miss a truncation. So they only decode here, and the joints are checked by us.
+the tools allow, or miss a truncation. So they only decode here, and we check what lies between streams.
 """
 
 import bz2
@@ -18,7 +18,7 @@ import zstandard
 
 from beamtok.errors import InputError
 
-_CHUNK = 1 << 20  # Large, because each call takes the GIL back.
+_BLOCK_BYTES = 1 << 20  # Large, because each call takes the GIL back.
 _FIRST_FEED = 1 << 14  # What a stream leaves over is copied, and a file may have millions of them.
 _BZIP2_HEADER, _BZIP2_BLOCK = re.compile(rb"BZh[1-9]|B(Zh?)?\Z"), b"1AY&SY"
 _ZSTD_FRAME, _ZSTD_SKIPPABLE = b"\x28\xb5\x2f\xfd", re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
@@ -50,7 +50,7 @@ class _Input:
     def take(self, most: int) -> memoryview:
         """Return some bytes, or none at the end of the file."""
         if self._at == len(self._held):
-            self._held, self._at = self._file.read(min(4 * most, _CHUNK)), 0
+            self._held, self._at = self._file.read(min(4 * most, _BLOCK_BYTES)), 0
         data = memoryview(self._held)[self._at : self._at + most]
         self._at += len(data)
         return data
@@ -124,8 +124,8 @@ def _stream(source: _Input, decoder: Any) -> Iterator[bytes]:
         # zlib hands back the input that it had no room for. The other two keep it.
         data = getattr(decoder, "unconsumed_tail", b"")
         if not data and getattr(decoder, "needs_input", True):
-            data, feed = source.take_some(feed), min(2 * feed, _CHUNK // 4)
-        yield decoder.decompress(data, _CHUNK)
+            data, feed = source.take_some(feed), min(2 * feed, _BLOCK_BYTES // 4)
+        yield decoder.decompress(data, _BLOCK_BYTES)
     source.give_back(len(decoder.unused_data))
 
 
@@ -158,7 +158,7 @@ def _bzip2(source: _Input) -> Iterator[bytes]:
         yield from _stream(source, bz2.BZ2Decompressor())
     source.skip_zeros()
     rest = b""
-    while data := source.take(_CHUNK):
+    while data := source.take(_BLOCK_BYTES):
         rest = rest[-len(_BZIP2_BLOCK) :] + data
         if _BZIP2_BLOCK in rest:
             raise _Damaged("a later stream does not start where it should")
@@ -173,9 +173,9 @@ def _zstd_frames(source: _Input) -> Iterator[bytes]:
     pieces, size = [], 0
     for count in _zstd_sizes(source):
         while count:
-            pieces.append(data := source.take_some(min(count, _CHUNK)))
+            pieces.append(data := source.take_some(min(count, _BLOCK_BYTES)))
             count, size = count - len(data), size + len(data)
-            if size >= _CHUNK // 8:
+            if size >= _BLOCK_BYTES // 8:
                 yield b"".join(pieces)
                 pieces, size = [], 0
     yield b"".join(pieces)

@@ -9,7 +9,7 @@ import pyarrow as pa
 MAX_RECORD_BYTES = 512 << 20
 CHUNK_BYTES = 8 << 20  # A longer document becomes several rows.
 BLOCK_BYTES = 4 << 20
-OPENING_BYTES = 64 << 10  # So much of a document decides its split.
+OPENING_BYTES = 64 << 10  # A document's split is chosen from this much of its start.
 
 # Columns for our own use.
 POSITION, PAIR, GROUP = "_position", "_pair", "_group"

@@ -24,14 +24,14 @@ from beamtok.readers.documents import (
 )
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.listing.suffixes import is_code
-from beamtok.tokenizers.sentences import NO_VERDICT
+from beamtok.tokenizers.sentences import UNKNOWN_MARGIN
 
 _OUR_COLUMNS = {
     "id", "index", "source", "text", "start", "end", "input_ids", "attention_mask", "token_mask",
     "special_tokens_mask", "token_type_ids", "loss_mask", "position_ids", "seq_lengths",
 }  # fmt: skip
 
-CanCut = Callable[[str, str], bool]  # Whether text may be cut between these two surroundings.
+CanCut = Callable[[str, str], bool]  # Whether text may be cut between the text before and after.
 
 
 class Field(NamedTuple):
@@ -88,16 +88,16 @@ class ReadOptions:
         return source.format == "fasta" or self.comes_whole(source)
 
     def step(self, source: Source) -> int:
-        """Return the spacing of the points near which a file is cut into blocks.
+        """Return the nominal size of a block. A file is cut near each multiple of it.
 
-        Where a cut can fall inside a document or bears on its sentences, shards have no say in it.
+        Where a cut can fall inside a document or affect its sentences, `shard_mb` does not move it.
         """
         if source.format == "text" and self.unit(source) != "line":
             return CHUNK_BYTES if self.comes_whole(source) else BLOCK_BYTES
         return min(BLOCK_BYTES, self.config.output.shard_bytes)
 
     def part_bytes(self, source: Source) -> int:
-        """A part is a number of blocks, or some of a block's paragraphs."""
+        """Return the input size of one shard: whole blocks, or some of one block's paragraphs."""
         step, shard_bytes = self.step(source), self.config.output.shard_bytes
         if shard_bytes < step:
             return step if self.comes_whole(source) else shard_bytes
@@ -115,7 +115,7 @@ class ReadOptions:
         rejects: list[Reject],
     ) -> Batch:
         """Fill in what `columns` lack. A record without an id is named by its file and position."""
-        usual = {"index": 0, "source": source.name, CONTINUES: False, MARGIN: NO_VERDICT}
+        usual = {"index": 0, "source": source.name, CONTINUES: False, MARGIN: UNKNOWN_MARGIN}
         group = source.input if self.config.input.group_by_input else None
         given = {**usual, GROUP: group, POSITION: positions, **columns}
         arrays = {
@@ -138,8 +138,8 @@ def _as_column(value: Any, kind: pa.DataType, length: int) -> pa.Array:
 
 
 @dataclasses.dataclass(frozen=True)
-class Extent:
-    """The share of one file that a worker reads."""
+class FileTask:
+    """What a task reads of one file: a byte range, or some of its parts."""
 
     source: Source
     start: int = 0

@@ -11,7 +11,7 @@ from beamtok.readers import streams
 from beamtok.readers.documents import CONTINUES, Batch
 from beamtok.readers.formats.json_files import holds_lines
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import Extent, ReadOptions
+from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.readers.read import coalesced, read
 
 _USUAL_RATIO = 4  # Of a compressed file's content to its size.
@@ -62,8 +62,8 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
             return part % self.stripes == self.stripe and wants_part(part)
 
         if len(self.sources) == 1:
-            extent = Extent(self.sources[0], self.start, self.end, self.lines_before, wanted)
-            batches = read(extent, reading)
+            file_task = FileTask(self.sources[0], self.start, self.end, self.lines_before, wanted)
+            batches = read(file_task, reading)
         else:
             batches = (each for each in _in_parts(self.sources, reading) if wanted(each.part))
         whole_files = {source.name for source in self.sources if reading.comes_whole(source)}
@@ -82,7 +82,7 @@ def _in_parts(sources: Sequence[Source], reading: ReadOptions) -> Iterator[Batch
     """Small files make one part, unless they unpack to far more than their sizes suggest."""
     part = size = 0
     for source in sources:
-        for number, batch in enumerate(read(Extent(source), reading)):
+        for number, batch in enumerate(read(FileTask(source), reading)):
             may_cut = not number or not reading.comes_in_chunks(source)
             if may_cut and size >= 2 * reading.config.output.shard_bytes:
                 part, size = part + 1, 0

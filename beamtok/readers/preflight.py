@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from beamtok.configs.schema import Config, Input
 from beamtok.errors import InputError, UsageError, suggestion
-from beamtok.readers import chats, streams
+from beamtok.readers import streams
+from beamtok.readers.formats import chat_records
 from beamtok.readers.formats.delimited import delimited_records
 from beamtok.readers.formats.json_files import json_records
 from beamtok.readers.formats.parquet import sample_parquet
@@ -63,7 +64,7 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> ReadOptions:
     }
     if settings.chat and settings.preference is None:
         fields = (functools.partial(look_up, record) for record in records)
-        if any(chats.is_preference(field, settings) for field in fields):
+        if any(chat_records.is_preference(field, settings) for field in fields):
             config = replace(config, input=replace(settings, preference=True))
     return ReadOptions(
         config, kept, coordinates=any(source.format == "fasta" for source in sources)
@@ -88,26 +89,26 @@ def _first_of_each_kind(sources: Sequence[Source]) -> list[list[Source]]:
     return [alike[:_FILES_PER_KIND] for alike in kinds.values()]
 
 
-def _sample(source: Source, reading: ReadOptions) -> tuple[pa.Schema, list[Any]]:
+def _sample(source: Source, options: ReadOptions) -> tuple[pa.Schema, list[Any]]:
     if source.format == "parquet":
-        return sample_parquet(source, reading)
-    with streams.open_text(source, reading.config.input.encoding) as stream:
+        return sample_parquet(source, options)
+    with streams.open_text(source, options.config.input.encoding) as stream:
         if source.format in ("text", "fasta"):
-            _check_plain(source, stream.read(streams.AHEAD), reading.config.input)
+            _check_plain(source, stream.read(streams.AHEAD), options.config.input)
             return pa.schema([]), []
         read = delimited_records if source.format in ("csv", "tsv") else json_records
-        records = (each for each in read(stream, source, reading) if each.value is not EMPTY)
+        records = (each for each in read(stream, source, options) if each.value is not EMPTY)
         sample = []
         for record in itertools.islice(records, _RECORDS_PER_FILE):
             sample.append(record.value)
-            if _settles_all(record.value, reading):  # The others may be whole novels.
+            if _is_enough_to_check(record.value, options):  # Further records may be huge.
                 break
         return pa.schema([]), sample
 
 
-def _settles_all(record: Any, reading: ReadOptions) -> bool:
-    settings = reading.config.input
-    text_alone = len(reading.fields) == 2 and settings.id_field == Input().id_field
+def _is_enough_to_check(record: Any, options: ReadOptions) -> bool:
+    settings = options.config.input
+    text_alone = len(options.fields) == 2 and settings.id_field == Input().id_field
     return (
         text_alone and not settings.chat and isinstance(look_up(record, settings.text_field), str)
     )
@@ -149,15 +150,20 @@ def _check_records(source: Source, records: list[Any], settings: Input) -> None:
         _check_text(source, records, settings.text_field, "--text-field")
         if settings.pair_field:
             _check_text(source, records, settings.pair_field, "--pair-field")
-    elif not any(_has_field(records, each) for each in chats.opening_fields(settings)):
+    elif not any(_has_field(records, each) for each in chat_records.opening_fields(settings)):
         raise _no_field(
-            source, records, chats.opening_fields(settings)[0], "--messages-field or --prompt-field"
+            source,
+            records,
+            chat_records.opening_fields(settings)[0],
+            "--messages-field or --prompt-field",
         )
 
 
 def _check_text(source: Source, records: list[Any], path: str, option: str) -> None:
     if not _has_field(records, path):
-        looks_like_chat = any(_has_field(records, each) for each in chats.opening_fields(Input()))
+        looks_like_chat = any(
+            _has_field(records, each) for each in chat_records.opening_fields(Input())
+        )
         raise _no_field(source, records, path, f"--chat or {option}" if looks_like_chat else option)
     kinds = {type(look_up(record, path)) for record in records} - {type(None)}
     if kinds and not kinds & {str, bytes}:

@@ -1,4 +1,4 @@
-"""Reading a share of any file."""
+"""Reading a file, or a byte range of one, in any format."""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,7 +15,7 @@ from beamtok.readers.formats.json_files import read_json
 from beamtok.readers.formats.parquet import read_parquet
 from beamtok.readers.formats.text import read_text
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import Extent, ReadOptions
+from beamtok.readers.options import FileTask, ReadOptions
 
 _STREAM_READERS = {
     "text": read_text,
@@ -25,20 +25,20 @@ _STREAM_READERS = {
     "tsv": read_delimited,
     "fasta": read_fasta,
 }
-_WORTH_A_BATCH = 1 << 20  # Bytes.
+_MIN_BATCH_BYTES = 1 << 20  # Bytes.
 
 
-def read(extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
+def read(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
     """Yield the batches of the wanted parts, in order."""
-    source, settings = extent.source, reading.config.input
-    cuts_records = not (reading.comes_in_chunks(source) or settings.chat or settings.pair_field)
+    source, settings = task.source, options.config.input
+    cuts_records = not (options.comes_in_chunks(source) or settings.chat or settings.pair_field)
     part = None
-    for batch in _read(extent, reading):
-        if part not in (None, batch.part):  # The part before is about to be kept for later runs.
+    for batch in _read(task, options):
+        if part not in (None, batch.part):  # Later runs may reuse the part that just ended.
             _check_unchanged(source)
         part = batch.part
         if cuts_records:
-            batch = Batch(part, cut_long_records(batch.documents, source, reading), batch.rejects)
+            batch = Batch(part, cut_long_records(batch.documents, source, options), batch.rejects)
         yield batch
     _check_unchanged(source)
 
@@ -53,7 +53,7 @@ def coalesced(batches: Iterable[Batch]) -> Iterator[Batch]:
             pending, size = [], 0
         pending.append(batch)
         size += batch.documents["text"].nbytes + 64 * len(batch.rejects)
-        if size >= _WORTH_A_BATCH:
+        if size >= _MIN_BATCH_BYTES:
             yield _joined(pending)
             pending, size = [], 0
     if pending:
@@ -75,10 +75,10 @@ def _check_unchanged(source: Source) -> None:
         )
 
 
-def _read(extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
-    source = extent.source
+def _read(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
+    source = task.source
     if source.format == "parquet":
-        yield from read_parquet(extent, reading)
+        yield from read_parquet(task, options)
     else:
-        with streams.open_text(source, reading.config.input.encoding) as stream:
-            yield from _STREAM_READERS[source.format](stream, extent, reading)
+        with streams.open_text(source, options.config.input.encoding) as stream:
+            yield from _STREAM_READERS[source.format](stream, task, options)

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.configs.schema import Input
-from beamtok.readers.chats import BadChat, all_fields, read_chat
 from beamtok.readers.documents import Batch, Reject, is_valid
 from beamtok.readers.formats.arrow_values import Nanoseconds, as_records, restorer
+from beamtok.readers.formats.chat_records import BadChat, all_fields, read_chat
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import Extent, Field, ReadOptions
+from beamtok.readers.options import Field, FileTask, ReadOptions
 
 _KINDS = {
     dict: "an object",
@@ -58,13 +58,13 @@ def paths_in(record: Any, prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{key}"
 
 
-def whole_columns(table: pa.RecordBatch, reading: ReadOptions) -> dict[str, pa.Array] | None:
+def whole_columns(table: pa.RecordBatch, options: ReadOptions) -> dict[str, pa.Array] | None:
     """Return the fields' columns, or None if some record needs a closer look."""
-    if reading.config.input.chat:
+    if options.config.input.chat:
         return None
     found = dict(zip(table.schema.names, table.columns, strict=True))
     columns = {}
-    for field in reading.fields:
+    for field in options.fields:
         filled = [each for each in _columns_at(found, field.path) if each.null_count < len(each)]
         column = filled[0] if filled else pa.nulls(len(table), field.type)
         if pa.types.is_dictionary(column.type):
@@ -78,9 +78,9 @@ def whole_columns(table: pa.RecordBatch, reading: ReadOptions) -> dict[str, pa.A
     return columns if all(map(is_valid, columns.values())) else None
 
 
-def records_of(table: pa.RecordBatch, reading: ReadOptions) -> list[Any]:
+def records_of(table: pa.RecordBatch, options: ReadOptions) -> list[Any]:
     """A chat's fields are given as they were before they were stored, since they become text."""
-    records, settings = as_records(table), reading.config.input
+    records, settings = as_records(table), options.config.input
     of_chats = {path.partition(".")[0] for path in all_fields(settings)} if settings.chat else ()
     for field in (field for field in table.schema if field.name in of_chats):
         restore = restorer(field.type)
@@ -89,9 +89,9 @@ def records_of(table: pa.RecordBatch, reading: ReadOptions) -> list[Any]:
     return records
 
 
-def in_batches(records: Iterable[Record], extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
+def in_batches(records: Iterable[Record], task: FileTask, options: ReadOptions) -> Iterator[Batch]:
     """Gather a stream of records into a batch for each step of their content."""
-    source, step, size = extent.source, reading.step(extent.source), 0
+    source, step, size = task.source, options.step(task.source), 0
 
     def offset_of(record: Record) -> int:
         nonlocal size
@@ -99,26 +99,26 @@ def in_batches(records: Iterable[Record], extent: Extent, reading: ReadOptions) 
         return start - start % step
 
     for offset, batch in itertools.groupby(records, offset_of):
-        if extent.wants_part(reading.part_at(source, offset)):
-            yield one_by_one(batch, source, offset, reading)
+        if task.wants_part(options.part_at(source, offset)):
+            yield one_by_one(batch, source, offset, options)
 
 
 def one_by_one(
-    records: Iterable[Record], source: Source, offset: int, reading: ReadOptions
+    records: Iterable[Record], source: Source, offset: int, options: ReadOptions
 ) -> Batch:
     positions, rows, rejects = [], [], []
     for position, value, content in records:
         try:
-            rows.append(_values(value, reading))
+            rows.append(_values(value, options))
             positions.append(position)
         except Fault as fault:
             if content is None:
                 content = _as_json(value).encode(errors="backslashreplace")
             rejects.append(Reject.of(source.name, position, str(fault), content))
     columns = {
-        field.column: [row[index] for row in rows] for index, field in enumerate(reading.fields)
+        field.column: [row[index] for row in rows] for index, field in enumerate(options.fields)
     }
-    return reading.batch(source, offset, np.array(positions, np.int64), columns, rejects)
+    return options.batch(source, offset, np.array(positions, np.int64), columns, rejects)
 
 
 def _columns_at(columns: Mapping[str, pa.Array], path: str) -> Iterator[pa.Array]:
@@ -139,19 +139,19 @@ def _fits(column: pa.Array, field: Field) -> bool:
     return bool(column.type == field.type)
 
 
-def _values(record: Any, reading: ReadOptions) -> list[Any]:
+def _values(record: Any, options: ReadOptions) -> list[Any]:
     if isinstance(record, Fault):
         raise record
     if record is EMPTY:
-        return [b"" if field.required else None for field in reading.fields]
+        return [b"" if field.required else None for field in options.fields]
     if not isinstance(record, dict):
         raise Fault("the record is not a JSON object")
-    settings = reading.config.input
+    settings = options.config.input
     return [
         _chat(record, settings)
         if settings.chat and field.column == "text"
         else _converted(look_up(record, field.path), field)
-        for field in reading.fields
+        for field in options.fields
     ]
 
 

@@ -22,7 +22,7 @@ from beamtok.readers.compression import decompressed
 from beamtok.readers.documents import MAX_RECORD_BYTES
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.listing.suffixes import unreadable_advice
-from beamtok.readers.options import Extent
+from beamtok.readers.options import FileTask
 
 BEHIND, AHEAD = 1 << 10, 1 << 18  # How much a cut finder sees around a point.
 _SIGNATURES: dict[tuple[bytes, ...], str] = {
@@ -87,17 +87,17 @@ def check_opening(source: Source, opening: bytes) -> None:
         )
 
 
-def read_blocks(stream: Any, extent: Extent, step: int, find_cut: FindCut) -> Iterator[Block]:
+def read_blocks(stream: Any, task: FileTask, step: int, find_cut: FindCut) -> Iterator[Block]:
     """Yield the blocks that start in the extent, without the file's BOM. An empty file has one."""
-    window = Window(stream, extent, step, find_cut)
-    if extent.start:
-        start = window.cut_from(extent.start)
-        lines = extent.lines_before + len(_breaks_in(window.view(extent.start, start)))
+    window = Window(stream, task, step, find_cut)
+    if task.start:
+        start = window.cut_from(task.start)
+        lines = task.lines_before + len(_breaks_in(window.view(task.start, start)))
     else:
         opening = window.view(0, BEHIND).tobytes()
-        check_opening(extent.source, opening)
+        check_opening(task.source, opening)
         start, lines = len(codecs.BOM_UTF8) if opening.startswith(codecs.BOM_UTF8) else 0, 0
-    while extent.end is None or start < extent.end:
+    while task.end is None or start < task.end:
         cell = start - start % step
         end = window.cut_from(cell + step)
         data, is_last = window.view(start, end), not len(window.view(end, end + 1))
@@ -125,12 +125,12 @@ def cut_after_line(window: bytes, point: int) -> int | None:
 class Window:
     """The part of a stream that is still needed, addressed by offsets in the stream."""
 
-    def __init__(self, stream: Any, extent: Extent, step: int, find_cut: FindCut) -> None:
-        self._stream, self._source = stream, extent.source
+    def __init__(self, stream: Any, task: FileTask, step: int, find_cut: FindCut) -> None:
+        self._stream, self._source = stream, task.source
         self._step, self._find_cut = step, find_cut
-        self._room = min(step + 2 * AHEAD, 8 * extent.source.size + BEHIND)
+        self._room = min(step + 2 * AHEAD, 8 * task.source.size + BEHIND)
         self._buffer = np.zeros(0, np.uint8)
-        self._start = self._end = max(0, extent.start - BEHIND)
+        self._start = self._end = max(0, task.start - BEHIND)
         self._ended = False
         if self._start:
             stream.seek(self._start)

@@ -32,7 +32,7 @@ class Pieces:
     @classmethod
     def of(cls, model: Bpe, sample: Sample) -> "Pieces":
         prepared = model.normalizer.apply(sample.texts, prefix_space=model.prefix_space)
-        pieces, rows = model.splitter.split(prepared)
+        pieces, rows = model.pre_tokenizer.split(prepared)
         numbered = pieces.to_strings().dictionary_encode()
         numbers = numbered.indices.to_numpy()
         at_mark = pc.match_substring_regex(numbered.dictionary, r"^\p{M}").to_numpy(False)
@@ -93,10 +93,10 @@ def by_vocab_size(
     return list(points.items())
 
 
-def row_lengths(sample: Sample, ids: Ragged, framing: int) -> RowLengths:
+def row_lengths(sample: Sample, ids: Ragged, special_tokens: int) -> RowLengths:
     if not len(ids):
         return RowLengths(0.0, dict.fromkeys(_PERCENTILES, 0), {})
-    lengths = np.round(ids.lengths * sample.scales) + framing
+    lengths = np.round(ids.lengths * sample.scales) + special_tokens
     weights = sample.weights / sample.scales  # Half of a document counts as half a row.
     values = np.percentile(lengths, _PERCENTILES, weights=weights, method="inverted_cdf")
     powers = np.ceil(np.log2(np.maximum(lengths, 1))).astype(int)

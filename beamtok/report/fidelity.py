@@ -14,7 +14,7 @@ from beamtok.tokenizers.models.dna import DnaEngine
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.tokenizers.trainers.checking import came_back, text_engine
+from beamtok.tokenizers.trainers.checking import is_round_trip, text_engine
 
 _DNA = re.compile(r"(?<=<dna>)[^<]+")
 _EXAMPLES = 4
@@ -37,7 +37,7 @@ def round_trips(tokenizer: Tokenizer, sample: Sample, encoded: Encoded) -> Fidel
             _DNA.sub(lambda bases: "".join(bases[0].upper().split()), each) for each in originals
         ]
     pairs = zip(originals, as_strings(decoded.take(changed)), strict=True)
-    different = [(wanted, got) for wanted, got in pairs if not came_back(wanted, got)]
+    different = [(wanted, got) for wanted, got in pairs if not is_round_trip(wanted, got)]
     shown = different[:: len(different) // _EXAMPLES + 1]
     put_in = _byte_counts(texts, sample.weights)
     lost = np.maximum(put_in - _byte_counts(decoded, sample.weights), 0)

@@ -6,7 +6,7 @@ from beamtok.report.figures import Bases, Compression, Finding, TokenizerFigures
 
 # The shares above which something is worth a remark.
 _CUT_AT_MARKS, _PERIOD_FIRST, _PARTIAL, _UNUSED = 0.15, 0.05, 0.1, 0.1
-_LOST_ALONE = 0.01  # In a comparison, any loss is.
+_LOST_ALONE = 0.01  # For a single tokenizer. In a comparison, any loss is reported.
 _NEAR_THE_LIMIT = 1.25  # Tokens for each piece of the pattern.
 _GROUPS_NAMED = 6
 
@@ -41,8 +41,8 @@ def findings(figures: TokenizerFigures, basis: Bases, is_compared: bool) -> Iter
         )
         yield Finding("partial", name, "Characters are spelled in bytes", detail)
     # A small text leaves tokens unused by chance.
-    is_telling = basis.usage == "exact" and usage.tokens > 1000 * figures.vocab_size
-    if is_telling and usage.unused.size > _UNUSED * figures.vocab_size:
+    is_large_enough = basis.usage == "exact" and usage.tokens > 1000 * figures.vocab_size
+    if is_large_enough and usage.unused.size > _UNUSED * figures.vocab_size:
         detail = f"{usage.unused.size:,} tokens never occur, so this corpus will not train them."
         yield Finding("unused", name, "Much of the vocabulary is unused", detail)
 

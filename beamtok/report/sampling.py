@@ -16,7 +16,7 @@ from beamtok.configs.schema import Config
 from beamtok.ragged import Ragged
 from beamtok.readers.documents import GROUP, PAIR
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import Extent, ReadOptions
+from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.readers.plan import Task
 from beamtok.readers.read import read
 from beamtok.report.probing import PROBE_BYTES, can_seek, probe_file
@@ -65,7 +65,7 @@ class Sample:
         return Counter(dict(zip(self.groups.dictionary.to_pylist(), sums.tolist(), strict=False)))
 
 
-class _Take(NamedTuple):
+class _FileSample(NamedTuple):
     """The documents that one file gives to the sample."""
 
     source: Source
@@ -81,20 +81,20 @@ def draw_sample(sources: Sequence[Source], config: Config, size: int, reach: int
     """
     costs = np.array([Task((source,)).cost for source in sources])
     settings = msgspec.structs.replace(config.input, keep_columns=())
-    reading = ReadOptions(Config(settings, dna=config.dna))
+    options = ReadOptions(Config(settings, dna=config.dna))
     seems_small = bool(costs.sum() <= size and len(sources) <= max(1, size // _OPENING_BYTES))
-    takes = _take_all(sources, reading, _MOST_UNPACKED * size) if seems_small else None
-    is_whole = takes is not None
-    if takes is None:
+    samples = _read_all(sources, options, _MOST_UNPACKED * size) if seems_small else None
+    is_whole = samples is not None
+    if samples is None:
         if seems_small:  # They unpack to far more than is usual.
             costs = costs * -(-_MOST_UNPACKED * size // costs.sum())
-        takes = _probe(sources, costs, reading, size, reach)
+        samples = _probe(sources, costs, options, size, reach)
     grouped_by, labels = _grouping(sources, config)
     tables, misses_ends = [pa.RecordBatch.from_pylist([], _SCHEMA)], False
-    for take in takes:
-        misses_ends |= take.misses_end
-        for documents in take.batches:
-            tables += _rows(documents, config, labels.get(take.source, ""), take.weight)
+    for sample in samples:
+        misses_ends |= sample.misses_end
+        for documents in sample.batches:
+            tables += _rows(documents, config, labels.get(sample.source, ""), sample.weight)
     rows = pa.concat_batches(tables)
     return Sample(
         Ragged.from_arrow(rows["text"]),
@@ -119,47 +119,49 @@ def _grouping(sources: Sequence[Source], config: Config) -> tuple[str | None, di
     return None, {}
 
 
-def _take_all(sources: Sequence[Source], reading: ReadOptions, most: int) -> list[_Take] | None:
+def _read_all(
+    sources: Sequence[Source], options: ReadOptions, most: int
+) -> list[_FileSample] | None:
     """Give up beyond `most` bytes of text."""
-    takes = []
+    samples = []
     for source in sources:
-        takes.append(_Take(source, []))
-        for batch in read(Extent(source), reading):
+        samples.append(_FileSample(source, []))
+        for batch in read(FileTask(source), options):
             if (most := most - _text_bytes(batch.documents)) < 0:
                 return None
-            takes[-1].batches.append(_plain(batch.documents, reading.config))
-    return takes
+            samples[-1].batches.append(_plain(batch.documents, options.config))
+    return samples
 
 
 def _probe(
-    sources: Sequence[Source], costs: np.ndarray, reading: ReadOptions, size: int, reach: int
-) -> list[_Take]:
-    probes, stands_for = _allot(costs, size)
-    takes, overhead, all_probes = {}, 0, int(probes.sum())
-    # In no order, so that the files that are read are spread out even if some have to be left.
+    sources: Sequence[Source], costs: np.ndarray, options: ReadOptions, size: int, reach: int
+) -> list[_FileSample]:
+    probes, stands_for = _probes_by_file(costs, size)
+    samples, overhead, all_probes = {}, 0, int(probes.sum())
+    # In random order, so that the files read are spread evenly even if the budget runs out.
     for number in np.random.default_rng(0).permutation(np.flatnonzero(probes)).tolist():
         source, count, cost = sources[number], int(probes[number]), int(costs[number])
         if overhead > _MOST_OVERHEAD * size and source.format != "text":
-            takes[number] = _Take(source, [], misses_end=True)
+            samples[number] = _FileSample(source, [], misses_end=True)
             continue
-        stretch = cost
-        if not can_seek(source, reading):
-            stretch = min(cost, max(reach, size) * count // all_probes)
+        searched = cost
+        if not can_seek(source, options):
+            searched = min(cost, max(reach, size) * count // all_probes)
         batches: list[pa.RecordBatch] = []
         are_cut = []
-        for documents, is_cut in probe_file(source, reading, count, stretch):
+        for documents, is_cut in probe_file(source, options, count, searched):
             overhead += 0 if batches or source.format == "text" else _text_bytes(documents)
-            whole_length = cost if reading.comes_whole(source) else None
-            batches.append(_opening(documents, reading.config, whole_length))
+            whole_length = cost if options.comes_whole(source) else None
+            batches.append(_opening(documents, options.config, whole_length))
             are_cut.append(is_cut)
         if any(are_cut):
             batches = _with_long_lines(batches, are_cut, cost)
         weight = stands_for[number] / max(1, sum(map(_text_bytes, batches)))
-        takes[number] = _Take(source, batches, weight, cost > max(stretch, PROBE_BYTES))
-    return [take for _, take in sorted(takes.items())]
+        samples[number] = _FileSample(source, batches, weight, cost > max(searched, PROBE_BYTES))
+    return [sample for _, sample in sorted(samples.items())]
 
 
-def _allot(costs: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _probes_by_file(costs: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Return how many probes each file gets, and how many bytes they stand for."""
     probes = max(1, int(size // np.clip(costs.mean(), _OPENING_BYTES, PROBE_BYTES)))
     spacing = max(1, costs.sum()) / probes

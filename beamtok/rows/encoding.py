@@ -43,9 +43,9 @@ class Addition(msgspec.Struct, frozen=True):
 
 
 class RowEncoder:
-    """Refuses, when it is made, the settings that this tokenizer cannot meet.
+    """Encodes rows of text. Its constructor refuses settings that the tokenizer cannot meet.
 
-    Rows that may still be too long after `encode` are for `windows` to cut.
+    If `windows` is set, rows may still be too long after `encode`, and the caller splits them.
     """
 
     def __init__(self, tokenizer: Tokenizer, config: Config, cores: Cores = ONE_CORE) -> None:
@@ -67,24 +67,24 @@ class RowEncoder:
             self._normalizer = Normalizer()
         self._chats = None
         if config.input.chat:
-            from beamtok.rows.chat.encoding import ChatEncoder  # Jinja is slow to import.
+            from beamtok.rows.chat.encoder import ChatEncoder  # Jinja is slow to import.
 
             self._chats = ChatEncoder(tokenizer, config, cores.for_one_task, cores.workers > 1)
-        self._template = self._chats.frame if self._chats else _template(tokenizer, config)
+        self._template = self._chats.post_processor if self._chats else _template(tokenizer, config)
         _check(config, len(self._template.tokens))
         self.padding = tokenizer.padding(output.max_length) if output.pad else None
         self.windows = None
         if output.max_length and output.overflow == "split" and not self._chats:
-            frame = Template.bare(1)
+            for_window = Template.bare(1)
             if not is_stream(config):
-                self._template, frame = _for_document_and_window(self._template, tokenizer)
-            self.windows = Windows(output.max_length, output.stride, frame, self._of_sentences)
+                self._template, for_window = _for_document_and_window(self._template, tokenizer)
+            self.windows = Windows(output.max_length, output.stride, for_window, self._of_sentences)
         self._ends_once = is_stream(config) and output.allow_special
 
     @property
     def additions(self) -> list[Addition]:
         templates = {self._unit: self._template}
-        templates |= {"window": self.windows.frame} if self.windows else {}
+        templates |= {"window": self.windows.template} if self.windows else {}
         return [
             Addition(self._engine.tokens[token], place, unit)
             for place in ("start", "end")
@@ -93,7 +93,7 @@ class RowEncoder:
         ]
 
     def can_cut(self, before: str, after: str) -> bool:
-        """Tell whether two stretches of text give the same ids apart as together."""
+        """Tell whether two spans of text give the same ids apart as together."""
         if isinstance(self._engine, DnaEngine):  # Only the whole text shows if a region is open.
             return False
         texts = self._normalizer.apply(Ragged.from_texts([before + after, before, after]))

@@ -1,4 +1,4 @@
-"""Giving each document a split by its content, so that its copies go where it goes."""
+"""Giving each document a split by its content, so that all its copies are in the same split."""
 
 import json
 from collections.abc import Mapping
@@ -20,20 +20,20 @@ def split_names(shares: Mapping[str, float]) -> list[str]:
     return [*sorted(shares), TRAIN]
 
 
-def choose_splits(documents: pa.RecordBatch, config: Config, under_way: str | None) -> np.ndarray:
+def choose_splits(documents: pa.RecordBatch, config: Config, unfinished: str | None) -> np.ndarray:
     """Return each row's number in `split_names`. A chunk follows the first of its document.
 
-    `under_way` is the split of a document that the batch before left unfinished.
+    `unfinished` is the split of a document that the batch before left unfinished.
     """
     shares = config.output.splits
     names = split_names(shares)
     bounds = np.cumsum([shares[name] for name in names[:-1]])
-    drawn = np.searchsorted(bounds, _lots(_contents(documents, config)), "right")
+    by_hash = np.searchsorted(bounds, _hash_fractions(_contents(documents, config)), "right")
     opens, _ = document_ends(documents)
-    if under_way and not opens[0]:
-        drawn[0] = names.index(under_way)
+    if unfinished and not opens[0]:
+        by_hash[0] = names.index(unfinished)
     first_chunks = np.maximum.accumulate(np.arange(len(documents)) * opens)
-    splits: np.ndarray = drawn[first_chunks]
+    splits: np.ndarray = by_hash[first_chunks]
     return splits
 
 
@@ -57,7 +57,7 @@ def _messages_as_text(chat: bytes) -> str:
     return json.dumps(in_order, ensure_ascii=False)
 
 
-def _lots(texts: Ragged) -> np.ndarray:
+def _hash_fractions(texts: Ragged) -> np.ndarray:
     """Map each text to a number from 0 to 1. Changing this would move users' documents."""
     hashes = map(xxhash.xxh3_64_intdigest, texts.to_binary().to_numpy(zero_copy_only=False))
     return np.fromiter(hashes, np.uint64, len(texts)) / 2.0**64

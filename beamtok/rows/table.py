@@ -1,4 +1,4 @@
-"""Rows in the making: what they came from, and their text or tokens."""
+"""A batch of unfinished rows: where each came from, and its text or tokens."""
 
 import dataclasses
 from collections.abc import Sequence

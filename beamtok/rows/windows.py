@@ -1,4 +1,4 @@
-"""Cutting rows of tokens to a greatest length."""
+"""Splitting rows of tokens into windows of at most `max_length`."""
 
 import dataclasses
 
@@ -13,23 +13,23 @@ Overlap = dict[str, list[int]]  # The end of each column of a chunk, for the nex
 
 @dataclasses.dataclass(frozen=True)
 class Windows:
-    length: int  # With the frame.
+    length: int  # With the template's tokens.
     stride: int  # How many tokens of the window before it each window repeats.
-    frame: Template
+    template: Template
     of_sentences: bool
 
     def cut(self, rows: Rows, overlap: Overlap) -> tuple[Rows, Overlap]:
         """Split long rows. Take the overlap that the batch before left, and return the next."""
         if self.of_sentences or rows.has_coordinates:
-            return self._framed_windows(rows), {}
+            return self._windows_in_template(rows), {}
         rows = rows.with_chunks_joined()
         if overlap and not rows.opens[0]:
             rows = _starting_with(overlap, rows)
-        return self._framed_windows(rows), self._overlap_after(rows)
+        return self._windows_in_template(rows), self._overlap_after(rows)
 
-    def _framed_windows(self, rows: Rows) -> Rows:
-        windows = _into_windows(rows, self.length - len(self.frame.tokens), self.stride)
-        return windows.with_columns(self.frame.fill([windows.columns]))
+    def _windows_in_template(self, rows: Rows) -> Rows:
+        windows = _into_windows(rows, self.length - len(self.template.tokens), self.stride)
+        return windows.with_columns(self.template.fill([windows.columns]))
 
     def _overlap_after(self, rows: Rows) -> Overlap:
         count = 0 if rows.closes[-1] else min(self.stride, rows.lengths[-1])

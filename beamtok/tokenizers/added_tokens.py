@@ -1,4 +1,4 @@
-"""Cutting texts at fixed strings that stand for one token each."""
+"""Added tokens: fixed strings, such as special tokens, that are matched before any word is."""
 
 import dataclasses
 import functools
@@ -12,7 +12,7 @@ import regex
 from beamtok.arrays import Flags, Int32s
 from beamtok.buffers import allocate
 from beamtok.errors import BadRows
-from beamtok.kernels import literals
+from beamtok.kernels import added_tokens
 from beamtok.ragged import Ragged, offsets_of, owners, side_by_side
 
 ROW_END = -1
@@ -32,19 +32,19 @@ class AddedToken(msgspec.Struct, frozen=True):
 
 
 @dataclasses.dataclass(frozen=True)
-class Stretches:
-    """The text between tokens. A text with n tokens in it has n + 1 stretches, empty or not."""
+class Segments:
+    """The text between tokens. A text with n tokens in it has n + 1 segments, empty or not."""
 
     texts: Ragged
-    followers: Int32s  # The id after each stretch, or ROW_END if no token follows it.
-    rows: Int32s  # Offsets that say which stretches belong to each text.
+    followers: Int32s  # The id after each segment, or ROW_END if no token follows it.
+    rows: Int32s  # Offsets that say which segments belong to each text.
 
-    def blaming_rows(self, chosen: Flags | slice = slice(None)) -> AbstractContextManager[None]:
-        """Report a fault in one of the chosen stretches as a fault in its text."""
+    def faults_by_text(self, chosen: Flags | slice = slice(None)) -> AbstractContextManager[None]:
+        """Report a fault in one of the chosen segments as a fault in its text."""
         return BadRows.among(owners(self.rows)[chosen])
 
-    def weave(self, encoded: Ragged, filler: int | None = None) -> Ragged:
-        """Rejoin the encoded stretches, with the tokens' ids, or else `filler`, between them."""
+    def rejoin(self, encoded: Ragged, filler: int | None = None) -> Ragged:
+        """Rejoin the encoded segments, with the tokens' ids, or else `filler`, between them."""
         tokens = Ragged.singles(self.followers).where(self.followers != ROW_END)
         if filler is not None:
             tokens = Ragged(
@@ -54,27 +54,29 @@ class Stretches:
 
 
 @dataclasses.dataclass(frozen=True)
-class Literals:
+class AddedTokenMatcher:
     tokens: Sequence[AddedToken]
 
-    def cut(self, texts: Ragged, allow_special: bool = True) -> Stretches:
+    def cut(self, texts: Ragged, allow_special: bool = True) -> Segments:
         """Cut at the tokens. Special ones that are not allowed stay text, as does all within them."""
         shortest = min(len(token.content.encode()) for token in self.tokens)
         found = allocate(4 * (len(texts.values) // shortest), np.int32)
-        found = found[: literals.find_literals(self._trie, texts.values, texts.offsets, found)]
+        found = found[
+            : added_tokens.find_added_tokens(self._trie, texts.values, texts.offsets, found)
+        ]
         wanted = np.array([allow_special or not token.special for token in self.tokens])
         rows, starts, ends, which = found.reshape(-1, 4)[wanted[found[3::4]]].T
         groups = offsets_of(np.bincount(rows, minlength=len(texts)) + 1)
         followers = np.full(groups[-1], ROW_END, np.int32)
         if not len(rows):
-            return Stretches(texts, followers, groups)
-        before = np.arange(len(rows)) + rows  # The stretch that each match ends.
+            return Segments(texts, followers, groups)
+        before = np.arange(len(rows)) + rows  # The segment that each match ends.
         followers[before] = np.array([token.id for token in self.tokens])[which]
         begins, finishes = np.empty_like(followers), np.empty_like(followers)
         begins[groups[:-1]], begins[before + 1] = texts.offsets[:-1], ends
         finishes[groups[1:] - 1], finishes[before] = texts.offsets[1:], starts
         strips = np.array([token.lstrip or token.rstrip for token in self.tokens])[which]
-        stripped = -1  # The last stretch whose leading whitespace went to the token before it.
+        stripped = -1  # The last segment whose leading whitespace went to the token before it.
         for left, number in zip(before[strips], which[strips], strict=True):
             token, right = self.tokens[number], left + 1
             follows_strip = left == stripped and begins[left] == finishes[left]
@@ -87,10 +89,10 @@ class Literals:
             if token.rstrip or is_taken:
                 begins[right] += _spaces(_SPACE_AFTER, texts, begins[right], finishes[right])
                 stripped = right
-        return Stretches(texts.spans(begins, finishes), followers, groups)
+        return Segments(texts.spans(begins, finishes), followers, groups)
 
     @functools.cached_property
-    def _trie(self) -> literals.Trie:
+    def _trie(self) -> added_tokens.Trie:
         nodes = {b"": 0}
         spellings = [token.content.encode() for token in self.tokens]
         for spelling in spellings:
@@ -101,7 +103,7 @@ class Literals:
             children[nodes[prefix[:-1]], prefix[-1]] = node
         endings = np.full(len(nodes), -1, np.int32)
         endings[[nodes[spelling] for spelling in spellings]] = np.arange(len(spellings))
-        return literals.Trie(
+        return added_tokens.Trie(
             children.ravel(), endings, np.flatnonzero(children[0]).astype(np.int32)
         )
 

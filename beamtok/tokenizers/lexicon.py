@@ -5,7 +5,7 @@ import numpy as np
 from beamtok.arrays import Int32s, Int64s
 from beamtok.buffers import allocate, check_size, filled, with_room
 from beamtok.kernels import lexicon
-from beamtok.kernels.gather import SPILL
+from beamtok.kernels.gather import SLACK
 from beamtok.ragged import Ragged
 
 
@@ -16,7 +16,7 @@ class Lexicon:
         capacity = 1 << (4 * lexicon.BLOCK + len(words or ())).bit_length()
         self.table = lexicon.Table(
             slots=np.zeros(4 * capacity, np.int64),
-            spellings=np.zeros(SPILL, np.uint8),
+            spellings=np.zeros(SLACK, np.uint8),
             offsets=np.zeros(capacity + 1, np.int32),
             size=np.zeros(1, np.int64),
             keys=np.empty(lexicon.KEY_ITEMS, np.int64),
@@ -57,7 +57,7 @@ class Lexicon:
 
     def reserve(self, words: int, size: int) -> None:
         """Make room for that many more words, of `size` bytes in all."""
-        size += int(self.table.offsets[len(self)]) + SPILL
+        size += int(self.table.offsets[len(self)]) + SLACK
         check_size(size)
         self.table = self.table._replace(spellings=with_room(self.table.spellings, size))
         while len(self) + words > len(self.table.slots) // 4:

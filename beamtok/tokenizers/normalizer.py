@@ -14,7 +14,7 @@ from beamtok.buffers import allocate
 from beamtok.cache import cached_tables
 from beamtok.configs.schema import Prepare, UnicodeForm, Whitespace
 from beamtok.kernels import normalize
-from beamtok.kernels.gather import SPILL
+from beamtok.kernels.gather import SLACK
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.patterns import unicode
 
@@ -36,7 +36,7 @@ class Normalizer:
             texts = _normalize(texts, self.unicode)
         if self.whitespace == "none" and not prefix_space:
             return texts
-        out = allocate(len(texts.values) + len(texts) + SPILL, np.uint8)
+        out = allocate(len(texts.values) + len(texts) + SLACK, np.uint8)
         offsets = np.zeros_like(texts.offsets)
         size = normalize.tidy_spaces(
             collapse_table(self.whitespace),
@@ -77,7 +77,7 @@ def _derive_orders(form: UnicodeForm) -> Bytes:
 
 
 def _normalize(texts: Ragged, form: UnicodeForm) -> Ragged:
-    """Normalizing is slow, so only the distinct stretches that fail a quick check go through it."""
+    """Normalizing is slow, so only the distinct spans that fail a quick check go through it."""
     cuts = allocate(len(texts.values) + 2, np.int32)
     count = normalize.find_doubtful(order_table(form), texts.values, texts.offsets, cuts)
     if not count:
@@ -86,7 +86,7 @@ def _normalize(texts: Ragged, form: UnicodeForm) -> Ragged:
     doubtful = texts.spans(starts, ends).to_strings().dictionary_encode()
     before = doubtful.dictionary.to_pylist()
     # Not Arrow's `utf8_normalize`, which never composes before version 26.
-    after = [unicodedata2.normalize(form.upper(), stretch) for stretch in before]
+    after = [unicodedata2.normalize(form.upper(), span) for span in before]
     if after == before:
         return texts
     return texts.replaced(starts, ends, Ragged.from_texts(after).take(doubtful.indices.to_numpy()))

@@ -97,7 +97,7 @@ class Template:
                 for slot in self.slots
             ]
             if is_plain:  # The usual case needs one copy fewer.
-                columns[name] = texts[0][name].framed(fillers[:first], fillers[last + 1 :])
+                columns[name] = texts[0][name].surrounded(fillers[:first], fillers[last + 1 :])
             else:
                 sources = [
                     text_at[index][name] if index in text_at else filler
@@ -127,7 +127,7 @@ def with_attention_mask(columns: Columns) -> Columns:
 
 
 def truncated(texts: Sequence[Columns], room: int) -> list[Columns]:
-    """Shorten texts to `room` tokens a row. Of a pair, the longer one gives way first."""
+    """Shorten texts to `room` tokens a row. Of a pair, the longer one is shortened first."""
     lengths = [text["input_ids"].lengths for text in texts]
     room = min(room, np.iinfo(np.int32).max)  # `transformers` writes "no limit" as 10**30.
     kept = [np.minimum(lengths[0], room)]

@@ -20,7 +20,7 @@ MAX_WORD_BYTES = 32 << 20
 
 
 @dataclasses.dataclass(frozen=True)
-class Splitter:
+class PreTokenizer:
     """Each match is a word, and so is any text between matches: nothing is ever dropped.
 
     Each pattern after the first splits the words of the one before.

@@ -13,7 +13,7 @@ from beamtok.kernels import wrapping
 from beamtok.kernels.sentences import Pieces, cut_pieces
 from beamtok.ragged import Ragged
 
-NO_VERDICT = -1
+UNKNOWN_MARGIN = -1
 
 _CATEGORY_KINDS = {
     "Ll": p.LOWER,
@@ -84,14 +84,14 @@ _ROLES = {
 def split_sentences(documents: Ragged, margins: Int32s | None = None) -> tuple[Ragged, Int32s]:
     """Return all sentences in order, and the offsets that say which belong to which document.
 
-    A sentence is a stretch of its document, never empty, with no white space at either end. Only
-    white space is left out. No document bears on another's sentences. The paragraphs of a file
-    bring what their neighbours tell of them in `margins`, which are from `paragraph_margins`.
+    A sentence is a span of its document, never empty, with no white space at either end. Only
+    white space is left out. Each document is split independently. If they are the paragraphs of
+    one file, pass their `paragraph_margins`, which take neighbouring paragraphs into account.
     """
     pieces, passages, widths = _judge(documents, in_one_file=False)
     if margins is not None:
         given = margins[passages.documents]
-        np.copyto(passages.margins, given, where=given != NO_VERDICT)
+        np.copyto(passages.margins, given, where=given != UNKNOWN_MARGIN)
     wrapping.rejoin_lines(_tables(), documents.values, pieces, passages, widths)
     count = pieces.offsets[-1]
     return documents.spans(pieces.starts[:count], pieces.ends[:count]), pieces.offsets
@@ -100,12 +100,12 @@ def split_sentences(documents: Ragged, margins: Int32s | None = None) -> tuple[R
 def paragraph_margins(paragraphs: Ragged) -> Int32s:
     """Return the width that each of a file's paragraphs is hard-wrapped at, or 0 if it is not.
 
-    One that is long enough to have several margins gets NO_VERDICT, and is judged by itself.
+    One that is long enough to have several margins gets UNKNOWN_MARGIN, and is judged by itself.
     """
     passages = _judge(paragraphs, in_one_file=True)[1]
     margins = np.zeros(len(paragraphs), np.int32)
     margins[passages.documents] = passages.margins
-    margins[np.bincount(passages.documents, minlength=len(paragraphs)) > 1] = NO_VERDICT
+    margins[np.bincount(passages.documents, minlength=len(paragraphs)) > 1] = UNKNOWN_MARGIN
     return margins
 
 

@@ -20,7 +20,7 @@ from beamtok.ragged import Ragged
 from beamtok.threads import map_batches
 from beamtok.tokenizers import batches
 from beamtok.tokenizers.batches import IdRows, Texts
-from beamtok.tokenizers.formats import folder, sources
+from beamtok.tokenizers.formats import folder, resolving
 from beamtok.tokenizers.formats.hub import in_folder
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.bpe_engine import BpeEngine
@@ -28,13 +28,13 @@ from beamtok.tokenizers.models.dna import DnaEngine, check_token_mask
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.post_processor import Padding, Template, with_attention_mask
 from beamtok.tokenizers.preparation import into_rows
-from beamtok.tokenizers.trainers.training import check_training, refuse_mixture, train_files
+from beamtok.tokenizers.trainers.trainer import check_training, refuse_mixture, train_files
 from beamtok.tokenizers.trainers.vocabulary import check_whole_words, starting_model
 from beamtok.tokenizers.trainers.word_cap import cap_words
 from beamtok.tokenizers.trainers.word_counts import WordCounter, WordCounts, WordFinder
-from beamtok.tokenizers.truncation import Fitting, PaddingRule, Side, TruncationRule
+from beamtok.tokenizers.truncation import LengthOptions, PaddingRule, Side, TruncationRule
 
-# Ids. Their text is then still in the CPU's cache when Python takes it.
+# Ids at a time: few enough that their text is still in the CPU's cache when Python copies it.
 _DECODED_TOGETHER = 1 << 17
 
 
@@ -76,7 +76,9 @@ class Tokenizer:
         if not isinstance(special_tokens, Mapping | None):
             raise UsageError("`special_tokens` must be a dict from spellings to ids, or to None.")
         try:
-            return cls(*sources.resolve(os.fspath(source), revision, pattern, special_tokens or {}))
+            return cls(
+                *resolving.resolve(os.fspath(source), revision, pattern, special_tokens or {})
+            )
         except UsageError:
             raise
         except (InputError, OSError) as error:
@@ -201,7 +203,7 @@ class Tokenizer:
             raise UsageError("Only a BPE tokenizer without k-mers can show its words.")
         model, texts = self.engine.model, Ragged.from_texts([batches.utf8(text)])
         prepared = model.normalizer.apply(texts, prefix_space=model.prefix_space)
-        return batches.as_strings(model.splitter.split(prepared)[0])
+        return batches.as_strings(model.pre_tokenizer.split(prepared)[0])
 
     def decode(
         self,
@@ -258,7 +260,7 @@ class Tokenizer:
         return_token_mask: bool = False,
     ) -> dict[str, Any]:
         """Encode in the manner of `transformers`, into `input_ids` and the masks asked for."""
-        fitting = Fitting(padding, padding_side, truncation, max_length, pad_to_multiple_of)
+        lengths = LengthOptions(padding, padding_side, truncation, max_length, pad_to_multiple_of)
         texts = []
         for given in [text] if text_pair is None else [text, text_pair]:
             encoded = self._encode([given] if isinstance(given, str) else given, allow_special)
@@ -270,11 +272,11 @@ class Tokenizer:
             template = template.without_tokens()
         masks = ["special_tokens_mask"] * return_special_tokens_mask
         masks += ["token_type_ids"] * return_token_type_ids
-        columns = template.fill(fitting.truncate(texts, len(template.tokens)), masks)
+        columns = template.fill(lengths.truncate(texts, len(template.tokens)), masks)
         if return_attention_mask:
             columns = with_attention_mask(columns)
-        if fitting.pads:
-            columns = self.padding(fitting.padded_length(columns), padding_side).apply(columns)
+        if lengths.pads:
+            columns = self.padding(lengths.padded_length(columns), padding_side).apply(columns)
         return batches.as_output(columns, return_tensors, single=isinstance(text, str))
 
     def padding(self, length: int | None, side: Side = "right") -> Padding:
@@ -311,13 +313,19 @@ class Tokenizer:
         return self.single.tokens + self.pair.tokens + padding
 
     def _encode(
-        self, texts: Texts, allow_special: bool, threads: int | None = None, framed: bool = False
+        self,
+        texts: Texts,
+        allow_special: bool,
+        threads: int | None = None,
+        add_special: bool = False,
     ) -> Encoded:
         run_engine = self.engine.encode if threads else self.engine.encode_on_any_cores
 
         def encode(batch: Ragged) -> Encoded:
             encoded = run_engine(batch, allow_special)
-            return Encoded(encoded.ids.framed(self._head, self._tail)) if framed else encoded
+            return (
+                Encoded(encoded.ids.surrounded(self._head, self._tail)) if add_special else encoded
+            )
 
         def parts() -> Iterator[Encoded]:
             first_row = 0

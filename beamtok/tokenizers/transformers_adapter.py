@@ -110,12 +110,12 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
     def build_inputs_with_special_tokens(
         self, first: list[int], second: list[int] | None = None
     ) -> list[int]:
-        return [token for token, _, _ in self._framed(first, second)]
+        return [token for token, _, _ in self._post_processed(first, second)]
 
     def create_token_type_ids_from_sequences(
         self, first: list[int], second: list[int] | None = None
     ) -> list[int]:
-        return [type_id for _, type_id, _ in self._framed(first, second)]
+        return [type_id for _, type_id, _ in self._post_processed(first, second)]
 
     def get_special_tokens_mask(
         self,
@@ -126,7 +126,7 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
         if already_has_special_tokens:
             _refuse(["token_ids_1"] * (token_ids_1 is not None), "with already_has_special_tokens")
             return [int(token in self.beamtok.engine.special_ids) for token in token_ids_0]
-        return [int(special) for _, _, special in self._framed(token_ids_0, token_ids_1)]
+        return [int(special) for _, _, special in self._post_processed(token_ids_0, token_ids_1)]
 
     def convert_tokens_to_string(self, tokens: list[str]) -> str:
         return self.beamtok.decode(self.convert_tokens_to_ids(tokens), skip_special_tokens=False)
@@ -214,7 +214,9 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
         dna = self.beamtok.preparation.dna
         return self.beamtok.with_dna(auto_tags=not (dna and dna.auto_tags))
 
-    def _framed(self, first: list[int], second: list[int] | None) -> list[tuple[int, int, bool]]:
+    def _post_processed(
+        self, first: list[int], second: list[int] | None
+    ) -> list[tuple[int, int, bool]]:
         template = self.beamtok.single if second is None else self.beamtok.pair
         texts = {FIRST: first, SECOND: second or []}
         return [

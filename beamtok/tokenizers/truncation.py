@@ -17,7 +17,7 @@ Side = Literal["left", "right"]
 
 
 @dataclasses.dataclass(frozen=True)
-class Fitting:
+class LengthOptions:
     padding: PaddingRule
     padding_side: Side
     truncation: TruncationRule
@@ -49,13 +49,15 @@ class Fitting:
     def truncates(self) -> bool:
         return self.truncation not in (False, "do_not_truncate")
 
-    def truncate(self, texts: Sequence[Columns], framing: int) -> Sequence[Columns]:
-        """Shorten one text or a pair a row, leaving room for `framing` tokens of the template."""
+    def truncate(self, texts: Sequence[Columns], special_tokens: int) -> Sequence[Columns]:
+        """Shorten one text or a pair a row, leaving room for the template's `special_tokens`."""
         if not self.truncates or self.max_length is None:
             return texts
-        room = self.max_length - framing
+        room = self.max_length - special_tokens
         if room < 1:
-            raise UsageError(f"`max_length` must be above {framing}, for the special tokens.")
+            raise UsageError(
+                f"`max_length` must be above {special_tokens}, for the special tokens."
+            )
         if len(texts) == 1 and self.truncation == "only_second":
             raise UsageError('truncation="only_second" needs a `text_pair`.')
         if len(texts) == 1 or self.truncation in (True, "longest_first"):

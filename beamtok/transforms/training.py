@@ -14,7 +14,7 @@ from beamtok.errors import UsageError
 from beamtok.tokenizers.formats.folder import Files, training_settings
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.trainers import word_cap
-from beamtok.tokenizers.trainers.training import (
+from beamtok.tokenizers.trainers.trainer import (
     Trained,
     check_training,
     refuse_mixture,

@@ -40,7 +40,7 @@ def test_join_replaces_keys_by_their_rows_between_head_and_tail(dtype):
             rng.choices(range(len(entries)), k=rng.choice(LENGTHS)) for _ in range(rng.randrange(6))
         ]
         head, tail = (rng.choices(range(128), k=rng.choice([0, 0, 1, 2, 40])) for _ in range(2))
-        joined = ragged(entries, dtype).join(ragged(keys, np.int32)).framed(head, tail)
+        joined = ragged(entries, dtype).join(ragged(keys, np.int32)).surrounded(head, tail)
         bodies = [[value for key in row for value in entries[key]] for row in keys]
         assert lists(joined) == [head + body + tail for body in bodies]
 
@@ -51,7 +51,7 @@ def test_rows_can_be_framed_chosen_and_combined(dtype):
     for count in [0, 1, 2, 5, 40]:
         first, second = random_rows(rng, count), random_rows(rng, count)
         left, right = ragged(first, dtype), ragged(second, dtype)
-        assert lists(left.framed([1], [2, 3])) == [[1, *row, 2, 3] for row in first]
+        assert lists(left.surrounded([1], [2, 3])) == [[1, *row, 2, 3] for row in first]
         assert lists(left.take(np.arange(count)[::-1])) == first[::-1]
         assert lists(side_by_side(left, right)) == [
             a + b for a, b in zip(first, second, strict=True)

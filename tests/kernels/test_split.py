@@ -5,8 +5,8 @@ import pytest
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import BadRows
 from beamtok.ragged import Ragged
-from beamtok.tokenizers import pre_tokenizer as splitter
-from beamtok.tokenizers.pre_tokenizer import Splitter, scanner_for
+from beamtok.tokenizers import pre_tokenizer as pre_tokenizer
+from beamtok.tokenizers.pre_tokenizer import PreTokenizer, scanner_for
 from tests.random_texts import in_groups, random_text, random_texts, strings
 from tests.reference.words import split
 
@@ -32,7 +32,7 @@ LETTERS = [*"aaabbAé 中\n"]
 
 
 def assert_splits_as_regex_does(texts, *patterns):
-    words, rows = Splitter(patterns).split(Ragged.from_texts(texts))
+    words, rows = PreTokenizer(patterns).split(Ragged.from_texts(texts))
     assert in_groups(strings(words), rows) == [split(text, *patterns) for text in texts], patterns
 
 
@@ -99,7 +99,9 @@ def test_each_pattern_splits_the_words_of_the_one_before():
 
 
 def test_a_word_too_long_to_merge_is_blamed_on_its_text(monkeypatch):
-    monkeypatch.setattr(splitter, "MAX_WORD_BYTES", 100)
+    monkeypatch.setattr(pre_tokenizer, "MAX_WORD_BYTES", 100)
     with pytest.raises(BadRows) as error:
-        Splitter((PATTERNS["gpt2"],)).split(Ragged.from_texts(["a " * 200, "b " + "a" * 101, "c"]))
+        PreTokenizer((PATTERNS["gpt2"],)).split(
+            Ragged.from_texts(["a " * 200, "b " + "a" * 101, "c"])
+        )
     assert list(error.value.reasons) == [1]

@@ -12,7 +12,7 @@ from beamtok.configs.loading import load_config
 from beamtok.errors import InputError
 from beamtok.readers import chunks, streams
 from beamtok.readers.listing.sources import find_sources
-from beamtok.readers.options import Extent, ReadOptions
+from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.readers.read import read
 from tests.corpora import COMPRESS, as_jsonl, read_documents, some_jsonl, texts_of, write
 
@@ -213,9 +213,9 @@ def test_a_file_that_changes_after_it_was_listed_fails_before_a_part_is_complete
     path = write(tmp_path / "a.txt", "a line\n" * 1000)
     (source,) = find_sources([str(path)])
     os.truncate(path, size)
-    reading, parts = ReadOptions(load_config("bytelevel", documents="line", shard_mb=0.001)), set()
+    options, parts = ReadOptions(load_config("bytelevel", documents="line", shard_mb=0.001)), set()
     with pytest.raises(InputError, match="changed while it was being read"):
-        parts.update(batch.part for batch in read(Extent(source), reading))
+        parts.update(batch.part for batch in read(FileTask(source), options))
     assert parts == {0}
 
 

@@ -69,10 +69,10 @@ def test_a_record_over_the_limit_is_refused_in_about_that_much_memory(
     for module in (delimited, fasta, json_values):
         monkeypatch.setattr(module, "MAX_RECORD_BYTES", limit)
     (source,) = find_sources([str(write(tmp_path / name, start + filling * (limit // 3)))])
-    reading = ReadOptions(load_config("dna", shard_mb=0.25))
+    options = ReadOptions(load_config("dna", shard_mb=0.25))
     tracemalloc.start()
     with pytest.raises(InputError, match=r"over 8 MiB|never ends"):
-        list(Task((source,)).batches(reading))
+        list(Task((source,)).batches(options))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * limit
@@ -107,10 +107,10 @@ def test_a_part_of_parquet_is_sized_by_its_decoded_text(column, options, tmp_pat
     pq.write_table(pa.table({"text": column}), tmp_path / "a.parquet", **options)
     field = "text.body" if isinstance(column[0], dict) else "text"
     sources = tuple(find_sources([str(tmp_path)]))
-    reading = ReadOptions(load_config("lossless", shard_mb=0.25, text_field=field))
+    options = ReadOptions(load_config("lossless", shard_mb=0.25, text_field=field))
     sizes, positions = {}, []
     for stripe in range(3):
-        for batch in Task(sources, stripe=stripe, stripes=3).batches(reading):
+        for batch in Task(sources, stripe=stripe, stripes=3).batches(options):
             sizes[batch.part] = sizes.get(batch.part, 0) + batch.documents["text"].nbytes
             positions += batch.documents["_position"].to_pylist()
     assert sorted(positions) == list(range(1, len(column) + 1))

@@ -73,7 +73,7 @@ def ranks_of(merges):
 def words_of(text, model):
     normalizer = model.normalizer
     text = normalize(text, normalizer.unicode, normalizer.whitespace, model.prefix_space)
-    return split(text, *model.splitter.patterns)
+    return split(text, *model.pre_tokenizer.patterns)
 
 
 def encode_bytes(texts, model):

@@ -1,4 +1,4 @@
-"""Normalizing a text and cutting it into words or at literals, one text at a time."""
+"""Normalizing a text and cutting it into words or at tokens, one text at a time."""
 
 import itertools
 import unicodedata
@@ -30,7 +30,7 @@ def _split(text, pattern):
     return [text[start:end] for start, end in itertools.pairwise(sorted(cuts))]
 
 
-def cut_at_literals(text, literals):
-    """Return text, literal, text, ..., text. The leftmost literal wins, and then the longest."""
-    longest_first = sorted(literals, key=len, reverse=True)
+def cut_at_added_tokens(text, tokens):
+    """Return text, token, text, ..., text. The leftmost token wins, and then the longest."""
+    longest_first = sorted(tokens, key=len, reverse=True)
     return regex.split(f"({'|'.join(map(regex.escape, longest_first))})", text)

@@ -7,8 +7,8 @@ SHARES = {"validation": 0.3, "test": 0.2}
 
 
 def expected_split(text):
-    lot = xxhash.xxh3_64_intdigest(text.encode()[:65_536]) / 2**64
-    return "test" if lot < 0.2 else "validation" if lot < 0.5 else "train"
+    fraction = xxhash.xxh3_64_intdigest(text.encode()[:65_536]) / 2**64
+    return "test" if fraction < 0.2 else "validation" if fraction < 0.5 else "train"
 
 
 def splits_of(folder):

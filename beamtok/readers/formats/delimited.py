@@ -12,10 +12,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from beamtok.errors import InputError
-from beamtok.readers import chats, streams
+from beamtok.readers import streams
 from beamtok.readers.documents import MAX_RECORD_BYTES, Batch
+from beamtok.readers.formats import chat_records
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import Extent, ReadOptions
+from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.readers.records import EMPTY, Fault, Record, in_batches
 
 _HEADER_WITHIN = 20  # Lines from the first that is not blank. A title or notes may stand above it.
@@ -33,7 +34,7 @@ class _Header(NamedTuple):
 
 
 class _Lines:
-    """Feeds `csv`, which takes several bytes a character, no record that is over the limit."""
+    """Feeds lines to `csv`. It needs several bytes a character, so long records are refused first."""
 
     def __init__(self, stream: Any, source: Source) -> None:
         self._stream, self._source = stream, source
@@ -61,7 +62,7 @@ class _Lines:
             self._ended = 0
 
     def _block(self) -> list[bytes]:
-        """Read on to a line's end. A record that wants more is in quotes, which must end first."""
+        """Read to a line's end. If a record is unfinished, it is in quotes: read past their end."""
         in_quotes, odd_quote = bool(self._held), b""
         pieces, size = [], sum(map(len, self._held))
         piece, self._unread = self._unread + self._stream.read(streams.AHEAD), b""
@@ -86,20 +87,20 @@ class _Lines:
         return [] if in_quotes and not odd_quote else b"".join(pieces).splitlines(keepends=True)
 
 
-def read_delimited(stream: Any, extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
-    return in_batches(delimited_records(stream, extent.source, reading), extent, reading)
+def read_delimited(stream: Any, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
+    return in_batches(delimited_records(stream, task.source, options), task, options)
 
 
-def delimited_records(stream: Any, source: Source, reading: ReadOptions) -> Iterator[Record]:
+def delimited_records(stream: Any, source: Source, options: ReadOptions) -> Iterator[Record]:
     csv.field_size_limit(MAX_RECORD_BYTES)
     lines = _Lines(stream, source)
-    if not (header := _find_header(lines, source, reading)):
+    if not (header := _find_header(lines, source, options)):
         return
     # An empty cell is an empty text, but no id or number.
-    optional = {field.path for field in reading.fields if not field.required}
-    optional -= {field.path for field in reading.fields if field.required}
+    optional = {field.path for field in options.fields if not field.required}
+    optional -= {field.path for field in options.fields if field.required}
     width = len(header.names)
-    for position, cells, content in _rows(lines, header, source, reading.config.input.quoting):
+    for position, cells, content in _rows(lines, header, source, options.config.input.quoting):
         if not any(map(str.strip, cells)) or (width > 1 and content == header.content):
             if content.strip(b" "):  # A blank line is no record.
                 yield Record(position, EMPTY, content)
@@ -108,7 +109,7 @@ def delimited_records(stream: Any, source: Source, reading: ReadOptions) -> Iter
             yield Record(position, Fault(problem), content)
         else:
             values: dict[str, str | None] = dict(zip(header.names, cells, strict=False))
-            if header.is_spaced and reading.config.input.quoting:
+            if header.is_spaced and options.config.input.quoting:
                 values = dict(zip(header.names, _indented(cells, content), strict=False))
             for name in optional:
                 if (cell := values.get(name)) is not None:
@@ -148,13 +149,13 @@ def _indented(cells: list[str], content: bytes) -> Iterator[str]:
         at += len(spaces) + len(cell) + (cell.count('"') + 2 if is_quoted else 0) + 1
 
 
-def _find_header(lines: _Lines, source: Source, reading: ReadOptions) -> _Header | None:
+def _find_header(lines: _Lines, source: Source, options: ReadOptions) -> _Header | None:
     """Find the first line that names the text's column and is wider than every line above it.
 
     Return None if the file is blank.
     """
-    settings = reading.config.input
-    any_of = chats.opening_fields(settings) if settings.chat else [settings.text_field]
+    settings = options.config.input
+    any_of = chat_records.opening_fields(settings) if settings.chat else [settings.text_field]
     widest_above = dict.fromkeys(settings.delimiter or _DELIMITERS[source.format], 0)
     numbered = ((line, lines.number, lines.end_record(1)) for line in lines)
     opening = itertools.dropwhile(lambda each: not each[0].strip(), numbered)
@@ -162,7 +163,7 @@ def _find_header(lines: _Lines, source: Source, reading: ReadOptions) -> _Header
     for line, number, content in itertools.islice(opening, _HEADER_WITHIN):
         first = first or line.strip()[:200]
         for delimiter, widest in widest_above.items():
-            names = _respelled(_cells(line, delimiter), reading)
+            names = _respelled(_cells(line, delimiter), options)
             needed = next((name for name in any_of if name in names), None)
             if needed and len(names) > widest:
                 if names.count(needed) > 1:
@@ -191,10 +192,10 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return cells
 
 
-def _respelled(cells: list[str], reading: ReadOptions) -> list[str]:
+def _respelled(cells: list[str], options: ReadOptions) -> list[str]:
     """Let "Text" stand for a wanted "text", unless that is there too."""
-    settings = reading.config.input
-    wanted = [field.path for field in reading.fields]
-    wanted += chats.all_fields(settings) if settings.chat else []
+    settings = options.config.input
+    wanted = [field.path for field in options.fields]
+    wanted += chat_records.all_fields(settings) if settings.chat else []
     missing = {path.casefold(): path for path in wanted if path not in cells}
     return [cell if cell in wanted else missing.get(cell.casefold(), cell) for cell in cells]

@@ -11,7 +11,7 @@ from beamtok.errors import InputError
 from beamtok.readers import streams
 from beamtok.readers.documents import CONTINUES, MAX_RECORD_BYTES, Batch
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import Extent, ReadOptions
+from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.tokenizers.models.dna import CLOSE, OPEN
 
 _COLUMNS = ("id", "index", "start", "end", CONTINUES, "text")  # A window's fields after `line`.
@@ -87,28 +87,28 @@ class _Parser:
         return self._record.add(bases) if self._record else []
 
 
-def read_fasta(stream: Any, extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
-    source, dna = extent.source, reading.config.dna
+def read_fasta(stream: Any, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
+    source, dna = task.source, options.config.dna
     if dna is None:
         raise InputError(
             f"{source.path} is FASTA. Give --config dna, or --format text to read it as text."
         )
     parser, offset = _Parser(source, dna.window * dna.k), 0
-    for block in _blocks(stream, extent, reading.step(source)):
+    for block in _blocks(stream, task, options.step(source)):
         windows = list(parser.windows(block))
-        if windows and extent.wants_part(reading.part_at(source, offset)):
+        if windows and task.wants_part(options.part_at(source, offset)):
             lines, *columns = map(list, zip(*windows, strict=True))
             named = dict(zip(_COLUMNS, columns, strict=True))
-            yield reading.batch(source, offset, np.array(lines), named, [])
+            yield options.batch(source, offset, np.array(lines), named, [])
         offset += len(block)
 
 
-def _blocks(stream: Any, extent: Extent, step: int) -> Iterator[bytes]:
+def _blocks(stream: Any, task: FileTask, step: int) -> Iterator[bytes]:
     """Yield blocks that do not end inside a header, and then an empty one."""
     pending = stream.read(streams.BEHIND).removeprefix(codecs.BOM_UTF8)
-    streams.check_opening(extent.source, pending)
+    streams.check_opening(task.source, pending)
     if b"\r" in pending[:-1] and b"\n" not in pending:
-        raise streams.lone_cr_error(extent.source)
+        raise streams.lone_cr_error(task.source)
     while more := stream.read(step):
         pending += more
         header = pending.find(b">", pending.rfind(b"\n") + 1)
@@ -116,7 +116,7 @@ def _blocks(stream: Any, extent: Extent, step: int) -> Iterator[bytes]:
         if block:
             yield block
         else:
-            pending = _to_end_of_line(pending, stream, extent.source, step)
+            pending = _to_end_of_line(pending, stream, task.source, step)
     if pending:
         yield pending
     yield b""

@@ -15,7 +15,7 @@ from beamtok.readers.documents import Batch
 from beamtok.readers.formats.json_values import json_values
 from beamtok.readers.lines import Lines, find_lines
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import Extent, ReadOptions
+from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.readers.records import Fault, Record, in_batches, one_by_one, whole_columns
 
 _ARRAY_OR_INDENTED = re.compile(rb"\s*(\[|\{\s*[\r\n])")
@@ -30,36 +30,38 @@ def holds_lines(source: Source, encoding: str) -> bool:
     return not _ARRAY_OR_INDENTED.match(opening)
 
 
-def read_json(stream: Any, extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
-    source = extent.source
-    if not holds_lines(source, reading.config.input.encoding):
-        yield from in_batches(json_values(stream, source), extent, reading)
+def read_json(stream: Any, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
+    source = task.source
+    if not holds_lines(source, options.config.input.encoding):
+        yield from in_batches(json_values(stream, source), task, options)
         return
-    for block in streams.read_blocks(stream, extent, reading.step(source), streams.cut_after_line):
-        if extent.wants_part(reading.part_at(source, block.offset)):
+    for block in streams.read_blocks(stream, task, options.step(source), streams.cut_after_line):
+        if task.wants_part(options.part_at(source, block.offset)):
             lines = find_lines(source, block)
-            if columns := _parse_quickly(lines, reading):
-                yield reading.batch(source, block.offset, lines.numbers, columns, [])
+            if columns := _parse_quickly(lines, options):
+                yield options.batch(source, block.offset, lines.numbers, columns, [])
             else:
-                yield one_by_one(_parse_each(lines), source, block.offset, reading)
+                yield one_by_one(_parse_each(lines), source, block.offset, options)
 
 
-def json_records(stream: Any, source: Source, reading: ReadOptions) -> Iterator[Record]:
+def json_records(stream: Any, source: Source, options: ReadOptions) -> Iterator[Record]:
     """Yield a file's records with all their fields, reading little more than is asked for."""
-    if not holds_lines(source, reading.config.input.encoding):
+    if not holds_lines(source, options.config.input.encoding):
         yield from json_values(stream, source)
         return
-    for block in streams.read_blocks(stream, Extent(source), streams.AHEAD, streams.cut_after_line):
+    for block in streams.read_blocks(
+        stream, FileTask(source), streams.AHEAD, streams.cut_after_line
+    ):
         yield from _parse_each(find_lines(source, block))
 
 
-def _parse_quickly(lines: Lines, reading: ReadOptions) -> dict[str, pa.Array] | None:
+def _parse_quickly(lines: Lines, options: ReadOptions) -> dict[str, pa.Array] | None:
     data = lines.block.values
-    if reading.config.input.chat or not len(lines.starts) or (data[lines.starts] != ord("{")).any():
+    if options.config.input.chat or not len(lines.starts) or (data[lines.starts] != ord("{")).any():
         return None
     for id_type in (pa.string(), pa.int64()):
-        types = {field.path: field.type for field in reading.fields}
-        types[reading.config.input.id_field] = id_type
+        types = {field.path: field.type for field in options.fields}
+        types[options.config.input.id_field] = id_type
         try:
             table = pyarrow.json.read_json(
                 pa.BufferReader(pa.py_buffer(data)),
@@ -71,7 +73,7 @@ def _parse_quickly(lines: Lines, reading: ReadOptions) -> dict[str, pa.Array] | 
         except pa.ArrowException:
             continue
         if len(table) == len(lines.starts):
-            return whole_columns(table.combine_chunks().to_batches()[0], reading)
+            return whole_columns(table.combine_chunks().to_batches()[0], options)
     return None
 
 

@@ -22,7 +22,7 @@ _LONGEST_TOKEN = 16  # Of those that a block's end may cut, such as an escaped s
 
 
 def json_values(stream: Any, source: Source) -> Iterator[Record]:
-    """Number the records from 1. A fault of syntax hides where the next begins, so it is an error."""
+    """Number the records from 1. A syntax error hides where the next begins, so it stops the job."""
     cursor = _Cursor(stream, source)
     while cursor.peek():
         if not cursor.skip("["):

@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 
 from beamtok import storage
 from beamtok.errors import InputError
-from beamtok.readers import chats
 from beamtok.readers.documents import MAX_RECORD_BYTES, Batch
+from beamtok.readers.formats import chat_records
 from beamtok.readers.formats.arrow_values import as_records
 from beamtok.readers.formats.parquet_sizes import batch_offsets
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import Extent, ReadOptions
+from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.readers.records import Record, one_by_one, records_of, whole_columns
 
 
@@ -34,18 +34,18 @@ def open_parquet(path: str) -> Iterator[tuple[pq.ParquetFile, BinaryIO]]:
             ) from error
 
 
-def read_parquet(extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
-    source = extent.source
+def read_parquet(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
+    source = task.source
     with open_parquet(source.path) as (file, raw):
-        names = _wanted_columns(file.schema_arrow.names, reading)
+        names = _wanted_columns(file.schema_arrow.names, options)
         leaves = _leaves(file, names)
         rows_before = bytes_before = 0
         for group in range(file.num_row_groups):
             _check_pages(file, group, leaves, source)
             rows = file.metadata.row_group(group).num_rows
-            batch_rows, within = batch_offsets(file, raw, group, leaves, reading.step(source))
+            batch_rows, within = batch_offsets(file, raw, group, leaves, options.step(source))
             *offsets, bytes_before = (bytes_before + within).tolist()
-            wanted = [extent.wants_part(reading.part_at(source, offset)) for offset in offsets]
+            wanted = [task.wants_part(options.part_at(source, offset)) for offset in offsets]
             last = max(itertools.compress(itertools.count(), wanted), default=-1)
             tables = file.iter_batches(batch_rows, [group], names, use_threads=False)
             row = 0
@@ -54,7 +54,7 @@ def read_parquet(extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
                 if table is None:
                     raise pa.ArrowInvalid(f"row group {group} ends early")
                 if wanted[number]:
-                    yield _batch(table, rows_before + row, source, offsets[number], reading)
+                    yield _batch(table, rows_before + row, source, offsets[number], options)
                 row += len(table)
             rows_before += rows
 
@@ -79,18 +79,18 @@ def _too_long(source: Source, place: str) -> InputError:
     )
 
 
-def _wanted_columns(names: list[str], reading: ReadOptions) -> list[str]:
-    settings = reading.config.input
-    paths = {field.path for field in reading.fields}
+def _wanted_columns(names: list[str], options: ReadOptions) -> list[str]:
+    settings = options.config.input
+    paths = {field.path for field in options.fields}
     if settings.chat:
-        paths |= {*chats.all_fields(settings)}
+        paths |= {*chat_records.all_fields(settings)}
     paths |= {path.partition(".")[0] for path in paths}
     return [name for name in names if name in paths]
 
 
-def sample_parquet(source: Source, reading: ReadOptions) -> tuple[pa.Schema, list[Any]]:
+def sample_parquet(source: Source, options: ReadOptions) -> tuple[pa.Schema, list[Any]]:
     with open_parquet(source.path) as (file, _):
-        leaves = _leaves(file, _wanted_columns(file.schema_arrow.names, reading))
+        leaves = _leaves(file, _wanted_columns(file.schema_arrow.names, options))
         if file.num_row_groups:
             _check_pages(file, 0, leaves, source)
         first = next(file.iter_batches(16, use_threads=False), None)
@@ -98,7 +98,7 @@ def sample_parquet(source: Source, reading: ReadOptions) -> tuple[pa.Schema, lis
 
 
 def _batch(
-    table: pa.RecordBatch, rows_before: int, source: Source, offset: int, reading: ReadOptions
+    table: pa.RecordBatch, rows_before: int, source: Source, offset: int, options: ReadOptions
 ) -> Batch:
     positions = np.arange(len(table)) + rows_before + 1
     # A slice of a dictionary column would count all of the dictionary.
@@ -107,7 +107,7 @@ def _batch(
         for row, position in enumerate(positions):
             if sum(column.slice(row, 1).nbytes for column in plain) > MAX_RECORD_BYTES:
                 raise _too_long(source, f"row {position}")
-    if columns := whole_columns(table, reading):
-        return reading.batch(source, offset, positions, columns, [])
-    records = map(Record, positions.tolist(), records_of(table, reading))
-    return one_by_one(records, source, offset, reading)
+    if columns := whole_columns(table, options):
+        return options.batch(source, offset, positions, columns, [])
+    records = map(Record, positions.tolist(), records_of(table, options))
+    return one_by_one(records, source, offset, options)

@@ -1,7 +1,7 @@
 """How many bytes the rows of a Parquet row group come to once they are decoded.
 
 The footer counts a dictionary's entry once, however many rows use it, and a shared prefix once. Only
-a column that may hide such repeats is measured, because each worker that shares a file does it.
+a column that may hide such repeats is measured, because every worker that reads the file does it.
 """
 
 import itertools
@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from beamtok.arrays import Int64s
 
 _MOST_ROWS = 32_768
-_TELLING_BYTES = 256
+_COMPARED_BYTES = 256  # Of each value, to tell whether it is a repeat.
 _MOST_REPEATS = 256  # That a column may have and not be measured, up to one in 16 of its values.
 _PROBE_BYTES, _WORST_PROBE_BYTES = 1 << 20, 256 << 20
 _FEW_ROWS = 128  # To decode at a time when nothing better bounds their size.
@@ -84,7 +84,7 @@ def _measure(
         )
         if until and counts[-1] < metadata.num_rows:
             # Counting too few distinct values only means measuring further.
-            seen.update(pc.binary_slice(strings.drop_null(), 0, _TELLING_BYTES).to_pylist())
+            seen.update(pc.binary_slice(strings.drop_null(), 0, _COMPARED_BYTES).to_pylist())
             if len(seen) > until:
                 return [*counts, metadata.num_rows], [*sizes, sizes[-1] + rest]
     return counts, sizes

@@ -12,28 +12,28 @@ from beamtok.readers import streams
 from beamtok.readers.chunks import chunk_cutter, cut_after_paragraph
 from beamtok.readers.documents import CONTINUES, MARGIN, Batch, Reject, is_valid
 from beamtok.readers.lines import find_lines
-from beamtok.readers.options import Extent, ReadOptions
-from beamtok.tokenizers.sentences import NO_VERDICT, paragraph_margins
+from beamtok.readers.options import FileTask, ReadOptions
+from beamtok.tokenizers.sentences import UNKNOWN_MARGIN, paragraph_margins
 
-_SPEAKS_FOR_ITSELF = 16 << 10  # Bytes. Judging a longer paragraph here too would only take time.
+_LONG_PARAGRAPH = 16 << 10  # Bytes. A longer one shows its wrapping without its neighbours.
 
 
-def read_text(stream: Any, extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
-    source, step = extent.source, reading.step(extent.source)
+def read_text(stream: Any, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
+    source, step = task.source, options.step(task.source)
     find_cut, batches_of = {
         "line": (streams.cut_after_line, _records),
         "paragraph": (cut_after_paragraph, _records),
-        "file": (chunk_cutter(reading), _chunk),
-    }[reading.unit(source)]
-    for block in streams.read_blocks(stream, extent, step, find_cut):
-        first = reading.part_at(source, block.offset)
-        last = reading.part_at(source, block.offset + min(len(block.data), step - 1))
-        if any(map(extent.wants_part, range(first, last + 1))):
-            yield from batches_of(block, extent, reading)
+        "file": (chunk_cutter(options), _chunk),
+    }[options.unit(source)]
+    for block in streams.read_blocks(stream, task, step, find_cut):
+        first = options.part_at(source, block.offset)
+        last = options.part_at(source, block.offset + min(len(block.data), step - 1))
+        if any(map(task.wants_part, range(first, last + 1))):
+            yield from batches_of(block, task, options)
 
 
-def _chunk(block: streams.Block, extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
-    source = extent.source
+def _chunk(block: streams.Block, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
+    source = task.source
     texts, numbers = Ragged.one_row(block.data), np.array([block.lines_before + 1])
     rejects = _invalid(source.name, texts, numbers)
     if rejects and block.is_last and block.offset:
@@ -43,16 +43,16 @@ def _chunk(block: streams.Block, extent: Extent, reading: ReadOptions) -> Iterat
     columns = {
         "text": texts.to_strings(),
         "id": source.name,
-        "index": block.offset // reading.step(source),
+        "index": block.offset // options.step(source),
         CONTINUES: not block.is_last,
     }
-    yield reading.batch(source, block.offset, numbers, columns, list(rejects.values()))
+    yield options.batch(source, block.offset, numbers, columns, list(rejects.values()))
 
 
-def _records(block: streams.Block, extent: Extent, reading: ReadOptions) -> Iterator[Batch]:
+def _records(block: streams.Block, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
     """Yield a block's lines or paragraphs, in a batch for each wanted part that they start in."""
-    source = extent.source
-    are_paragraphs = reading.unit(source) == "paragraph"
+    source = task.source
+    are_paragraphs = options.unit(source) == "paragraph"
     whole, starts, ends, numbers = find_lines(source, block)
     if are_paragraphs:
         opens = np.diff(numbers, prepend=-1) > 1
@@ -65,24 +65,24 @@ def _records(block: streams.Block, extent: Extent, reading: ReadOptions) -> Iter
     columns = {"text": texts.to_strings()}
     if are_paragraphs:
         columns[MARGIN] = _margins(texts, has_lines[kept])
-    documents = reading.batch(source, block.offset, numbers[kept], columns, []).documents
+    documents = options.batch(source, block.offset, numbers[kept], columns, []).documents
 
     # A block runs on a little beyond its step, but the next part belongs to the next block.
-    places = np.minimum(starts, reading.step(source) - 1, dtype=np.int64) + block.offset
-    parts = places // reading.part_bytes(source)
+    places = np.minimum(starts, options.step(source) - 1, dtype=np.int64) + block.offset
+    parts = places // options.part_bytes(source)
     bounds = [0, *(np.flatnonzero(np.diff(parts)) + 1).tolist(), len(parts)]
     for first, last in itertools.pairwise(bounds):
-        part = int(parts[first]) if len(parts) else reading.part_at(source, block.offset)
-        if extent.wants_part(part):
+        part = int(parts[first]) if len(parts) else options.part_at(source, block.offset)
+        if task.wants_part(part):
             start, stop = np.searchsorted(kept, [first, last]).tolist()
             own = [rejects[row] for row in range(first, last) if row in rejects] if rejects else []
             yield Batch(part, documents[start:stop], own)
 
 
 def _margins(paragraphs: Ragged, has_lines: Flags) -> Int32s:
-    """Judge paragraphs here, where all their neighbours are at hand whichever shard they go to."""
-    margins = np.full(len(paragraphs), NO_VERDICT, np.int32)
-    in_doubt = has_lines & (paragraphs.lengths < _SPEAKS_FOR_ITSELF)
+    """Detect hard-wrapping before the block is divided into parts, so that shards do not affect it."""
+    margins = np.full(len(paragraphs), UNKNOWN_MARGIN, np.int32)
+    in_doubt = has_lines & (paragraphs.lengths < _LONG_PARAGRAPH)
     margins[in_doubt] = paragraph_margins(paragraphs.take(in_doubt))
     return margins
 

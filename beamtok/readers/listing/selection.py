@@ -43,34 +43,34 @@ _CORPUS_SUFFIXES = (
 )  # fmt: skip
 _SCRIPTS = (".py", ".ipynb", ".sh", ".bash", ".r", ".pl", ".sql", "")
 _FEW_SCRIPTS, _FEW_TEXTS = 10, 100
-_DWARFS = 10  # Times the size.
+_MUCH_LARGER = 10  # Times the size.
 
-_Part = Role | Literal["notes", "bookkeeping"]
-_Files = defaultdict[_Part, list[FileInfo]]
+_Kind = Role | Literal["notes", "bookkeeping"]
+_Files = defaultdict[_Kind, list[FileInfo]]
 
 
 def select(files: list[FileInfo], root: str, given_format: InputFormat | None) -> list[FileInfo]:
-    parts: _Files = defaultdict(list)
+    by_kind: _Files = defaultdict(list)
     for file in files:
-        parts[_part_of(file.path, given_format)].append(file)
-    if given_format in (None, "text") and _is_source_tree(parts, root):
+        by_kind[_kind_of(file.path, given_format)].append(file)
+    if given_format in (None, "text") and _is_source_tree(by_kind, root):
         why = "in a source tree, as not source or text"
-        skipped = parts["records"] + parts["unreadable"] + _binaries(parts["text"], root)
+        skipped = by_kind["records"] + by_kind["unreadable"] + _binaries(by_kind["text"], root)
         skipped += [
             file
-            for file in parts["bookkeeping"]
+            for file in by_kind["bookkeeping"]
             if not given_format and role_of(file.path) in ("records", "unreadable")
         ]
     else:
-        check_readable(parts["unreadable"], given_format)
-        why, skipped = "beside the data", _side_files(parts, root, given_format)
-    left_out = {*skipped, *parts["media"]}
+        check_readable(by_kind["unreadable"], given_format)
+        why, skipped = "beside the data", _side_files(by_kind, root, given_format)
+    left_out = {*skipped, *by_kind["media"]}
     if len(left_out) == len(files):
-        if given_format or not parts["media"] or skipped:  # Then they are what was asked for.
+        if given_format or not by_kind["media"] or skipped:  # Then they are what was asked for.
             return files
         raise InputError(f"{root} holds no text, only files such as {files[0].path}.")
     _report(skipped, root, why)
-    _report(parts["media"], root, "as not text")
+    _report(by_kind["media"], root, "as not text")
     return [file for file in files if file not in left_out]
 
 
@@ -88,7 +88,7 @@ def check_readable(files: list[FileInfo], given_format: InputFormat | None) -> N
             )
 
 
-def _part_of(path: str, given_format: InputFormat | None) -> _Part:
+def _kind_of(path: str, given_format: InputFormat | None) -> _Kind:
     name, role = path.rpartition("/")[2], role_of(path)
     if role != "program" and _BOOKKEEPING.fullmatch(name):
         return "bookkeeping"
@@ -105,14 +105,16 @@ def _is_note(name: str) -> bool:
     return bool(match and (match[1].isupper() or match[1] == name.rsplit(".", 1)[0]))
 
 
-def _is_source_tree(parts: _Files, root: str) -> bool:
+def _is_source_tree(by_kind: _Files, root: str) -> bool:
     """Raise if the files are as much a dataset as they are source code."""
-    programs, names = parts["program"], _relative_names(parts, root)
+    programs, names = by_kind["program"], _relative_names(by_kind, root)
     if not programs:
         return False
     is_project = any(_PROJECT.fullmatch(name.rpartition("/")[2]) for name in names.values())
     data = [
-        file for file in parts["records"] + parts["unreadable"] if not _FIXTURE.search(names[file])
+        file
+        for file in by_kind["records"] + by_kind["unreadable"]
+        if not _FIXTURE.search(names[file])
     ]
     corpus = [
         file
@@ -124,13 +126,17 @@ def _is_source_tree(parts: _Files, root: str) -> bool:
     code = _size(programs)
     if only_scripts and not is_project and len(programs) <= max(_FEW_SCRIPTS, len(corpus)):
         has_loader = any(file.path.endswith(f"/{root.rpartition('/')[2]}.py") for file in programs)
-        is_described = any("/dataset" in file.path[len(root) :] for file in parts["bookkeeping"])
-        prose = [file for file in parts["text"] if not _FIXTURE.search(names[file])]
+        is_described = any("/dataset" in file.path[len(root) :] for file in by_kind["bookkeeping"])
+        prose = [file for file in by_kind["text"] if not _FIXTURE.search(names[file])]
         if corpus or (data and (has_loader or is_described)):
             return False
-        if _size(data + prose) > _DWARFS * code or any(_TRAINING.search(names[e]) for e in prose):
+        if _size(data + prose) > _MUCH_LARGER * code or any(
+            _TRAINING.search(names[e]) for e in prose
+        ):
             return False
-    if _size(corpus) * _DWARFS > code or (_size(data) > _DWARFS * code and not is_project):
+    if _size(corpus) * _MUCH_LARGER > code or (
+        _size(data) > _MUCH_LARGER * code and not is_project
+    ):
         largest = max(corpus or data, key=lambda file: file.size).path
         raise InputError(
             f"{root} holds both source code, such as {names[programs[0]]}, and data, such as "
@@ -140,15 +146,17 @@ def _is_source_tree(parts: _Files, root: str) -> bool:
     return True
 
 
-def _side_files(parts: _Files, root: str, given_format: InputFormat | None) -> list[FileInfo]:
+def _side_files(by_kind: _Files, root: str, given_format: InputFormat | None) -> list[FileInfo]:
     """Return the files that only describe a corpus. Raise for those that may or may not."""
-    records, texts = parts["records"], parts["text"] + parts["markup"]
-    describing = parts["bookkeeping"] + parts["notes"] + parts["program"] + parts["settings"]
+    records, texts = by_kind["records"], by_kind["text"] + by_kind["markup"]
+    describing = (
+        by_kind["bookkeeping"] + by_kind["notes"] + by_kind["program"] + by_kind["settings"]
+    )
     if not records:
-        is_dataset = parts["bookkeeping"] or any(
-            _TRAINING.search(file.path[len(root) :]) for file in parts["text"]
+        is_dataset = by_kind["bookkeeping"] or any(
+            _TRAINING.search(file.path[len(root) :]) for file in by_kind["text"]
         )
-        return describing if is_dataset and not parts["markup"] else parts["bookkeeping"]
+        return describing if is_dataset and not by_kind["markup"] else by_kind["bookkeeping"]
     lists = []
     if len(texts) <= _FEW_TEXTS:
         openings = overlapped(opening_of, [file.path for file in texts], root)
@@ -156,7 +164,7 @@ def _side_files(parts: _Files, root: str, given_format: InputFormat | None) -> l
     unclear = [each for each in texts if each not in lists and suffix_of(each.path)[0] != ".txt"]
     if given_format:  # Markup cannot be in that format.
         return describing + lists + unclear
-    if unclear and _size(unclear) * _DWARFS < _size(records):
+    if unclear and _size(unclear) * _MUCH_LARGER < _size(records):
         raise InputError(
             f"{unclear[0].path} may be text to read, or may only describe the data beside it. Pick "
             f"the data with a glob, such as '{root}/**/*{_ending(records[0].path)}', and name any "
@@ -177,8 +185,8 @@ def _binaries(files: list[FileInfo], root: str) -> list[FileInfo]:
     return list(itertools.compress(files, overlapped(is_binary, files, root)))
 
 
-def _relative_names(parts: _Files, root: str) -> dict[FileInfo, str]:
-    return {file: file.path[len(root) + 1 :] for files in parts.values() for file in files}
+def _relative_names(by_kind: _Files, root: str) -> dict[FileInfo, str]:
+    return {file: file.path[len(root) + 1 :] for files in by_kind.values() for file in files}
 
 
 def _size(files: list[FileInfo]) -> int:

@@ -14,7 +14,7 @@ from beamtok.configs.schema import InputFormat
 from beamtok.errors import InputError
 from beamtok.readers.listing.clutter import CLUTTER, corpus_files
 from beamtok.readers.listing.selection import check_readable, select
-from beamtok.readers.listing.splits import check_splits
+from beamtok.readers.listing.split_detection import check_splits
 from beamtok.readers.listing.suffixes import kind_of
 from beamtok.readers.listing.tables import current_files
 from beamtok.storage import FileInfo

@@ -126,7 +126,7 @@ def _delta_actions(table: str, log: list[str]) -> Iterator[dict[str, Any]]:
 
 
 def _iceberg_files(table: str, newest: str) -> set[str]:
-    """Its lists of files are not read, so it must have as many as its folder has."""
+    """We do not read Iceberg's manifests, so the snapshot must count as many files as `data/` has."""
     content = storage.read(newest) or b""
     metadata = json.loads(gzip.decompress(content) if ".gz." in newest[-18:] else content)
     summaries = {each["snapshot-id"]: each["summary"] for each in metadata["snapshots"]}

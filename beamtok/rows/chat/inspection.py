@@ -13,7 +13,7 @@ import pyarrow as pa
 from beamtok.configs.schema import Config
 from beamtok.errors import BadRows, InputError
 from beamtok.ragged import Ragged
-from beamtok.readers.chats import BadChat, is_preference, read_chat
+from beamtok.readers.formats.chat_records import BadChat, is_preference, read_chat
 from beamtok.readers.records import look_up
 from beamtok.rows.encoding import RowEncoder
 from beamtok.rows.finishing import PREFERENCE_COLUMNS

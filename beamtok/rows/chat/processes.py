@@ -13,16 +13,16 @@ import weakref
 from collections.abc import Sequence
 
 from beamtok.errors import BeamtokError
-from beamtok.rows.chat.rendering import Recipe, Renderer, Sequences
+from beamtok.rows.chat.rendering import Renderer, RenderOptions, Sequences
 
 _SERVE = f"from {__name__} import serve; serve()"
 
 
 class RenderingPool:
-    """Has a process for each thread that uses it at once. They end with it, or with us."""
+    """Has a process for each concurrent caller. They end with the pool, or with this process."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
+    def __init__(self, options: RenderOptions) -> None:
+        self._options = options
         self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
 
     def render(self, chats: Sequence[bytes]) -> Sequences:
@@ -50,7 +50,7 @@ class RenderingPool:
             start_new_session=True,  # Ctrl-C is for us. It ends when its input does.
         )
         weakref.finalize(self, _stop, process)
-        _send(process, self._recipe)
+        _send(process, self._options)
         return process
 
 

@@ -1,6 +1,6 @@
-"""From chats to stretches of text between special tokens, with the edges of what is learned.
+"""From chats to segments of text between special tokens, with the edges of what is learned.
 
-No token spans a special token, so each stretch can be encoded by itself. That is what lets a special
+No token spans a special token, so each segment can be encoded by itself. That is what lets a special
 token that was typed in a message stay text, beside the ones that the template wrote.
 """
 
@@ -20,10 +20,11 @@ import msgspec
 
 from beamtok.chats import REASONING_KEYS, Chat, Message, text_of
 from beamtok.rows.chat.dialect import TOOLS
-from beamtok.rows.chat.template import ChatTemplate, Span, Uncertain
+from beamtok.rows.chat.template import ChatTemplate, Span, UnusableChat
 from beamtok.rows.chat.turns import TurnFinder, is_closing
 
-NOTHING, WHOLE_STRETCH = -1, -2  # For a follower or an opening that there is not; for an opening.
+NOTHING = -1  # No token follows the segment, or none of its text precedes the edge.
+WHOLE_SEGMENT = -2  # All of its text precedes the edge.
 
 _WORD = re.compile(r"\w+")
 _BREAK = "\udbff"  # Goes inside a typed spelling. No text holds a lone surrogate.
@@ -32,7 +33,7 @@ _ASSISTANTS_TAG = re.compile(r"think|thought|reason|channel|(tool|function).?cal
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class RenderOptions:
     """All that decides how a chat is rendered."""
 
     templates: dict[str, str]  # "default", and perhaps "tool_use". None at all: join the texts.
@@ -49,16 +50,16 @@ class Sequences:
     """Rendered chats, as flat arrays that are cheap to send. A preference makes three sequences."""
 
     def __init__(self) -> None:
-        # For each stretch. It comes with the tokens beside it, which can change how it is encoded.
+        # For each segment. It comes with the tokens beside it, which can change how it is encoded.
         self.texts: list[str] = []
         self.margins = array("b")  # How many tokens stand before its own text, and after it.
         self.as_text = array("b")  # Whether it has a typed spelling, and so no margins.
         self.followers = array("i")
-        # For each start and end of a learned span: its stretch, and the opening that leads up to it.
+        # For each start and end of a learned span: its segment, and the opening that leads up to it.
         self.edges = array("i")
         self.openings: dict[tuple[str, bool, bool], int] = {}  # Text, margin, and `as_text`.
         # For each sequence.
-        self.stretches, self.ends_learned = array("i"), array("b")
+        self.segments, self.ends_learned = array("i"), array("b")
         self.faults: dict[int, str] = {}  # By chat.
         self.losses: Counter[str] = Counter()
 
@@ -70,15 +71,15 @@ class _Rendered(NamedTuple):
 
 
 class Renderer:
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
+    def __init__(self, options: RenderOptions) -> None:
+        self._options = options
         self.templates = {
-            name: ChatTemplate(source, recipe.date) for name, source in recipe.templates.items()
+            name: ChatTemplate(source, options.date) for name, source in options.templates.items()
         }
-        self._variables = {"tools": None, "documents": None} | recipe.variables
+        self._variables = {"tools": None, "documents": None} | options.variables
         self._variables["add_generation_prompt"] = False
         self._finder = functools.lru_cache(64)(self._new_finder)
-        names = sorted(recipe.special_ids, key=lambda name: (-len(name), name))
+        names = sorted(options.special_ids, key=lambda name: (-len(name), name))
         self._special = re.compile(f"({_any_of(names)})(?!{_BREAK})")
         in_json = (msgspec.json.encode(name)[1:-1].decode() for name in names)
         self._special_in_json = re.compile(_any_of(in_json).encode())
@@ -91,7 +92,7 @@ class Renderer:
         for number, stored in enumerate(chats):
             try:
                 self._add_chat(stored, sequences)
-            except Uncertain as error:
+            except UnusableChat as error:
                 sequences.faults[number] = str(error)
             except Exception as error:  # A template can raise anything.
                 sequences.faults[number] = f"the chat template failed: {error}"
@@ -100,13 +101,13 @@ class Renderer:
     def _add_chat(self, stored: bytes, sequences: Sequences) -> None:
         chat = Chat.from_json(stored)
         rendered = self._rendered(chat)
-        has_typed = not self._recipe.allow_special and bool(self._special_in_json.search(stored))
+        has_typed = not self._options.allow_special and bool(self._special_in_json.search(stored))
         if has_typed:
             plain, rendered = rendered, self._rendered(self._with_breaks(chat))
             if [each.text.replace(_BREAK, "") for each in rendered] != [
                 each.text for each in plain
             ]:
-                raise Uncertain(
+                raise UnusableChat(
                     "the template acts on a special token that is typed in a message; if such "
                     "tokens are meant, give --allow-special"
                 )
@@ -120,17 +121,19 @@ class Renderer:
             sequences.losses.update(rendered[0].omitted)
 
     def _rendered(self, chat: Chat) -> list[_Rendered]:
-        if (chat.rejected is not None) != self._recipe.preference:
-            raise Uncertain("preferences and other chats cannot share a dataset; see --preference")
+        if (chat.rejected is not None) != self._options.preference:
+            raise UnusableChat(
+                "preferences and other chats cannot share a dataset; see --preference"
+            )
         if not self.templates:
             return _joined(chat)
         if chat.form == "transcript":
-            raise Uncertain(
+            raise UnusableChat(
                 "it has no prompt; give --prompt-field, or for whole transcripts --chat-template none"
             )
         try:
             return self._from_template(chat)
-        except Uncertain:
+        except UnusableChat:
             raise
         except Exception:  # Many templates fail on a tool call that has no content at all.
             if all("content" in message for message in chat.all_messages):
@@ -180,8 +183,10 @@ class Renderer:
         answers = [place for place, each in enumerate(messages) if each["role"] == "assistant"]
         if not answers:
             roles = ", ".join(sorted({message["role"] for message in messages}))
-            raise Uncertain(f'no message has the role "assistant", so nothing is learned ({roles})')
-        first = max(chat.prompt_length, answers[-1] if self._recipe.only_last else 0)
+            raise UnusableChat(
+                f'no message has the role "assistant", so nothing is learned ({roles})'
+            )
+        first = max(chat.prompt_length, answers[-1] if self._options.only_last else 0)
         return [place >= first and messages[place].get("weight") != 0 for place in answers]
 
     def _with_breaks(self, chat: Chat) -> Chat:
@@ -194,7 +199,7 @@ class Renderer:
 
     def _lay_out(self, rendered: _Rendered, has_typed: bool, out: Sequences) -> None:
         pieces = self._special.split(rendered.text)
-        texts, tokens, readable = pieces[::2], pieces[1::2], self._recipe.readable
+        texts, tokens, readable = pieces[::2], pieces[1::2], self._options.readable
         margins = [token if token in readable else "" for token in tokens]
         befores, afters = ["", *margins], [*margins, ""]
         as_text = [False] * len(texts)
@@ -212,7 +217,7 @@ class Renderer:
                     cut, text = position - starts[number], texts[number]
                     if cut > len(text) and is_end:  # Inside a token, which then counts as learned.
                         number, cut = number + 1, 0
-                    opening = WHOLE_STRETCH if cut else NOTHING
+                    opening = WHOLE_SEGMENT if cut else NOTHING
                     if 0 < cut < len(text):
                         before = befores[number]
                         key = (
@@ -230,14 +235,14 @@ class Renderer:
             map(bool, itertools.chain.from_iterable(zip(befores, afters, strict=True)))
         )
         out.as_text.extend(as_text)
-        out.followers.extend([*map(self._recipe.special_ids.__getitem__, tokens), NOTHING])
-        out.stretches.append(len(texts))
+        out.followers.extend([*map(self._options.special_ids.__getitem__, tokens), NOTHING])
+        out.segments.append(len(texts))
 
 
 def _joined(chat: Chat) -> list[_Rendered]:
     """Without a template, a completion follows its prompt directly."""
     if chat.form == "messages":
-        raise Uncertain(
+        raise UnusableChat(
             "the tokenizer has no chat template, which all but a prompt and a completion need; give "
             "--chat-template, or an instruction model's tokenizer"
         )

@@ -31,7 +31,7 @@ REMEDY = "give a --chat-template that has {% generation %} tags"
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
-class Uncertain(Exception):
+class UnusableChat(Exception):
     """The assistant's turns cannot be told from the rest."""
 
 
@@ -86,7 +86,7 @@ class ChatTemplate:
     def trace(self, messages: list[Message], variables: Mapping[str, Any]) -> Trace:
         trace = _read_marks(self._traced.render(variables, messages=messages))
         if self._buffers_marks and trace.text != self.render(messages, variables):
-            raise Uncertain("the template reworks the text of a {% generation %} block")
+            raise UnusableChat("the template reworks the text of a {% generation %} block")
         return trace
 
     def trace_by_prefixes(self, messages: list[Message], variables: Mapping[str, Any]) -> Trace:
@@ -97,7 +97,7 @@ class ChatTemplate:
                 continue
             so_far = self.render(messages[:count], variables)
             if not text.startswith(so_far) or len(so_far) < start:
-                raise Uncertain(
+                raise UnusableChat(
                     f"the template writes a message differently once others follow; {REMEDY}"
                 )
             turns.append(Turn(message["role"] == "assistant", [(start, len(so_far))]))

@@ -14,7 +14,7 @@ from typing import Any
 from beamtok.chats import Message
 from beamtok.rows.chat import dialect as made_up
 from beamtok.rows.chat.dialect import Dialect, plain_chat, says, tool_chat
-from beamtok.rows.chat.template import REMEDY, ChatTemplate, Span, Trace, Turn, Uncertain
+from beamtok.rows.chat.template import REMEDY, ChatTemplate, Span, Trace, Turn, UnusableChat
 
 _TAG = re.compile(r"\s*(?:<[^<>\s]+>|\[[^\[\]\s]+\])")
 _TAG_WORD_OR_SIGN = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]|\w+|.", re.DOTALL)
@@ -47,18 +47,18 @@ class TurnFinder:
         """Return the text, and the spans to learn. `learned` has a flag for each assistant message."""
         if not self._follows_chats:
             self._template.render(messages, variables)  # Its own error would say more.
-            raise Uncertain(f"the assistant's turns cannot be found in this template; {REMEDY}")
+            raise UnusableChat(f"the assistant's turns cannot be found in this template; {REMEDY}")
         if not self._template.has_generation_tags and any(
             "tool_responses" in each or ("tool_calls" in each and not self._follows_tools)
             for each in messages
         ):
-            raise Uncertain(f"tools' replies cannot be told from the assistant's text; {REMEDY}")
+            raise UnusableChat(f"tools' replies cannot be told from the assistant's text; {REMEDY}")
         trace = self._tracer(messages, variables)
         turns = [turn for turn in trace.turns if turn.is_assistant]
         if self._template.has_generation_tags and all(learned):
             return trace.text, trace.generated
         if len(turns) != len(learned) and not (all(learned) and 0 < len(turns) < len(learned)):
-            raise Uncertain(
+            raise UnusableChat(
                 f"the template makes {len(turns)} turns of the assistant's {len(learned)} messages"
             )
         if self._template.has_generation_tags:
@@ -123,7 +123,7 @@ class TurnFinder:
         header = prompt.removeprefix(written)
         shared = _any_start_of(header).match(lead)
         rest = lead[shared.end() if shared else 0 :]
-        # They may part at a tag, such as one that opens the reasoning. Else the prompt is no guide.
+        # They may differ from a tag on, such as one that opens reasoning. Else ignore the prompt.
         is_guide = lead.strip().startswith(header.strip()) or not rest.strip()
         return header if is_guide or (shared and _TAG.match(rest)) else lead
 

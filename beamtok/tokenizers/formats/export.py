@@ -11,7 +11,7 @@ from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.bpe_engine import BpeEngine
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.patterns.dialect import is_portable
+from beamtok.tokenizers.patterns.portability import is_portable
 from beamtok.tokenizers.pre_tokenizer import covers_all_text
 from beamtok.tokenizers.tokenizer import Tokenizer
 
@@ -62,7 +62,7 @@ def _write_huggingface(tokenizer: Tokenizer) -> Files:
 
 def _write_tiktoken(model: Bpe) -> Files:
     arguments = {
-        "pat_str": model.splitter.patterns[0],
+        "pat_str": model.pre_tokenizer.patterns[0],
         "special_tokens": {token.content: token.id for token in model.added},
     }
     return {
@@ -82,7 +82,7 @@ def _shared_obstacles(model: Bpe) -> list[str]:
 
 
 def _tiktoken_obstacles(model: Bpe) -> list[str]:
-    patterns = model.splitter.patterns
+    patterns = model.pre_tokenizer.patterns
     obstacles = _shared_obstacles(model) + _present(
         {
             "a vocabulary that lacks some bytes": model.lacks_bytes,
@@ -105,7 +105,7 @@ def _tiktoken_obstacles(model: Bpe) -> list[str]:
 def _pair_obstacles(model: Bpe) -> list[str]:
     return _shared_obstacles(model) + _present(
         {
-            "any pattern but GPT-2's": model.splitter.patterns != (PATTERNS["gpt2"],),
+            "any pattern but GPT-2's": model.pre_tokenizer.patterns != (PATTERNS["gpt2"],),
             "whole-word look-up": model.ignore_merges and _whole_words_matter(model),
         }
     )

@@ -19,7 +19,7 @@ from beamtok.configs.schema import Config, Dna, Input, Output, Special
 from beamtok.errors import InputError
 from beamtok.tokenizers.formats import hf_json, hf_settings, hf_templates
 from beamtok.tokenizers.formats.hf_json import Json
-from beamtok.tokenizers.formats.hf_reading import NotOurs, read_bpe
+from beamtok.tokenizers.formats.hf_reading import Unsupported, read_bpe
 from beamtok.tokenizers.formats.hf_settings import named_roles, usual_roles
 from beamtok.tokenizers.formats.hf_templates import Templates
 from beamtok.tokenizers.models import dna
@@ -230,7 +230,7 @@ def _define_sentencepiece(
 
 
 def _engine_for(file: Json) -> Engine:
-    with contextlib.suppress(NotOurs):
+    with contextlib.suppress(Unsupported):
         return BpeEngine(read_bpe(file))
     model = file["model"]
     if "beamtok" in file:

@@ -14,7 +14,7 @@ from beamtok.ragged import Ragged
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.models.bpe import Bpe, CharacterAlphabet
 from beamtok.tokenizers.normalizer import COLLAPSED, Normalizer
-from beamtok.tokenizers.patterns.dialect import is_portable
+from beamtok.tokenizers.patterns.portability import is_portable
 
 Json = dict[str, Any]
 
@@ -60,7 +60,7 @@ def added_tokens(file: Json) -> tuple[AddedToken, ...]:
 
 def is_native(model: Bpe) -> bool:
     """Tell whether Hugging Face gives the same ids for this model."""
-    splits_alike = all(map(is_portable, model.splitter.patterns))
+    splits_alike = all(map(is_portable, model.pre_tokenizer.patterns))
     specials = [token.content for token in model.added if token.special]
     return model.characters is None and splits_alike and not are_looked_up(model, specials)
 
@@ -69,7 +69,7 @@ def are_looked_up(model: Bpe, spellings: list[str]) -> bool:
     """Tell whether Hugging Face's `ignore_merges` would take one of these for a whole word."""
     if not model.ignore_merges or not spellings:
         return False
-    _, first_words = model.splitter.split(Ragged.from_texts(spellings))
+    _, first_words = model.pre_tokenizer.split(Ragged.from_texts(spellings))
     return bool((first_words[1:] - first_words[:-1] == 1).any())
 
 
@@ -129,11 +129,11 @@ def _byte_level(prefix_space: bool, split: bool) -> Json:
 
 
 def _write_pre_tokenizer(model: Bpe) -> Json:
-    if model.splitter.patterns == (PATTERNS["gpt2"],):
+    if model.pre_tokenizer.patterns == (PATTERNS["gpt2"],):
         return _byte_level(model.prefix_space, split=True)
     splits = [
         {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
-        for pattern in model.splitter.patterns
+        for pattern in model.pre_tokenizer.patterns
     ]
     prefix = [PREFIX] if model.prefix_space else []
     chain = [*prefix, *splits, _byte_level(prefix_space=False, split=False)]

@@ -17,8 +17,8 @@ from beamtok.tokenizers.models import byte_names
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.merges import Merges
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.patterns.dialect import is_portable
-from beamtok.tokenizers.pre_tokenizer import Splitter, covers_all_text
+from beamtok.tokenizers.patterns.portability import is_portable
+from beamtok.tokenizers.pre_tokenizer import PreTokenizer, covers_all_text
 
 _UNIMPLEMENTED = ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")
 # How 1.x saves the two ways of asking for a prefix space.
@@ -33,26 +33,26 @@ _PIECE_PREFIXES = (
 )
 
 
-class NotOurs(Exception):
+class Unsupported(Exception):
     """The file uses something that our kernels do not implement."""
 
 
 def read_bpe(file: Json) -> Bpe:
-    """Raise NotOurs unless our kernels honour every setting in the file."""
+    """Raise Unsupported unless our kernels honour every setting in the file."""
     model = file["model"]
     extension = msgspec.convert(file.get("beamtok"), hf_json.Extension | None)
     is_bpe = model.get("type", "BPE") == "BPE" and "merges" in model
     decoders = [step["type"] for step in steps(file.get("decoder"))]
     if not is_bpe or any(map(model.get, _UNIMPLEMENTED)) or decoders != ["ByteLevel"]:
-        raise NotOurs
+        raise Unsupported
     prefix_space, patterns = _read_words(file)
     if not patterns or not (extension or all(map(is_portable, patterns))):
-        raise NotOurs
+        raise Unsupported
     vocabulary, added = model["vocab"], hf_json.added_tokens(file)
     bpe = Bpe(
         tokens=_read_tokens(vocabulary, added),
         merges=_read_merges(model["merges"], vocabulary),
-        splitter=Splitter(tuple(patterns)),
+        pre_tokenizer=PreTokenizer(tuple(patterns)),
         normalizer=_read_normalizer(steps(file.get("normalizer"))),
         prefix_space=prefix_space,
         added=added,
@@ -61,9 +61,9 @@ def read_bpe(file: Json) -> Bpe:
         only_added=frozenset(token.id for token in added if not _is_spelled(token, vocabulary)),
     )
     if bpe.lacks_bytes and (model.get("unk_token") or bpe.ignore_merges):
-        raise NotOurs
+        raise Unsupported
     if not extension and _has_unusual_added_tokens(bpe, file):
-        raise NotOurs
+        raise Unsupported
     return bpe
 
 
@@ -104,7 +104,7 @@ def _read_normalizer(chain: list[Json]) -> Normalizer:
     for whitespace, step in hf_json.COLLAPSE.items():
         if [each | {"pattern": {"Regex": _read_pattern(each)}} for each in chain] == [step]:
             return Normalizer(normalizer.unicode, whitespace)
-    raise NotOurs
+    raise Unsupported
 
 
 def _read_words(file: Json) -> tuple[bool, list[str]]:
@@ -112,13 +112,13 @@ def _read_words(file: Json) -> tuple[bool, list[str]]:
     chain, prefix = steps(file.get("pre_tokenizer")), file.get("piece_normalizer")
     if file["model"].get("byte_level"):  # As 1.x saves it.
         if prefix and prefix not in _PIECE_PREFIXES:
-            raise NotOurs
+            raise Unsupported
         return bool(prefix), list(map(_read_split, chain))
     if prefix or not chain or chain[-1]["type"] != "ByteLevel":
-        raise NotOurs
+        raise Unsupported
     *splits, byte_level = chain
     if splits and byte_level["add_prefix_space"]:  # Every word would get a space.
-        raise NotOurs
+        raise Unsupported
     is_prefixed = splits[:1] == [hf_json.PREFIX]
     patterns = list(map(_read_split, splits[1:] if is_prefixed else splits))
     if byte_level.get("use_regex", True):
@@ -130,17 +130,17 @@ def _read_split(step: Json) -> str:
     if step["type"] == "Digits":
         return r"\p{N}" if step["individual_digits"] else r"\p{N}+"
     if step["type"] != "Split":
-        raise NotOurs
+        raise Unsupported
     pattern, behavior = _read_pattern(step), step.get("behavior", "Isolated")
     try:
         regex.compile(pattern)
     except regex.error as error:
-        raise NotOurs from error
+        raise Unsupported from error
     # Conversions of cl100k and o200k keep only the matches, which is all the text.
     keeps_matches = behavior == "Removed" and step.get("invert")
     if behavior == "Isolated" or (keeps_matches and covers_all_text(pattern)):
         return pattern
-    raise NotOurs
+    raise Unsupported
 
 
 def _read_pattern(step: Json) -> str:
@@ -149,16 +149,16 @@ def _read_pattern(step: Json) -> str:
             return pattern
         case {"String": str(literal)}:
             return regex.escape(literal)
-    raise NotOurs
+    raise Unsupported
 
 
 def _read_tokens(vocabulary: dict[str, int], added: tuple[AddedToken, ...]) -> Ragged:
     names = {token_id: name for name, token_id in vocabulary.items()}
     if len(names) < len(vocabulary):
-        raise NotOurs
+        raise Unsupported
     for token in added:
         if names.get(token.id, token.content) != token.content:  # One id for two tokens.
-            raise NotOurs
+            raise Unsupported
         names[token.id] = byte_names.to_name(token.content.encode())
     if not names or min(names) < 0 or max(names) > MAX_ID:
         raise InputError(f"it must have tokens, with ids from 0 to {MAX_ID:,}")
@@ -166,7 +166,7 @@ def _read_tokens(vocabulary: dict[str, int], added: tuple[AddedToken, ...]) -> R
     try:
         return byte_names.from_names(in_order)
     except UnicodeEncodeError as error:
-        raise NotOurs from error
+        raise Unsupported from error
 
 
 def _read_merges(merges: list[Any], vocabulary: dict[str, int]) -> Merges:

@@ -42,7 +42,7 @@ def special_tokens(settings: Json) -> list[Json | str]:
 
 
 def with_tokens_spelled(settings: Json) -> Json:
-    """Give special tokens by spelling. `transformers` takes their objects only from the file of origin."""
+    """Write special tokens as strings. `transformers` accepts objects only in the original file."""
     named = named_tokens(settings)
     spelled: Json = {name: token_name(settings[name]) for name in named if settings.get(name)}
     for name in _GROUPS:

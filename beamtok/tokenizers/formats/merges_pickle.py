@@ -11,8 +11,8 @@ from beamtok.kernels.merge_table import MAX_ID
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.merges import Merges
-from beamtok.tokenizers.patterns.dialect import made_portable
-from beamtok.tokenizers.pre_tokenizer import Splitter
+from beamtok.tokenizers.patterns.portability import made_portable
+from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
 # Such a pickle does not hold its pattern. These are the characters that its models were split by.
 _BASES = (
@@ -58,4 +58,4 @@ def read_pickle(content: bytes) -> Bpe:
     spellings = Ragged.from_texts(
         [tokens.get(token_id, b"") for token_id in range(max(tokens) + 1)]
     )
-    return Bpe(spellings, Merges.from_triples(triples), Splitter((made_portable(_PATTERN),)))
+    return Bpe(spellings, Merges.from_triples(triples), PreTokenizer((made_portable(_PATTERN),)))

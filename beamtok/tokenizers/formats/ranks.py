@@ -17,9 +17,9 @@ from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.merges import Merges
-from beamtok.tokenizers.patterns.dialect import made_portable
 from beamtok.tokenizers.patterns.parser import TOKEN
-from beamtok.tokenizers.pre_tokenizer import Splitter, covers_all_text, scanner_for
+from beamtok.tokenizers.patterns.portability import made_portable
+from beamtok.tokenizers.pre_tokenizer import PreTokenizer, covers_all_text, scanner_for
 
 _LONGEST_TOKEN = 4096  # Bytes. Trying every split of a token takes its length squared.
 _LINE = re.compile(rb"[A-Za-z0-9+/]+=* \d+\r?\n")
@@ -31,19 +31,19 @@ def looks_like_ranks(content: bytes) -> bool:
 
 def read_ranks(content: bytes, pattern: str | None, specials: Mapping[str, int | None]) -> Bpe:
     """A special token without an id gets the next free one."""
-    splitter, tokens = _splitter(pattern), _read_lines(content)
+    pre_tokenizer, tokens = _pre_tokenizer(pattern), _read_lines(content)
     added = _number_specials(specials, tokens)
     tokens |= {token.id: token.content.encode() for token in added}
     if not tokens or min(tokens) < 0 or max(tokens) >= MAX_ID:
         raise InputError(f"it must hold ranks from 0 to {MAX_ID - 1:,}")
     spellings = Ragged.from_texts([tokens.get(rank, b"") for rank in range(max(tokens) + 1)])
-    model = Bpe(spellings, Merges.from_triples([]), splitter, added=added, ignore_merges=True)
+    model = Bpe(spellings, Merges.from_triples([]), pre_tokenizer, added=added, ignore_merges=True)
     if model.lacks_bytes or spellings.lengths.max() > _LONGEST_TOKEN:
         raise InputError(f"it must have all 256 bytes, and no token over {_LONGEST_TOKEN} bytes")
     return dataclasses.replace(model, merges=implied_merges(model))
 
 
-def _splitter(pattern: str | None) -> Splitter:
+def _pre_tokenizer(pattern: str | None) -> PreTokenizer:
     if not pattern:
         raise UsageError(
             "A .tiktoken file does not say how to split words. Give --pattern: a regex, or one "
@@ -57,7 +57,7 @@ def _splitter(pattern: str | None) -> Splitter:
             "This pattern leaves some text unmatched, which tiktoken would drop. Give the "
             "pattern that the ranks were trained with."
         )
-    return Splitter((pattern,))
+    return PreTokenizer((pattern,))
 
 
 def _read_lines(content: bytes) -> dict[int, bytes]:

@@ -10,8 +10,8 @@ from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import hf_json
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.merges import Merges
-from beamtok.tokenizers.patterns.dialect import made_portable
-from beamtok.tokenizers.pre_tokenizer import Splitter
+from beamtok.tokenizers.patterns.portability import made_portable
+from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
 VOCAB, MERGES = "vocab.json", "merges.txt"
 _HEADER = "#version: 0.2"
@@ -31,7 +31,7 @@ def read_pair(vocab: bytes, merges: bytes, pattern: str | None, prefix_space: bo
     empty = Bpe(
         Ragged.from_texts([]),
         Merges.from_triples([]),
-        Splitter((made_portable(pattern),)),
+        PreTokenizer((made_portable(pattern),)),
         prefix_space=prefix_space,
     )
     file = hf_json.write_bpe(empty)

@@ -15,7 +15,7 @@ from beamtok.tokenizers.models import byte_names
 from beamtok.tokenizers.models.characters import Entries, Spelling, starting_symbols
 from beamtok.tokenizers.models.merges import Merges
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.pre_tokenizer import Splitter
+from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
 ABSENT = -1
 
@@ -30,7 +30,7 @@ class CharacterAlphabet(msgspec.Struct, frozen=True, forbid_unknown_fields=True)
 class Bpe:
     tokens: Ragged  # The bytes of each id; none for an id that is not in use.
     merges: Merges
-    splitter: Splitter
+    pre_tokenizer: PreTokenizer
     normalizer: Normalizer = dataclasses.field(default_factory=Normalizer)
     prefix_space: bool = False
     added: tuple[AddedToken, ...] = ()

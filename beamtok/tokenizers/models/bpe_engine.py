@@ -1,4 +1,4 @@
-"""Running a BPE model on our kernels: added tokens, normalizer, splitter, word cache."""
+"""Running a BPE model on our kernels: added tokens, normalizer, pre_tokenizer, word cache."""
 
 import functools
 from collections import Counter
@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from beamtok.kernels.gather import SPILL
+from beamtok.kernels.gather import SLACK
 from beamtok.ragged import Ragged
-from beamtok.tokenizers.added_tokens import Literals
+from beamtok.tokenizers.added_tokens import AddedTokenMatcher
 from beamtok.tokenizers.models import byte_names
 from beamtok.tokenizers.models.bpe import ABSENT, Bpe
 from beamtok.tokenizers.models.engine import Encoded, Engine
@@ -23,8 +23,12 @@ class BpeEngine(Engine):
         self.model = model
         self.normalizer = model.normalizer
         self.special_ids = frozenset(token.id for token in model.added if token.special)
-        self._raw_tokens = Literals([token for token in model.added if not token.normalized])
-        self._normalized_tokens = Literals([token for token in model.added if token.normalized])
+        self._raw_tokens = AddedTokenMatcher(
+            [token for token in model.added if not token.normalized]
+        )
+        self._normalized_tokens = AddedTokenMatcher(
+            [token for token in model.added if token.normalized]
+        )
         self._always_cuts = not all(token.special for token in model.added)
         self._merges_reach_specials = bool(np.isin(model.merges.results, [*self.special_ids]).any())
         # A thread borrows a cache for each call, so caches outlive the threads that warmed them.
@@ -51,13 +55,15 @@ class BpeEngine(Engine):
         losses: Counter[str] = Counter()
         model = self.model
 
-        def around(tokens: Literals, texts: Ragged, encode: Callable[[Ragged], Ragged]) -> Ragged:
+        def around(
+            tokens: AddedTokenMatcher, texts: Ragged, encode: Callable[[Ragged], Ragged]
+        ) -> Ragged:
             if not any(allow_special or not token.special for token in tokens.tokens):
                 return encode(texts)
-            stretches = tokens.cut(texts, allow_special)
-            with stretches.blaming_rows():
-                encoded = encode(stretches.texts)
-            return encoded if stretches.texts is texts else stretches.weave(encoded)
+            segments = tokens.cut(texts, allow_special)
+            with segments.faults_by_text():
+                encoded = encode(segments.texts)
+            return encoded if segments.texts is texts else segments.rejoin(encoded)
 
         def normalize_and_encode(texts: Ragged) -> Ragged:
             if not self._normalized_tokens.tokens:
@@ -72,7 +78,7 @@ class BpeEngine(Engine):
                 present = np.flatnonzero(model.byte_ids != ABSENT).astype(np.uint8).tobytes()
                 losses["dropped_bytes"] += len(texts.values.tobytes().translate(None, present))
             cache = self._borrow_cache()
-            ids = cache.encode(*model.splitter.split(texts))
+            ids = cache.encode(*model.pre_tokenizer.split(texts))
             self._idle_caches.append(cache)
             return ids
 
@@ -106,7 +112,7 @@ class BpeEngine(Engine):
     @functools.cached_property
     def _spellings(self) -> Ragged:
         """The tokens with the spare bytes that `join` would otherwise add on every call."""
-        return Ragged(np.pad(self.model.tokens.values, (0, SPILL)), self.model.tokens.offsets)
+        return Ragged(np.pad(self.model.tokens.values, (0, SLACK)), self.model.tokens.offsets)
 
     @functools.cached_property
     def _openings(self) -> set[bytes]:

@@ -13,7 +13,7 @@ from beamtok.configs.schema import Dna
 from beamtok.errors import BadRows, UsageError
 from beamtok.kernels import kmers
 from beamtok.ragged import Ragged, interleaved
-from beamtok.tokenizers.added_tokens import AddedToken, Literals, Stretches
+from beamtok.tokenizers.added_tokens import AddedToken, AddedTokenMatcher, Segments
 from beamtok.tokenizers.models.engine import Encoded, Engine
 
 OPEN, CLOSE, OOV = TAGS = ("<dna>", "</dna>", "<oov>")
@@ -33,20 +33,20 @@ class Regions:
     settings: Dna
     first_id: int = 0
 
-    def divide(self, texts: Ragged) -> tuple[Stretches, Flags, Encoded]:
-        """Return the stretches between tags, which of them are DNA, and those encoded.
+    def divide(self, texts: Ragged) -> tuple[Segments, Flags, Encoded]:
+        """Return the segments between tags, which of them are DNA, and those encoded.
 
         Raise BadRows if a region holds anything but nucleotide letters and whitespace.
         """
-        stretches = self._tags.cut(texts)
-        untagged = (np.diff(stretches.rows) == 1) & (texts.lengths > 0)
+        segments = self._tags.cut(texts)
+        untagged = (np.diff(segments.rows) == 1) & (texts.lengths > 0)
         if self.settings.auto_tags and untagged.any():
-            tagged = texts.take(untagged).framed(OPEN.encode(), CLOSE.encode())
-            stretches = self._tags.cut(interleaved(untagged, tagged, texts.take(~untagged)))
-        is_dna = np.roll(stretches.followers == self.first_id, 1)
-        is_dna |= stretches.followers == self.first_id + 1
-        with stretches.blaming_rows(is_dna):
-            return stretches, is_dna, self._encode(stretches.texts.take(is_dna))
+            tagged = texts.take(untagged).surrounded(OPEN.encode(), CLOSE.encode())
+            segments = self._tags.cut(interleaved(untagged, tagged, texts.take(~untagged)))
+        is_dna = np.roll(segments.followers == self.first_id, 1)
+        is_dna |= segments.followers == self.first_id + 1
+        with segments.faults_by_text(is_dna):
+            return segments, is_dna, self._encode(segments.texts.take(is_dna))
 
     def _encode(self, sequences: Ragged) -> Encoded:
         k, first_kmer = self.settings.k, self.first_id + len(TAGS)
@@ -62,8 +62,10 @@ class Regions:
         return Encoded(Ragged(ids[:size], offsets), Ragged(mask[:size], offsets), losses)
 
     @functools.cached_property
-    def _tags(self) -> Literals:
-        return Literals([AddedToken(self.first_id, OPEN), AddedToken(self.first_id + 1, CLOSE)])
+    def _tags(self) -> AddedTokenMatcher:
+        return AddedTokenMatcher(
+            [AddedToken(self.first_id, OPEN), AddedToken(self.first_id + 1, CLOSE)]
+        )
 
 
 def _fault(region: Bytes) -> str:
@@ -95,13 +97,13 @@ class DnaEngine(Engine):
         return self.own_tokens[own] if own >= 0 else self.base.piece(token_id)
 
     def encode(self, texts: Ragged, allow_special: bool) -> Encoded:
-        stretches, is_dna, dna = self.regions.divide(texts)
-        with stretches.blaming_rows(~is_dna):
-            text = self.base.encode(stretches.texts.take(~is_dna), allow_special)
+        segments, is_dna, dna = self.regions.divide(texts)
+        with segments.faults_by_text(~is_dna):
+            text = self.base.encode(segments.texts.take(~is_dna), allow_special)
         masks = (part.columns_with(token_mask=True)["token_mask"] for part in (dna, text))
         return Encoded(
-            stretches.weave(interleaved(is_dna, dna.ids, text.ids)),
-            stretches.weave(interleaved(is_dna, *masks), filler=0),
+            segments.rejoin(interleaved(is_dna, dna.ids, text.ids)),
+            segments.rejoin(interleaved(is_dna, *masks), filler=0),
             dna.losses + text.losses,
         )
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from beamtok.errors import InputError, UsageError
 from beamtok.ragged import Ragged, offsets_of
-from beamtok.tokenizers.added_tokens import AddedToken, Literals
+from beamtok.tokenizers.added_tokens import AddedToken, AddedTokenMatcher
 from beamtok.tokenizers.models.engine import Encoded, Engine
 from beamtok.tokenizers.normalizer import Normalizer
 
@@ -31,7 +31,7 @@ class SentencePieceEngine(Engine):
         self.roles = {role: token_id for role, token_id in ids.items() if token_id >= 0}
         controls = np.flatnonzero(library.is_control(list(range(len(library)))))
         self.special_ids = frozenset([*controls.tolist(), library.unk_id()])
-        self._specials = Literals(
+        self._specials = AddedTokenMatcher(
             [AddedToken(token_id, library.id_to_piece(token_id)) for token_id in self.special_ids]
         )
 
@@ -42,9 +42,9 @@ class SentencePieceEngine(Engine):
     def encode(self, texts: Ragged, allow_special: bool) -> Encoded:
         if not allow_special:
             return self._encode_text(texts)
-        stretches = self._specials.cut(texts)  # The library never reads a special token from text.
-        encoded = self._encode_text(stretches.texts)
-        return Encoded(stretches.weave(encoded.ids), losses=encoded.losses)
+        segments = self._specials.cut(texts)  # The library never reads a special token from text.
+        encoded = self._encode_text(segments.texts)
+        return Encoded(segments.rejoin(encoded.ids), losses=encoded.losses)
 
     def decode(self, ids: Ragged) -> Ragged:
         return Ragged.from_texts(list(map(self._decode_row, ids.to_lists().to_pylist())))

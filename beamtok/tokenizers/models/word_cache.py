@@ -66,7 +66,9 @@ class WordCache:
 
     def _make_short_encoder(self) -> short_text.Encoder | None:
         model, form = self._model, self._model.normalizer.unicode
-        scanner = len(model.splitter.patterns) == 1 and scanner_for(model.splitter.patterns[0])
+        scanner = len(model.pre_tokenizer.patterns) == 1 and scanner_for(
+            model.pre_tokenizer.patterns[0]
+        )
         if not scanner:
             return None
         self._lexicon.reserve(2 * ROOM, 2 * ROOM)

@@ -104,7 +104,7 @@ def _character_classes(characters: list[Character]) -> tuple[Bytes, list[_Live]]
         edges[expression] = np.flatnonzero(np.diff(members, prepend=False))
     starts = np.unique(np.concatenate([[0], *edges.values()]))
     inside = np.array([np.searchsorted(edges[each], starts, "right") % 2 for each in expressions])
-    kinds, class_of_stretch = np.unique(inside.T, axis=0, return_inverse=True)
+    kinds, class_of_span = np.unique(inside.T, axis=0, return_inverse=True)
     if len(kinds) > split.MAX_CLASSES:
         raise NotCompilable
     lengths = np.diff(starts, append=unicode.CODE_POINTS)
@@ -112,7 +112,7 @@ def _character_classes(characters: list[Character]) -> tuple[Bytes, list[_Live]]
         frozenset(node for node in characters if kind[expressions.index(node.expression)])
         for kind in kinds
     ]
-    return np.repeat(class_of_stretch.astype(np.uint8), lengths), matching
+    return np.repeat(class_of_span.astype(np.uint8), lengths), matching
 
 
 def _explore(

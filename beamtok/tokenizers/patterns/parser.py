@@ -47,10 +47,12 @@ Node = Character | Fork | Lookahead | None  # None is the end of a match.
 
 
 @dataclasses.dataclass(frozen=True)
-class _Part:
+class _Fragment:
     build: Callable[[Node], Node]  # Makes fresh nodes that continue with the given one.
     may_be_empty: bool
-    greedy_only: "_Part | None" = None  # The same without backtracking, where we can express it.
+    greedy_only: "_Fragment | None" = (
+        None  # The same without backtracking, where we can express it.
+    )
 
 
 def parse(pattern: str) -> tuple[Node, list[Character]]:
@@ -68,19 +70,19 @@ class _Parser:
         self.size = len(self.tokens)
         self.characters: list[Character] = []
 
-    def alternatives(self, ignore_case: bool) -> _Part:
+    def alternatives(self, ignore_case: bool) -> _Fragment:
         if len(self.tokens) == self.size and self._accept("(?i)"):
             ignore_case = True
         first = self._sequence(ignore_case)
         if not self._accept("|"):
             return first
         rest = self.alternatives(ignore_case)
-        return _Part(
+        return _Fragment(
             lambda then: Fork(first.build(then), rest.build(then)),
             first.may_be_empty or rest.may_be_empty,
         )
 
-    def _sequence(self, ignore_case: bool) -> _Part:
+    def _sequence(self, ignore_case: bool) -> _Fragment:
         parts = []
         while self.tokens and self.tokens[-1][0] not in "|)":
             part = self._atom(ignore_case)
@@ -93,9 +95,9 @@ class _Parser:
                 then = part.build(then)
             return then
 
-        return parts[0] if len(parts) == 1 else _Part(build, all(p.may_be_empty for p in parts))
+        return parts[0] if len(parts) == 1 else _Fragment(build, all(p.may_be_empty for p in parts))
 
-    def _atom(self, ignore_case: bool) -> _Part:
+    def _atom(self, ignore_case: bool) -> _Fragment:
         token = self.tokens.pop()
         if token["character"]:
             return self._character(f"(?i:{token[0]})" if ignore_case else token[0])
@@ -109,7 +111,7 @@ class _Parser:
             return _without_backtracking(inner)
         return _lookahead(inner, token[0] == "(?=") if token[0] in ("(?=", "(?!") else inner
 
-    def _character(self, expression: str) -> _Part:
+    def _character(self, expression: str) -> _Fragment:
         def build(then: Node) -> Node:
             if len(self.characters) == _MAX_NODES:
                 raise NotCompilable
@@ -122,21 +124,21 @@ class _Parser:
         return bool(self.tokens and self.tokens[-1][0] == text and self.tokens.pop())
 
 
-class _OneCharacter(_Part):
+class _OneCharacter(_Fragment):
     pass
 
 
-def _lookahead(part: _Part, wanted: bool) -> _Part:
-    return _Part(lambda then: Lookahead(part.build(None), wanted, then), may_be_empty=True)
+def _lookahead(part: _Fragment, wanted: bool) -> _Fragment:
+    return _Fragment(lambda then: Lookahead(part.build(None), wanted, then), may_be_empty=True)
 
 
-def _without_backtracking(part: _Part) -> _Part:
+def _without_backtracking(part: _Fragment) -> _Fragment:
     if part.greedy_only is None:
         raise NotCompilable
     return part.greedy_only
 
 
-def _repeated(part: _Part, repeat: str) -> _Part:
+def _repeated(part: _Fragment, repeat: str) -> _Fragment:
     if part.may_be_empty:
         raise NotCompilable
     counts, mode = (repeat[:-1], repeat[-1]) if repeat[1:][-1:] in ("?", "+") else (repeat, "")
@@ -161,6 +163,6 @@ def _repeated(part: _Part, repeat: str) -> _Part:
     greedy_only = None
     if isinstance(part, _OneCharacter) and mode != "?":
         no_more = _lookahead(part, wanted=False)
-        greedy_only = _Part(lambda then: build(then, no_more.build(then)), least == 0)
-    repeated = _Part(lambda then: build(then, then), least == 0, greedy_only)
+        greedy_only = _Fragment(lambda then: build(then, no_more.build(then)), least == 0)
+    repeated = _Fragment(lambda then: build(then, then), least == 0, greedy_only)
     return _without_backtracking(repeated) if mode == "+" else repeated

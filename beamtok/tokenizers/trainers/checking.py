@@ -39,8 +39,8 @@ def check_tokenizer(tokenizer: Tokenizer, sample: Sequence[str]) -> Check:
     if not isinstance(engine, BpeEngine):  # SentencePiece reads this character as a space.
         expected = [text.replace("▁", " ") for text in expected]
     for wanted, decoded in zip(expected, as_strings(engine.decode(encoded.ids)), strict=True):
-        # Only the base of an extension can lack bytes, and that is not for training to mend.
-        if not came_back(wanted, decoded) and not encoded.losses["dropped_bytes"]:
+        # Only the base of an extension can lack bytes, and training cannot fix that.
+        if not is_round_trip(wanted, decoded) and not encoded.losses["dropped_bytes"]:
             raise BeamtokError(
                 f"The new tokenizer turns {wanted[:80]!r} into {decoded[:80]!r}, so it was not "
                 "saved."
@@ -54,7 +54,7 @@ def text_engine(tokenizer: Tokenizer) -> Engine:
     return tokenizer.engine.base if isinstance(tokenizer.engine, DnaEngine) else tokenizer.engine
 
 
-def came_back(normalized: str, decoded: str) -> bool:
+def is_round_trip(normalized: str, decoded: str) -> bool:
     """Decoding drops a leading space, as it cannot tell it from one that the tokenizer added."""
     return normalized in (decoded, f" {decoded}")
 

@@ -81,7 +81,7 @@ def _train(words: WordCounts, config: Config) -> bytes:
                 hard_vocab_limit=False,
                 max_sentencepiece_length=longest,
                 byte_fallback=True,
-                split_by_unicode_script=False,  # It would part joiners from their letters.
+                split_by_unicode_script=False,  # It would separate joiners from their letters.
                 allow_whitespace_only_pieces=True,
                 normalization_rule_name="identity",
                 add_dummy_prefix=False,  # The words already have their spaces.
@@ -122,8 +122,8 @@ def _special_options(special: Special) -> dict[str, object]:
 def _rescaled(counts: WordCounts) -> WordCounts:
     """Rescale weighted counts so that the lightest occurrence counts 1.
 
-    SentencePiece takes whole counts, and its thresholds assume this scale. Each word rounds up at
-    a fraction of its own, so that the sums keep their proportions and no weight is a cliff.
+    SentencePiece takes whole counts, and its thresholds assume this scale. A word's hash decides
+    whether it rounds up, so sums keep their proportions and change smoothly with the weights.
     """
     if counts.occurrences is None:
         return counts
@@ -142,7 +142,7 @@ def _usable(counts: WordCounts) -> WordCounts:
 
 
 def _seeds(counts: WordCounts, longest: int) -> WordCounts:
-    """Find the stretches of two characters or more that cover the most text.
+    """Find the substrings of two characters or more that cover the most text.
 
     Left to itself, SentencePiece finds them by writing out each word as often as it occurs,
     which takes as long as reading the corpus on one machine.
@@ -154,9 +154,9 @@ def _seeds(counts: WordCounts, longest: int) -> WordCounts:
     best, coverage = counts.take(firsts[:0]), np.zeros(0)
     for length in range(2, longest + 1):
         firsts = firsts[bounds[firsts + length - 1] < words.offsets[word[firsts] + 1]]
-        stretches = words.spans(bounds[firsts], bounds[firsts + length])
-        found = sum_by_word([counts.for_words(stretches, word[firsts])])
-        # Stretches that occur once, whatever they weigh, would crowd out the useful ones.
+        substrings = words.spans(bounds[firsts], bounds[firsts + length])
+        found = sum_by_word([counts.for_words(substrings, word[firsts])])
+        # Substrings that occur once, whatever they weigh, would crowd out the useful ones.
         found = found.take(found.unweighted > 1)
         coverage = np.append(coverage, found.counts * float(length))
         kept = np.argsort(-coverage, kind="stable")[:_SEEDS]
@@ -169,4 +169,4 @@ def _seeds(counts: WordCounts, longest: int) -> WordCounts:
 def _as_tsv(counts: WordCounts) -> bytes:
     table = counts.to_arrow()
     lines = pc.binary_join_element_wise(table["word"], table["count"].cast(pa.string()), "\t")
-    return Ragged.from_arrow(lines).framed([], [ord("\n")]).values.tobytes()
+    return Ragged.from_arrow(lines).surrounded([], [ord("\n")]).values.tobytes()

@@ -36,7 +36,7 @@ def check_vocab_size(config: Config) -> None:
 
 
 def check_whole_words(config: Config, given: dict[str, Any]) -> None:
-    """Check the settings that the user gave. A preset's yield to the size, and to `most = 0`."""
+    """Check only what the user gave. A preset's whole words are dropped if they do not fit."""
     wanted, named = config.model.whole_words, given.get("model", {}).get("whole_words", {})
     if not isinstance(named, dict):
         return
@@ -77,7 +77,7 @@ def starting_model(counts: WordCounts, config: Config) -> tuple[Bpe, WordCounts]
     model = Bpe(
         tokens=Ragged.from_texts(tokens),
         merges=Merges.from_triples([]),
-        splitter=finder.splitter,
+        pre_tokenizer=finder.pre_tokenizer,
         normalizer=finder.normalizer,
         prefix_space=config.words.prefix_space,
         added=tuple(AddedToken(tokens.index(token), token.decode()) for token in specials),

@@ -16,8 +16,8 @@ from beamtok.threads import map_batches
 from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.models.dna import Regions
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.patterns.dialect import made_portable
-from beamtok.tokenizers.pre_tokenizer import Splitter
+from beamtok.tokenizers.patterns.portability import made_portable
+from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
 SCHEMA = pa.schema([pa.field("word", pa.string(), False), pa.field("count", pa.int64(), False)])
 _OCCURRENCES = pa.field("occurrences", pa.int64(), False)
@@ -118,11 +118,11 @@ def sum_by_word(tables: Iterable[WordCounts]) -> WordCounts:
 
 
 class WordFinder:
-    """The front of the encoder, set up from the settings of a tokenizer yet to be trained."""
+    """The normalizer and pre-tokenizer of a tokenizer that is yet to be trained."""
 
     def __init__(self, config: Config) -> None:
         self.normalizer = Normalizer.of(config.prepare)
-        self.splitter = Splitter(tuple(map(made_portable, config.words.patterns)))
+        self.pre_tokenizer = PreTokenizer(tuple(map(made_portable, config.words.patterns)))
         self._prefix_space = config.words.prefix_space
         self._regions = config.dna and Regions(config.dna)
 
@@ -134,16 +134,17 @@ class WordFinder:
         """Also return offsets that say which words belong to each text."""
         if not self._regions:
             return self._split(texts)
-        stretches, is_dna, _ = self._regions.divide(texts)
-        with stretches.blaming_rows(~is_dna):
-            words, by_stretch = self._split(stretches.texts.take(~is_dna))
-        return words, by_stretch[offsets_of(~is_dna)[stretches.rows]]
+        segments, is_dna, _ = self._regions.divide(texts)
+        with segments.faults_by_text(~is_dna):
+            words, by_segment = self._split(segments.texts.take(~is_dna))
+        return words, by_segment[offsets_of(~is_dna)[segments.rows]]
 
     def count(self, texts: Ragged, counter: WordCounter) -> None:
-        for words in list(
-            map_batches(self.words, texts)
-        ):  # All are split first, in case one is bad.
+        # Split every batch before counting any, so that a bad text leaves the counts as they were.
+        for words in list(map_batches(self.words, texts)):
             counter.add(words)
 
     def _split(self, texts: Ragged) -> tuple[Ragged, Int32s]:
-        return self.splitter.split(self.normalizer.apply(texts, prefix_space=self._prefix_space))
+        return self.pre_tokenizer.split(
+            self.normalizer.apply(texts, prefix_space=self._prefix_space)
+        )

@@ -6,8 +6,8 @@ from tokenizers import Regex, pre_tokenizers
 from beamtok import Tokenizer
 from beamtok.configs.patterns import PATTERNS
 from beamtok.ragged import Ragged
-from beamtok.tokenizers.patterns.dialect import portable
-from beamtok.tokenizers.pre_tokenizer import Splitter
+from beamtok.tokenizers.patterns.portability import portable
+from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 from tests.random_texts import FRAGMENTS, any_characters, in_groups, random_texts, strings
 from tests.reference.words import split
 
@@ -19,7 +19,7 @@ SHARED = [r"\p{Han}+", r"\P{Latin}+", r"(?i:k|'[sd])", r"(?<!\s)a", r"\s*", "[]a
 
 
 def words(pattern, texts):
-    found, rows = Splitter((pattern,)).split(Ragged.from_texts(texts))
+    found, rows = PreTokenizer((pattern,)).split(Ragged.from_texts(texts))
     return in_groups(strings(found), rows)
 
 

@@ -9,7 +9,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 
 from beamtok import Tokenizer, load_config
 from beamtok.ragged import Ragged
-from beamtok.tokenizers.trainers.training import train_files
+from beamtok.tokenizers.trainers.trainer import train_files
 from beamtok.tokenizers.trainers.word_counts import WordCounter, WordCounts, WordFinder
 from tests.random_texts import random_texts
 from tests.sample_tokenizers import documents

@@ -39,7 +39,7 @@ def all_fields(settings: Input) -> list[str]:
 
 
 def is_preference(field: _Fields, settings: Input) -> bool:
-    """Naming the field of the answer says which of a record's several chats is meant."""
+    """A record with both answers is a preference, unless the user named another field to read."""
     names_one = (
         settings.messages_field != _USUAL.messages_field
         or settings.completion_field != _USUAL.completion_field
@@ -68,7 +68,7 @@ def read_chat(field: _Fields, settings: Input) -> Chat:
         prompt, answer, form = _prompt_and_completion(field, settings)
     if (prompt or answer)[0]["role"] != "system":
         prompt = system + prompt
-    # Only history needs telling apart: nothing else of a prompt is ever learned.
+    # The prompt's length matters only if it has assistant turns, since no others are learned.
     has_history = rejected is not None or any(each["role"] == "assistant" for each in prompt)
     return Chat(prompt + answer, len(prompt) * has_history, rejected, tools, variables or {}, form)
 

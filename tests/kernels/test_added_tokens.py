@@ -3,21 +3,19 @@ import random
 import pytest
 
 from beamtok.ragged import Ragged
-from beamtok.tokenizers.added_tokens import ROW_END, AddedToken, Literals
+from beamtok.tokenizers.added_tokens import ROW_END, AddedToken, AddedTokenMatcher
 from tests.random_texts import in_groups, random_text, random_texts, strings
-from tests.reference.words import cut_at_literals
+from tests.reference.words import cut_at_added_tokens
 
 LETTERS = [*"ab<é中\0"]
 
 
 def cut(tokens, texts, allow_special=True):
     """Return text, token, text, ..., text for each text."""
-    stretches = Literals(tokens).cut(Ragged.from_texts(texts), allow_special)
+    segments = AddedTokenMatcher(tokens).cut(Ragged.from_texts(texts), allow_special)
     names = {token.id: token.content for token in tokens} | {ROW_END: None}
-    pairs = list(zip(strings(stretches.texts), map(names.get, stretches.followers), strict=True))
-    return [
-        [each for pair in row for each in pair][:-1] for row in in_groups(pairs, stretches.rows)
-    ]
+    pairs = list(zip(strings(segments.texts), map(names.get, segments.followers), strict=True))
+    return [[each for pair in row for each in pair][:-1] for row in in_groups(pairs, segments.rows)]
 
 
 @pytest.mark.parametrize("longest", [3, 20, 200])
@@ -27,7 +25,7 @@ def test_the_leftmost_literal_wins_and_then_the_longest(longest):
         contents = sorted({random_text(rng, rng.randint(1, 4), LETTERS) for _ in range(4)})
         tokens = [AddedToken(number, content) for number, content in enumerate(contents)]
         texts = random_texts(rng, rng.randrange(12), longest, LETTERS + contents)
-        assert cut(tokens, texts) == [cut_at_literals(text, contents) for text in texts]
+        assert cut(tokens, texts) == [cut_at_added_tokens(text, contents) for text in texts]
 
 
 def test_a_literal_never_spans_two_texts():

@@ -11,11 +11,11 @@ from beamtok.configs.schema import Chats, Config
 from beamtok.errors import BadRows, UsageError, suggestion
 from beamtok.ragged import Ragged, interleaved, offsets_of, owners
 from beamtok.rows.chat.processes import RenderingPool
-from beamtok.rows.chat.rendering import NOTHING, WHOLE_STRETCH, Recipe, Renderer, Sequences
+from beamtok.rows.chat.rendering import NOTHING, WHOLE_SEGMENT, Renderer, RenderOptions, Sequences
 from beamtok.rows.finishing import ID_COLUMNS, PREFERENCE_COLUMNS
 from beamtok.rows.table import Rows
 from beamtok.threads import map_batches
-from beamtok.tokenizers.added_tokens import ROW_END, Stretches
+from beamtok.tokenizers.added_tokens import ROW_END, Segments
 from beamtok.tokenizers.formats.folder import SETTINGS, from_json, role_tokens
 from beamtok.tokenizers.formats.hf_settings import named_tokens, token_name
 from beamtok.tokenizers.models.dna import DnaEngine
@@ -24,7 +24,7 @@ from beamtok.tokenizers.post_processor import Columns, Template
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 _WORTH_A_PROCESS = 128 << 10  # Bytes of chats.
-_MOST_STRADDLED = 8  # Tokens after an edge that can have been cut otherwise for what follows it.
+_MOST_STRADDLED = 8  # Tokens near an edge whose boundaries the text after it can move.
 
 
 class _Encoded(NamedTuple):
@@ -40,10 +40,12 @@ class ChatEncoder:
     ) -> None:
         self._engine, self._output, self._threads = tokenizer.engine, config.output, threads
         self._is_preference = bool(config.input.preference)
-        recipe = _recipe(tokenizer, config)
-        self._renderer = Renderer(recipe)
-        self._pool = RenderingPool(recipe) if in_processes else None
-        self.frame = _frame(tokenizer, config, has_template=bool(recipe.templates))
+        options = _render_options(tokenizer, config)
+        self._renderer = Renderer(options)
+        self._pool = RenderingPool(options) if in_processes else None
+        self.post_processor = _post_processor(
+            tokenizer, config, has_template=bool(options.templates)
+        )
         self._count_within = functools.lru_cache(4096)(self._count_within_uncached)
         _check_template_settings(config.chats, self._renderer)
 
@@ -99,24 +101,24 @@ class ChatEncoder:
             self._pool if self._pool and len(chats.values) >= _WORTH_A_PROCESS else self._renderer
         )
         sequences = renderer.render(chats.to_binary().to_pylist())
-        if not sequences.stretches:
+        if not sequences.segments:
             return _Encoded({}, sequences.faults, len(chats), Counter())
-        rows = offsets_of(np.asarray(sequences.stretches))
+        rows = offsets_of(np.asarray(sequences.segments))
         numbers = np.delete(np.arange(len(chats)), [*sequences.faults])
         with BadRows.among(numbers.repeat(3 if self._is_preference else 1)[owners(rows)]):
-            stretches = self._encode_texts(sequences.texts, sequences.margins, sequences.as_text)
+            segments = self._encode_texts(sequences.texts, sequences.margins, sequences.as_text)
         followers = np.asarray(sequences.followers, np.int32)
-        layout = Stretches(stretches.ids, np.where(followers < 0, ROW_END, followers), rows)
-        ids = layout.weave(stretches.ids)
+        layout = Segments(segments.ids, np.where(followers < 0, ROW_END, followers), rows)
+        ids = layout.rejoin(segments.ids)
         if self._is_preference:
             columns = self._preferences(ids)
         else:
             columns = {"input_ids": ids}
-            if stretches.token_mask is not None:
-                columns["token_mask"] = layout.weave(stretches.token_mask, TEXT_MASK)
-            columns["loss_mask"] = Ragged(self._loss_mask(sequences, stretches.ids), ids.offsets)
-            columns = self._framed(columns, np.asarray(sequences.ends_learned, bool))
-        return _Encoded(columns, sequences.faults, len(chats), stretches.losses + sequences.losses)
+            if segments.token_mask is not None:
+                columns["token_mask"] = layout.rejoin(segments.token_mask, TEXT_MASK)
+            columns["loss_mask"] = Ragged(self._loss_mask(sequences, segments.ids), ids.offsets)
+            columns = self._post_process(columns, np.asarray(sequences.ends_learned, bool))
+        return _Encoded(columns, sequences.faults, len(chats), segments.losses + sequences.losses)
 
     def _encode_texts(self, strings: list[str], margins: Any, as_text: Any) -> Encoded:
         """Encode texts without their margins. Special tokens are read, except in those flagged."""
@@ -134,30 +136,28 @@ class ChatEncoder:
         return Encoded(ids, next(iter(mask), None), parts[0].losses + parts[1].losses)
 
     def _loss_mask(self, sequences: Sequences, ids: Ragged) -> np.ndarray:
-        """Flag each token that overlaps a learned span, among all stretches and their followers."""
-        stretches, openings = np.asarray(sequences.edges, np.int64).reshape(-1, 2).T
-        before = np.where(openings == WHOLE_STRETCH, ids.lengths[stretches], 0)
+        """Flag each token that overlaps a learned span, among all segments and their followers."""
+        segments, openings = np.asarray(sequences.edges, np.int64).reshape(-1, 2).T
+        before = np.where(openings == WHOLE_SEGMENT, ids.lengths[segments], 0)
         if len(inside := np.flatnonzero(openings >= 0)):
             texts, heads, as_text = zip(*sequences.openings, strict=True)
             margins = [(head, False) for head in heads]
             opening_ids = self._encode_texts(list(texts), margins, as_text).ids.take(
                 openings[inside]
             )
-            before[inside] = self._count_before(
-                opening_ids, ids, stretches[inside], inside % 2 == 1
-            )
+            before[inside] = self._count_before(opening_ids, ids, segments[inside], inside % 2 == 1)
         starts = offsets_of(ids.lengths + (np.asarray(sequences.followers) != NOTHING))
-        edges, steps = starts[stretches] + before, np.zeros(starts[-1] + 1, np.int8)
+        edges, steps = starts[segments] + before, np.zeros(starts[-1] + 1, np.int8)
         np.add.at(steps, edges[::2], 1)
         np.add.at(steps, edges[1::2], -1)
         return (steps[:-1].cumsum(dtype=np.int8) > 0).view(np.int8)
 
     def _count_before(
-        self, openings: Ragged, ids: Ragged, stretches: np.ndarray, are_ends: Flags
+        self, openings: Ragged, ids: Ragged, segments: np.ndarray, are_ends: Flags
     ) -> Int32s:
-        """Count each stretch's tokens before an edge, given the ids of its text up to there."""
-        starts = ids.offsets[stretches]
-        enough = np.minimum(ids.lengths[stretches], openings.lengths + _MOST_STRADDLED)
+        """Count each segment's tokens before an edge, given the ids of its text up to there."""
+        starts = ids.offsets[segments]
+        enough = np.minimum(ids.lengths[segments], openings.lengths + _MOST_STRADDLED)
         wholes = ids.spans(starts, starts + enough)
         counts = _shared_lengths(openings, wholes)
         for row in np.flatnonzero(counts < openings.lengths).tolist():
@@ -187,35 +187,35 @@ class ChatEncoder:
         within = max(count for count, start in enumerate(decoded) if text.startswith(start))
         return within, decoded[within] != text and within < len(whole)
 
-    def _framed(self, columns: Columns, ends_learned: Flags) -> Columns:
-        opens, closes = self._lacks_frame(columns["input_ids"])
-        columns = self.frame.fill([columns], self._output.masks, opens, closes)
+    def _post_process(self, columns: Columns, ends_learned: Flags) -> Columns:
+        opens, closes = self._lacks_start_and_end(columns["input_ids"])
+        columns = self.post_processor.fill([columns], self._output.masks, opens, closes)
         mask = columns["loss_mask"]
-        for back in range(1, len(self.frame.tail) + 1):
+        for back in range(1, len(self.post_processor.tail) + 1):
             mask.values[mask.offsets[1:][closes & ends_learned] - back] = 1
         return columns
 
-    def _lacks_frame(self, ids: Ragged) -> tuple[Flags, Flags]:
+    def _lacks_start_and_end(self, ids: Ragged) -> tuple[Flags, Flags]:
         """Flag the rows that do not have the start token yet, and those without the end token."""
-        opens = ~ids.holds(ids.offsets[:-1], self.frame.head[:1])
-        if not self.frame.tail:
+        opens = ~ids.holds(ids.offsets[:-1], self.post_processor.head[:1])
+        if not self.post_processor.tail:
             return opens, np.ones(len(ids), bool)
         # A template may follow its end token with a line break.
         specials = ids.where(np.isin(ids.values, [*self._engine.special_ids]))
-        return opens, ~specials.holds(specials.offsets[1:] - 1, self.frame.tail[-1:])
+        return opens, ~specials.holds(specials.offsets[1:] - 1, self.post_processor.tail[-1:])
 
     def _preferences(self, ids: Ragged) -> Columns:
-        """As in TRL, the prompt ends where the ids of either answer's chat part from its own."""
-        opens, closes = self._lacks_frame(ids)
+        """As in TRL, the prompt ends where the ids of either answer's chat differ from its own."""
+        opens, closes = self._lacks_start_and_end(ids)
         closes[::3] = False
-        ids = self.frame.fill([{"input_ids": ids}], (), opens, closes)["input_ids"]
+        ids = self.post_processor.fill([{"input_ids": ids}], (), opens, closes)["input_ids"]
         prompts, *chats = (ids.take(np.arange(first, len(ids), 3)) for first in range(3))
         shared = np.minimum(*(_shared_lengths(prompts, each) for each in chats))
         answers = (each.spans(each.offsets[:-1] + shared, each.offsets[1:]) for each in chats)
         return dict(zip(PREFERENCE_COLUMNS, (prompts.starts(shared), *answers), strict=True))
 
 
-def _recipe(tokenizer: Tokenizer, config: Config) -> Recipe:
+def _render_options(tokenizer: Tokenizer, config: Config) -> RenderOptions:
     engine, settings = tokenizer.engine, from_json(tokenizer.files[SETTINGS])
     templates = settings.get("chat_template") or []
     if isinstance(templates, str):
@@ -230,7 +230,7 @@ def _recipe(tokenizer: Tokenizer, config: Config) -> Recipe:
     # SentencePiece never reads a special token from its spelling, and early Llama files only after a space.
     spelled = Ragged.from_texts([f"a{name}" for name in ids])
     read_back = engine.encode(spelled, allow_special=True).ids.to_lists()
-    return Recipe(
+    return RenderOptions(
         templates={name: by_name[name] for name in ("default", "tool_use") if name in by_name},
         variables=role_tokens(tokenizer.roles, engine) | tokens | config.chats.template_vars,
         date=config.chats.date,
@@ -246,8 +246,8 @@ def _recipe(tokenizer: Tokenizer, config: Config) -> Recipe:
     )
 
 
-def _frame(tokenizer: Tokenizer, config: Config, has_template: bool) -> Template:
-    """A chat template has all the tokens that were not asked for. A completion has to end."""
+def _post_processor(tokenizer: Tokenizer, config: Config, has_template: bool) -> Template:
+    """A chat template writes its own start and end tokens. Without one, add the end token."""
     bos, eos = config.output.bos, config.output.eos
     if eos is None:
         eos = bool(config.output.pack) or (not has_template and tokenizer.eos_token_id is not None)

@@ -46,7 +46,7 @@ def _listed(splits: dict[str, str]) -> str:
 
 
 def _splits(names: dict[str, int], given_format: InputFormat | None) -> dict[str, str]:
-    """Return a file of each split, or nothing unless there are several. `names` have sizes."""
+    """Return a file of each split, or nothing unless there are several. `names` maps to sizes."""
     records = [name for name in names if kind_of(name, given_format)[0] != "text"]
     if records:
         marked = [*records, *filter(_BARE.match, names)]
@@ -67,7 +67,7 @@ def _split_of(name: str) -> str:
 
 
 def _text_splits(names: dict[str, int]) -> dict[str, str]:
-    """Ask for more proof than of records: prose has a "Turing test", and source a `test` folder."""
+    """Be stricter than with records: a book may be "Turing test.txt", and source has `test/`."""
     roles = {name: role_of(name) for name in names}
     programs = [name for name in names if roles[name] == "program"]
     texts = [name for name in names if roles[name] in ("text", "records")]

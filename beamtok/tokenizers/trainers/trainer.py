@@ -114,7 +114,7 @@ def settings_to_extend(engine: Engine, trained_with: Config | None) -> Config:
     if trained_with:  # Its mixture and its target were for other text.
         limits = msgspec.structs.replace(trained_with.model, stop_at_target=False)
         return msgspec.structs.replace(trained_with, model=limits, mixture=Mixture())
-    patterns = [_PATTERN_NAMES.get(pattern, pattern) for pattern in model.splitter.patterns]
+    patterns = [_PATTERN_NAMES.get(pattern, pattern) for pattern in model.pre_tokenizer.patterns]
     words = Words(patterns[0] if len(patterns) == 1 else tuple(patterns), model.prefix_space)
     return Config(prepare=Prepare(**dataclasses.asdict(model.normalizer)), words=words)
 
