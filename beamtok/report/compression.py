@@ -14,7 +14,6 @@ from beamtok.report.census import Census
 from beamtok.report.figures import Compression, RowLengths
 from beamtok.report.sampling import Floats, Sample
 from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.tokenizers.models.merges import Merges
 
 _PERCENTILES = (50, 90, 99, 100)
 _STEPS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)  # Closest where the curve bends.
@@ -31,8 +30,7 @@ class Pieces:
 
     @classmethod
     def of(cls, model: Bpe, sample: Sample) -> "Pieces":
-        prepared = model.normalizer.apply(sample.texts, prefix_space=model.prefix_space)
-        pieces, rows = model.pre_tokenizer.split(prepared)
+        pieces, rows = model.words(sample.texts)
         numbered = pieces.to_strings().dictionary_encode()
         numbers = numbered.indices.to_numpy()
         at_mark = pc.match_substring_regex(numbered.dictionary, r"^\p{M}").to_numpy(False)
@@ -86,8 +84,9 @@ def by_vocab_size(
     first_merges = np.unique(merges.results, return_index=True)[1]  # A token may have several.
     points = {}
     for stop in sorted({0, *stops}):
-        kept = Merges(merges.lefts[:stop], merges.rights[:stop], merges.results[:stop])
-        ids = dataclasses.replace(model, merges=kept).encode_words(pieces.distinct)
+        ids = dataclasses.replace(model, merges=merges.take(slice(stop))).encode_words(
+            pieces.distinct
+        )
         size = len(model.tokens) - int(np.count_nonzero(first_merges >= stop))
         points[size] = text_bytes / max(1.0, float(pieces.occurrences @ ids.lengths))
     return list(points.items())

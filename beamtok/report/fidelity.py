@@ -1,5 +1,6 @@
 """What becomes of text that is encoded and decoded, and what normalization does to it."""
 
+import os
 import re
 from collections import Counter
 
@@ -10,11 +11,9 @@ from beamtok.ragged import Ragged
 from beamtok.report.figures import Difference, Fidelity, Normalization
 from beamtok.report.sampling import Floats, Sample
 from beamtok.tokenizers.batches import as_strings
-from beamtok.tokenizers.models.dna import DnaEngine
-from beamtok.tokenizers.models.engine import Encoded
+from beamtok.tokenizers.models.engine import Encoded, Engine
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.tokenizers.trainers.checking import is_round_trip, text_engine
+from beamtok.tokenizers.trainers.checking import is_round_trip
 
 _DNA = re.compile(r"(?<=<dna>)[^<]+")
 _EXAMPLES = 4
@@ -23,16 +22,13 @@ _CONTEXT = 24  # Characters shown on each side of a difference.
 _COUNTED_TOGETHER = 1 << 20  # Bytes.
 
 
-def round_trips(tokenizer: Tokenizer, sample: Sample, encoded: Encoded) -> Fidelity:
-    engine, texts = tokenizer.engine, sample.texts
-    if isinstance(engine, DnaEngine):
-        decoded = engine.decode(encoded.ids, encoded.token_mask)
-    else:
-        decoded = engine.decode(encoded.ids)
+def round_trips(engine: Engine, sample: Sample, encoded: Encoded) -> Fidelity:
+    texts = sample.texts
+    decoded = engine.decode_dna(encoded.ids, encoded.token_mask)
     changed = _changed_rows(texts, decoded)
-    normalized = text_engine(tokenizer).normalizer.apply(texts.take(changed))
+    normalized = engine.text_engine.normalizer.apply(texts.take(changed))
     originals = as_strings(normalized)
-    if isinstance(engine, DnaEngine):  # K-mers drop case and line breaks by design.
+    if engine.dna:  # K-mers drop case and line breaks by design.
         originals = [
             _DNA.sub(lambda bases: "".join(bases[0].upper().split()), each) for each in originals
         ]
@@ -60,7 +56,10 @@ def _byte_counts(texts: Ragged, weights: Floats) -> Floats:
     return counts
 
 
-def normalization(normalizer: Normalizer, texts: Ragged) -> Normalization:
+def normalization(engine: Engine, texts: Ragged) -> Normalization | None:
+    if engine.has_own_normalizer:
+        return None
+    normalizer = engine.normalizer
     unicode_only = Normalizer(normalizer.unicode)
     composed = unicode_only.apply(texts)
     collapsed = Normalizer(whitespace=normalizer.whitespace).apply(composed)
@@ -85,10 +84,7 @@ def _changed_rows(before: Ragged, after: Ragged) -> np.ndarray:
 
 
 def _shared_start(one: str, other: str) -> int:
-    unlike = (
-        place for place, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]
-    )
-    return next(unlike, min(len(one), len(other)))
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071
 
 
 def _first_difference(before: str, after: str) -> Difference:

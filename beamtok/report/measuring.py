@@ -18,13 +18,10 @@ from beamtok.report.sampling import Sample
 from beamtok.report.usage import usage
 from beamtok.rows.preparing import row_settings
 from beamtok.threads import map_batches
-from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.tokenizers.models.bpe_engine import BpeEngine
 from beamtok.tokenizers.models.engine import Encoded
-from beamtok.tokenizers.models.library_engines import HuggingFaceEngine
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.tokenizers.trainers.checking import first_tokens, text_engine
+from beamtok.tokenizers.trainers.checking import first_tokens
 from beamtok.work.counts_files import CountsFile
 
 
@@ -39,7 +36,7 @@ class Subject:
     counts: Sequence[CountsFile] = ()  # Of the words that the only tokenizer finds in the corpus.
 
     def census(self) -> Census | None:
-        model = _model(next(iter(self.tokenizers.values())))
+        model = next(iter(self.tokenizers.values())).engine.model
         return take_census(model, self.counts) if model and self.counts else None
 
 
@@ -51,21 +48,43 @@ def measure(
     if any(Normalizer.of(each.preparation.prepare) != wanted for each in tokenizers.values()):
         sample = dataclasses.replace(sample, texts=wanted.apply(sample.texts))  # As a job would.
     sample, encodings = _encode(sample, list(tokenizers.values()))
-    models = list(filter(None, map(_model, tokenizers.values())))
+    merge_counts = [
+        len(each.engine.model.merges) for each in tokenizers.values() if each.engine.model
+    ]
     census = None if sample.is_whole else census
     groups_agree = subject.config.input.is_grouped or not sample.grouped_by
-    by_group = census if groups_agree else None
+    census_by_group = census if groups_agree else None
     basis = figures.Bases(
-        bytes_per_token="exact" if sample.is_whole or by_group else "sample",
+        bytes_per_token="exact" if sample.is_whole or census_by_group else "sample",
         usage="exact" if sample.is_whole or census else "sample",
         others="exact" if sample.is_whole else "sample",
     )
-    evidence = _Evidence(sample, census, by_group, [len(model.merges) for model in models])
-    measured = [
-        evidence.figures_of(name, tokenizer, encoded)
-        for (name, tokenizer), encoded in zip(tokenizers.items(), encodings, strict=True)
-    ]
-    sizes = by_group.bytes if by_group else sample.totals(sample.texts.lengths)
+
+    def figures_of(name: str, tokenizer: Tokenizer, encoded: Encoded) -> figures.TokenizerFigures:
+        ids, engine, model = encoded.ids, tokenizer.engine, tokenizer.engine.model
+        pieces = Pieces.of(model, sample) if model else None
+        overall, by_group = compression(sample, ids, pieces, census_by_group)
+        curve = by_vocab_size(model, sample, pieces, merge_counts) if model and pieces else []
+        in_sample = np.bincount(ids.values, minlength=engine.size)
+        firsts, period_share = first_tokens(engine, ids)
+        return figures.TokenizerFigures(
+            name=name,
+            fingerprint=tokenizer.fingerprint,
+            engine=engine.name,
+            vocab_size=tokenizer.vocab_size,
+            overall=overall,
+            by_group=by_group,
+            by_vocab_size=curve,
+            row_lengths=row_lengths(sample, ids, len(tokenizer.single.tokens)),
+            usage=usage(engine, census.occurrences if census else in_sample),
+            first_tokens=firsts,
+            period_first_share=period_share,
+            round_trips=round_trips(engine, sample, encoded),
+            normalization=normalization(engine.text_engine, sample.texts),
+        )
+
+    measured = list(map(figures_of, tokenizers, tokenizers.values(), encodings))
+    sizes = census_by_group.bytes if census_by_group else sample.totals(sample.texts.lengths)
     all_bytes = sizes.total() or 1
     return figures.Report(
         generator=generator,
@@ -81,43 +100,6 @@ def measure(
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Evidence:
-    sample: Sample
-    census: Census | None
-    census_by_group: Census | None  # The same, if it has the sample's groups.
-    merge_counts: list[int]
-
-    def figures_of(
-        self, name: str, tokenizer: Tokenizer, encoded: Encoded
-    ) -> figures.TokenizerFigures:
-        sample, ids, engine, model = self.sample, encoded.ids, tokenizer.engine, _model(tokenizer)
-        pieces = Pieces.of(model, sample) if model else None
-        overall, by_group = compression(sample, ids, pieces, self.census_by_group)
-        curve = by_vocab_size(model, sample, pieces, self.merge_counts) if model and pieces else []
-        in_sample = np.bincount(ids.values, minlength=engine.size)
-        firsts, period_share = first_tokens(engine, ids)
-        front = text_engine(tokenizer)
-        knows_normalizer = not isinstance(front, HuggingFaceEngine)
-        return figures.TokenizerFigures(
-            name=name,
-            fingerprint=tokenizer.fingerprint,
-            engine=engine.name,
-            vocab_size=tokenizer.vocab_size,
-            overall=overall,
-            by_group=by_group,
-            by_vocab_size=curve,
-            row_lengths=row_lengths(sample, ids, len(tokenizer.single.tokens)),
-            usage=usage(engine, self.census.occurrences if self.census else in_sample),
-            first_tokens=firsts,
-            period_first_share=period_share,
-            round_trips=round_trips(tokenizer, sample, encoded),
-            normalization=normalization(front.normalizer, sample.texts)
-            if knows_normalizer
-            else None,
-        )
-
-
 def _encode(sample: Sample, tokenizers: Sequence[Tokenizer]) -> tuple[Sample, list[Encoded]]:
     """Leave out the rows that any tokenizer refuses, so that all are judged on the same text."""
 
@@ -131,10 +113,6 @@ def _encode(sample: Sample, tokenizers: Sequence[Tokenizer]) -> tuple[Sample, li
             return sample, list(map(encode, tokenizers))
         except BadRows as error:
             sample = sample.without(list(error.reasons))
-
-
-def _model(tokenizer: Tokenizer) -> Bpe | None:
-    return tokenizer.engine.model if isinstance(tokenizer.engine, BpeEngine) else None
 
 
 def _corpus(subject: Subject, sample: Sample) -> figures.Corpus:

@@ -10,7 +10,6 @@ from beamtok.ragged import Ragged
 from beamtok.report.figures import Chip, Passage
 from beamtok.report.sampling import Sample
 from beamtok.report.usage import is_text
-from beamtok.tokenizers.models.bpe_engine import BpeEngine
 from beamtok.tokenizers.models.engine import Engine
 
 _MOST, _FEWEST = 8, 2
@@ -75,7 +74,7 @@ def _chips(engine: Engine, text: str) -> Iterator[Chip]:
 
 def _joined(engine: Engine, ids: list[int]) -> str | None:
     """Return the text of some tokens, unless they end inside a character."""
-    if isinstance(engine, BpeEngine):  # Decoding would drop a leading space.
+    if engine.model:  # Decoding would drop a leading space.
         spelling = engine.model.tokens.take(np.array(ids)).values.tobytes()
         return spelling.decode() if is_text(spelling) else None
     text = engine.decode(Ragged.from_lists([ids])).values.tobytes().decode(errors="replace")

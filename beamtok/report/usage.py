@@ -6,8 +6,6 @@ import pyarrow.compute as pc
 
 from beamtok.arrays import Flags, Int64s
 from beamtok.report.figures import RARE_BELOW, Selection, Token, Usage
-from beamtok.tokenizers.models.bpe_engine import BpeEngine
-from beamtok.tokenizers.models.dna import DnaEngine
 from beamtok.tokenizers.models.engine import Engine
 
 _SHOWN = 24
@@ -41,15 +39,15 @@ def usage(engine: Engine, occurrences: Int64s) -> Usage:
 
 
 def _ids_in_use(engine: Engine) -> Flags:
-    if isinstance(engine, BpeEngine):
+    if engine.model:
         return engine.model.tokens.lengths > 0
     return np.array([name != "" for name in engine.tokens])
 
 
 def _are_partial(engine: Engine) -> Flags:
-    if isinstance(engine, DnaEngine):
-        return np.append(_are_partial(engine.base), np.zeros(len(engine.own_tokens), bool))
-    if not isinstance(engine, BpeEngine):
+    if engine.dna:  # No k-mer is.
+        return np.pad(_are_partial(engine.text_engine), (0, engine.size - engine.text_engine.size))
+    if not engine.model:
         is_byte = pc.match_substring_regex(pa.array(engine.tokens), "^<0x[89A-F][0-9A-F]>$")
         return np.array(is_byte)
     tokens, alphabet = engine.model.tokens, engine.model.characters

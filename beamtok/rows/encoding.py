@@ -15,7 +15,6 @@ from beamtok.rows.preparing import is_stream, row_settings
 from beamtok.rows.table import Rows
 from beamtok.rows.windows import Windows
 from beamtok.threads import map_batches
-from beamtok.tokenizers.models.dna import DnaEngine
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.post_processor import Columns, Template, truncated
@@ -94,7 +93,7 @@ class RowEncoder:
 
     def can_cut(self, before: str, after: str) -> bool:
         """Tell whether two spans of text give the same ids apart as together."""
-        if isinstance(self._engine, DnaEngine):  # Only the whole text shows if a region is open.
+        if self._engine.dna:  # Only the whole text shows if a region is open.
             return False
         texts = self._normalizer.apply(Ragged.from_texts([before + after, before, after]))
         ids = self._engine.encode(texts, self._output.allow_special).ids
@@ -121,7 +120,7 @@ class RowEncoder:
         parts = map_batches(lambda batch: engine.encode(batch, allow_special), texts, self._threads)
         encoded = Encoded.concatenate(parts, len(texts.values))
         losses += encoded.losses
-        return encoded.columns_with(token_mask=isinstance(engine, DnaEngine))
+        return encoded.columns_with(token_mask=bool(engine.dna))
 
     def _truncate(
         self, rows: Rows, texts: list[Columns], totals: Counter[str]

@@ -5,7 +5,6 @@ from typing import Any
 from beamtok.configs.schema import Config
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.batches import as_strings, utf8
-from beamtok.tokenizers.models.bpe_engine import BpeEngine
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.tokenizer import Tokenizer
 
@@ -18,6 +17,6 @@ def inspect_text(tokenizer: Tokenizer, config: Config, text: str) -> dict[str, A
     columns = tokenizer.template(bos=output.bos, eos=output.eos).fill([encoded])
     shown = {name.removeprefix("input_"): rows.values.tolist() for name, rows in columns.items()}
     shown["tokens"] = list(map(engine.piece, shown["ids"]))
-    if isinstance(engine, BpeEngine):
+    if engine.model:
         shown["words"] = tokenizer.words(*as_strings(texts))
     return shown

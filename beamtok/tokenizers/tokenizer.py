@@ -1,6 +1,7 @@
 """The one Tokenizer: an engine, its templates, and the files that define both."""
 
 import functools
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
@@ -23,8 +24,7 @@ from beamtok.tokenizers.batches import IdRows, Texts
 from beamtok.tokenizers.formats import folder, resolving
 from beamtok.tokenizers.formats.hub import in_folder
 from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.tokenizers.models.bpe_engine import BpeEngine
-from beamtok.tokenizers.models.dna import DnaEngine, check_token_mask
+from beamtok.tokenizers.models.dna import check_token_mask
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.post_processor import Padding, Template, with_attention_mask
 from beamtok.tokenizers.preparation import into_rows
@@ -128,8 +128,8 @@ class Tokenizer:
     def preparation(self) -> Config:
         """The settings that `tokenize` starts from. A foreign tokenizer has none."""
         config = self.config or Config()
-        if isinstance(self.engine, DnaEngine) and not config.dna:
-            return msgspec.structs.replace(config, dna=self.engine.regions.settings)
+        if self.engine.dna and not config.dna:
+            return msgspec.structs.replace(config, dna=self.engine.dna)
         return config
 
     def with_dna(
@@ -138,9 +138,10 @@ class Tokenizer:
         """Add k-mers after this vocabulary, or change the settings of those that it has."""
         start = Config(dna=settings or self.preparation.dna or Dna())
         settings = load_config(start, k=k, auto_tags=auto_tags).dna or Dna()
-        base = self.engine.base if isinstance(self.engine, DnaEngine) else self.engine
         config = self.config and msgspec.structs.replace(self.config, dna=settings)
-        return Tokenizer(folder.with_dna(self.files, settings, base.size, config))
+        return Tokenizer(
+            folder.with_dna(self.files, settings, self.engine.text_engine.size, config)
+        )
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -199,11 +200,10 @@ class Tokenizer:
 
     def words(self, text: str) -> list[str]:
         """Return the normalized text as the words that merges never cross."""
-        if not isinstance(self.engine, BpeEngine):
+        if not self.engine.model:
             raise UsageError("Only a BPE tokenizer without k-mers can show its words.")
-        model, texts = self.engine.model, Ragged.from_texts([batches.utf8(text)])
-        prepared = model.normalizer.apply(texts, prefix_space=model.prefix_space)
-        return batches.as_strings(model.pre_tokenizer.split(prepared)[0])
+        words, _ = self.engine.model.words(Ragged.from_texts([batches.utf8(text)]))
+        return batches.as_strings(words)
 
     def decode(
         self,
@@ -232,13 +232,9 @@ class Tokenizer:
         if skipped := self._skipped_ids(skip_special_tokens):
             kept = ~np.isin(rows.values, skipped, kind="table")
             rows, masks = rows.where(kept), None if masks is None else masks.where(kept)
-        parts = rows.batches(_DECODED_TOGETHER)
-        if isinstance(self.engine, DnaEngine):
-            decode = functools.partial(self.engine.decode, oov_as_bases=bool(skip_special_tokens))
-            mask_parts = [] if masks is None else [masks.batches(_DECODED_TOGETHER)]
-            decoded = map(decode, parts, *mask_parts)
-        else:
-            decoded = map(self.engine.decode, parts)
+        decode = functools.partial(self.engine.decode_dna, oov_as_bases=bool(skip_special_tokens))
+        mask_batches = itertools.repeat(None) if masks is None else masks.batches(_DECODED_TOGETHER)
+        decoded = map(decode, rows.batches(_DECODED_TOGETHER), mask_batches)
         return [text for part in decoded for text in batches.as_strings(part)]
 
     def __call__(
@@ -305,10 +301,8 @@ class Tokenizer:
         return [self.roles[role]]
 
     def _skipped_ids(self, skip_special_tokens: bool | None) -> list[int]:
-        if skip_special_tokens and isinstance(self.engine, DnaEngine):
-            return [*self.engine.special_ids - {self.engine.oov_id}]  # That one stands for bases.
-        if skip_special_tokens is not None:
-            return [*self.engine.special_ids] if skip_special_tokens else []
+        if skip_special_tokens is not None:  # <oov> stands for bases, so it is never skipped.
+            return [*self.engine.special_ids - {self.engine.oov_id}] if skip_special_tokens else []
         padding = [] if self.pad_token_id is None else [self.pad_token_id]
         return self.single.tokens + self.pair.tokens + padding
 

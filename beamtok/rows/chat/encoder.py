@@ -18,7 +18,6 @@ from beamtok.threads import map_batches
 from beamtok.tokenizers.added_tokens import ROW_END, Segments
 from beamtok.tokenizers.formats.folder import SETTINGS, from_json, role_tokens
 from beamtok.tokenizers.formats.hf_settings import named_tokens, token_name
-from beamtok.tokenizers.models.dna import DnaEngine
 from beamtok.tokenizers.models.engine import TEXT_MASK, Encoded
 from beamtok.tokenizers.post_processor import Columns, Template
 from beamtok.tokenizers.tokenizer import Tokenizer
@@ -126,9 +125,7 @@ class ChatEncoder:
         for chosen, allow_special in ((as_text, False), (~as_text, True)):
             with BadRows.among(np.flatnonzero(chosen)):
                 parts.append(self._engine.encode(texts.take(chosen), allow_special))
-        columns = [
-            part.columns_with(token_mask=isinstance(self._engine, DnaEngine)) for part in parts
-        ]
+        columns = [part.columns_with(token_mask=bool(self._engine.dna)) for part in parts]
         whole = [interleaved(as_text, *(each[name] for each in columns)) for name in columns[0]]
         heads, tails = np.asarray(margins, np.int32).reshape(-1, 2).T
         starts, ends = whole[0].offsets[:-1] + heads, whole[0].offsets[1:] - tails

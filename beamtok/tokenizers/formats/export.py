@@ -9,7 +9,6 @@ from beamtok.errors import InputError
 from beamtok.tokenizers.formats import folder, ranks, vocab_merges
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.tokenizers.models.bpe_engine import BpeEngine
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.patterns.portability import is_portable
 from beamtok.tokenizers.pre_tokenizer import covers_all_text
@@ -20,8 +19,7 @@ Target = Literal["huggingface", "tiktoken", "vocab-merges"]
 
 def export(tokenizer: Tokenizer, target: Target) -> Files:
     """Return the files to write, or raise InputError saying what the target cannot express."""
-    engine, files = tokenizer.engine, tokenizer.files
-    model = engine.model if isinstance(engine, BpeEngine) else None
+    model, files = tokenizer.engine.model, tokenizer.files
     obstacles = _present(
         {
             "DNA k-mers": folder.DNA in files,

@@ -192,7 +192,7 @@ def define(files: Files, model: Bpe | None = None) -> Definition:
     else:
         file = {} if model else from_json(content)
         engine = BpeEngine(model) if model else _engine_for(file)
-        added = engine.model.added if isinstance(engine, BpeEngine) else hf_json.added_tokens(file)
+        added = engine.model.added if engine.model else hf_json.added_tokens(file)
         ids = {token.content: token.id for token in added}
         roles = named_roles(settings, ids) if config else usual_roles(settings, ids)
         templates = hf_templates.read_templates(file.get("post_processor"))

@@ -64,6 +64,12 @@ class Bpe:
             names[token.id] = token.content
         return names
 
+    def words(self, texts: Ragged) -> tuple[Ragged, Int32s]:
+        """Normalize and pre-tokenize. Also return offsets that say which words are each text's."""
+        return self.pre_tokenizer.split(
+            self.normalizer.apply(texts, prefix_space=self.prefix_space)
+        )
+
     def encode_words(self, words: Ragged) -> Ragged:
         if self.characters:
             pieces, groups = self.characters.spelling.pieces(words)

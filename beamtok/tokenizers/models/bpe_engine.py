@@ -18,6 +18,7 @@ from beamtok.tokenizers.normalizer import Normalizer
 
 class BpeEngine(Engine):
     name = "beamtok"
+    model: Bpe
 
     def __init__(self, model: Bpe) -> None:
         self.model = model

@@ -79,10 +79,14 @@ class DnaEngine(Engine):
 
     def __init__(self, base: Engine, settings: Dna) -> None:
         self.base, self.regions = base, Regions(settings, base.size)
-        self.name = base.name
+        self.name, self.dna = base.name, settings
         self.special_ids = base.special_ids | set(range(base.size, base.size + len(TAGS)))
         self.oov_id = base.size + TAGS.index(OOV)
         self.own_tokens = own_tokens(settings, base.size)
+
+    @property
+    def text_engine(self) -> Engine:
+        return self.base
 
     @functools.cached_property
     def tokens(self) -> list[str]:
@@ -107,10 +111,12 @@ class DnaEngine(Engine):
             dna.losses + text.losses,
         )
 
-    def decode(
-        self, ids: Ragged, token_mask: Ragged | None = None, oov_as_bases: bool = False
+    def decode(self, ids: Ragged) -> Ragged:
+        return self.decode_dna(ids, None)
+
+    def decode_dna(
+        self, ids: Ragged, token_mask: Ragged | None, oov_as_bases: bool = False
     ) -> Ragged:
-        """With a mask, the bases that pad a region's last k-mer are left out."""
         is_own = ids.values >= self.base.size
         # Each of our own tokens becomes a row, and each run of the base's tokens does.
         runs, groups = ids.cut(is_own | np.roll(is_own, 1))
@@ -134,9 +140,7 @@ class DnaEngine(Engine):
 
 def check_token_mask(engine: Engine, ids: Ragged, token_mask: Ragged) -> None:
     """Refuse a mask that is not these ids' own: an attention mask would cut each k-mer to a base."""
-    k, first = 0, 0
-    if isinstance(engine, DnaEngine):
-        k, first = engine.regions.settings.k, engine.oov_id + 1
+    k, first = engine.dna.k if engine.dna else 0, engine.text_engine.size + len(TAGS)
     most_bases = k * ((first <= ids.values) & (ids.values < first + len(BASES) ** k))
     if (token_mask.values > most_bases).any():
         raise UsageError(

@@ -7,7 +7,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from beamtok.configs.schema import Dna
 from beamtok.ragged import Ragged, RaggedBuilder
+from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.normalizer import Normalizer
 
 TEXT_MASK, PADDING_MASK = -1, -2  # In `token_mask`, where DNA has its count of real bases.
@@ -48,6 +50,15 @@ class Engine(abc.ABC):
     name: str
     special_ids: frozenset[int]
     normalizer = Normalizer()  # What the engine is known to do to its input by itself.
+    has_own_normalizer = False  # Whether its library also normalizes, in ways that we cannot see.
+    model: Bpe | None = None  # Set if our kernels run all of it, which exports and extensions need.
+    dna: Dna | None = None  # Set if it has k-mers, and so gives a `token_mask`.
+    oov_id: int | None = None  # The id of a k-mer with an unknown base.
+
+    @property
+    def text_engine(self) -> "Engine":
+        """The engine for all that is not DNA."""
+        return self
 
     @property
     @abc.abstractmethod
@@ -65,6 +76,12 @@ class Engine(abc.ABC):
     @abc.abstractmethod
     def decode(self, ids: Ragged) -> Ragged:
         """Return the bytes of each row, which need not be valid UTF-8."""
+
+    def decode_dna(
+        self, ids: Ragged, token_mask: Ragged | None, oov_as_bases: bool = False
+    ) -> Ragged:
+        """Like `decode`, but a mask leaves out the bases that pad a region's last k-mer."""
+        return self.decode(ids)
 
     @property
     def size(self) -> int:

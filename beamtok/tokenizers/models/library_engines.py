@@ -65,6 +65,8 @@ class SentencePieceEngine(Engine):
 class HuggingFaceEngine(Engine):
     """Runs `tokenizers`, 0.23 or 1.x. The definition must have no truncation or padding."""
 
+    has_own_normalizer = True
+
     def __init__(
         self, definition: str, special_ids: frozenset[int], unknown: int | str | None
     ) -> None:

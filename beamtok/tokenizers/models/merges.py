@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from beamtok.arrays import Int32s, Int64s
+from beamtok.arrays import Flags, Int32s, Int64s
 from beamtok.buffers import allocate
 from beamtok.kernels import merge, merge_table
 from beamtok.ragged import Ragged
@@ -27,6 +27,9 @@ class Merges:
 
     def __len__(self) -> int:
         return len(self.results)
+
+    def take(self, chosen: slice | Flags) -> "Merges":
+        return Merges(self.lefts[chosen], self.rights[chosen], self.results[chosen])
 
     def followed_by(self, later: "Merges") -> "Merges":
         return Merges(

@@ -38,13 +38,9 @@ class Learned:
 
     def first(self, size: int) -> "Learned":
         """Return what training would have given had it stopped at `size`. For byte alphabets."""
-        merges, size = self.model.merges, min(size, len(self.model.tokens))
-        kept = merges.results < size
-        model = dataclasses.replace(
-            self.model,
-            tokens=self.model.tokens.slice(0, size),
-            merges=Merges(merges.lefts[kept], merges.rights[kept], merges.results[kept]),
-        )
+        tokens = self.model.tokens.slice(0, min(size, len(self.model.tokens)))
+        merges = self.model.merges.take(self.model.merges.results < size)
+        model = dataclasses.replace(self.model, tokens=tokens, merges=merges)
         return Learned(model, {at: ratio for at, ratio in self.ratios.items() if at <= size})
 
 

@@ -9,8 +9,6 @@ import numpy as np
 from beamtok.errors import BeamtokError
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.batches import as_strings
-from beamtok.tokenizers.models.bpe_engine import BpeEngine
-from beamtok.tokenizers.models.dna import DnaEngine
 from beamtok.tokenizers.models.engine import Engine
 from beamtok.tokenizers.tokenizer import Tokenizer
 
@@ -32,11 +30,11 @@ class Check(msgspec.Struct, frozen=True):
 
 def check_tokenizer(tokenizer: Tokenizer, sample: Sequence[str]) -> Check:
     """Raise unless every text comes back as it was after normalization."""
-    engine = text_engine(tokenizer)
+    engine = tokenizer.engine.text_engine
     texts = Ragged.from_texts([*sample, *_HARD_CASES])
     encoded = engine.encode(texts, allow_special=False)
     expected = as_strings(engine.normalizer.apply(texts))
-    if not isinstance(engine, BpeEngine):  # SentencePiece reads this character as a space.
+    if not engine.model:  # SentencePiece reads this character as a space.
         expected = [text.replace("▁", " ") for text in expected]
     for wanted, decoded in zip(expected, as_strings(engine.decode(encoded.ids)), strict=True):
         # Only the base of an extension can lack bytes, and training cannot fix that.
@@ -47,11 +45,6 @@ def check_tokenizer(tokenizer: Tokenizer, sample: Sequence[str]) -> Check:
             )
     firsts = first_tokens(engine, encoded.ids.slice(0, len(sample)))
     return Check(len(expected), len(sample), *firsts)
-
-
-def text_engine(tokenizer: Tokenizer) -> Engine:
-    """Return the engine for all that is not DNA."""
-    return tokenizer.engine.base if isinstance(tokenizer.engine, DnaEngine) else tokenizer.engine
 
 
 def is_round_trip(normalized: str, decoded: str) -> bool:

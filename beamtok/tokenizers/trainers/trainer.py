@@ -13,7 +13,6 @@ from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import folder
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.tokenizers.models.bpe_engine import BpeEngine
 from beamtok.tokenizers.models.engine import Engine
 from beamtok.tokenizers.trainers.bpe_training import Learned, Progress, learn_bpe
 from beamtok.tokenizers.trainers.unigram import learn_unigram
@@ -101,7 +100,7 @@ def with_size(config: Config, size: int) -> Config:
 
 
 def extendable_model(engine: Engine) -> Bpe:
-    if not isinstance(engine, BpeEngine) or engine.model.characters:
+    if not engine.model or engine.model.characters:
         raise UsageError(
             "Only a byte-level BPE tokenizer can be extended. Train a new one instead."
         )
