@@ -1,9 +1,15 @@
-"""The array types that all layers share. Kernels are compiled for exactly these annotations."""
+"""The array types that all layers share, and getting and growing the arrays that kernels fill.
+
+Kernels are compiled for exactly these annotations.
+"""
 
 from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+from beamtok.errors import InputError
 
 Bytes = NDArray[np.uint8]
 Int8s = NDArray[np.int8]
@@ -17,3 +23,35 @@ AnyArray = NDArray[Any]
 ReadBytes = Annotated[Bytes, "read-only"]
 ReadInt32s = Annotated[Int32s, "read-only"]
 ReadInt64s = Annotated[Int64s, "read-only"]
+
+MAX_ITEMS = 2**31 - 1
+_LARGEST_POOLED = 1 << 25
+
+
+def allocate(count: int, dtype: DTypeLike) -> AnyArray:
+    """Like `np.empty`, but from Arrow's pool, which reuses pages instead of faulting in new ones."""
+    size = int(count) * np.dtype(dtype).itemsize
+    if size > _LARGEST_POOLED:  # NumPy asks for huge pages, and frees them at once.
+        return np.empty(count, dtype)
+    return np.frombuffer(pa.allocate_buffer(size), dtype)
+
+
+def filled(count: int, value: int, dtype: DTypeLike) -> AnyArray:
+    """Like `np.full`, from Arrow's pool."""
+    array = allocate(count, dtype)
+    array.fill(value)
+    return array
+
+
+def with_room(array: AnyArray, size: int) -> AnyArray:
+    """Return the array if it holds `size` items, else a longer copy that ends in zeros."""
+    if size <= len(array):
+        return array
+    longer = np.zeros(max(size, min(2 * len(array), MAX_ITEMS)), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+def check_size(count: int) -> None:
+    if count > MAX_ITEMS:
+        raise InputError("A batch holds over 2 billion bytes or tokens. Pass fewer rows at a time.")

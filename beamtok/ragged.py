@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from beamtok.arrays import Bytes, Flags, Int32s
-from beamtok.buffers import MAX_ITEMS, allocate, check_size, with_room
+from beamtok.arrays import MAX_ITEMS, Bytes, Flags, Int32s, allocate, check_size, with_room
 from beamtok.kernels import gather
 
 BATCH_BYTES = (

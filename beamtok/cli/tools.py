@@ -67,16 +67,11 @@ def encode(text: tuple[str, ...], as_json: bool, **given: Any) -> None:
 
     With --chat, TEXT is a record in JSON, and is shown with what is learned in ⟦ and ⟧.
     """
-    from beamtok.tokenizers.inspection import inspect_text
+    from beamtok.rows.inspection import inspect_chat, inspect_text
 
     tokenizer, config = _configured(given)
     content = " ".join(text) if text else _standard_input()
-    if config.input.chat:
-        from beamtok.rows.chat.inspection import inspect_chat
-
-        shown = inspect_chat(tokenizer, config, content)
-    else:
-        shown = inspect_text(tokenizer, config, content)
+    shown = (inspect_chat if config.input.chat else inspect_text)(tokenizer, config, content)
     if as_json:
         click.echo(json.dumps(shown))
     elif config.input.chat:

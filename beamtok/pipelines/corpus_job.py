@@ -23,9 +23,9 @@ from beamtok.pipelines.publishing import publish_dataset, refuse_foreign_files
 from beamtok.pipelines.rejects import show_rejects
 from beamtok.pipelines.shrinking import refuse_other_corpus, refuse_shrinking
 from beamtok.pipelines.summary import DatasetSummary
+from beamtok.readers.documents import ReadOptions
 from beamtok.readers.listing.clutter import holds_dataset
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import ReadOptions
 from beamtok.readers.plan import Task, shared_out
 from beamtok.rows.encoding import Cores
 from beamtok.runners.runner import Runner

@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from beamtok.ragged import Ragged, offsets_of, owners, positions_within
 from beamtok.readers import streams
-from beamtok.readers.documents import CHUNK_BYTES, CONTINUES
+from beamtok.readers.documents import CHUNK_BYTES, CONTINUES, CanCut, FileTask, ReadOptions
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import CanCut, FileTask, ReadOptions
 
 # Before a lone space; at either side of a line break; before CJK or ASCII punctuation.
 _CANDIDATES = [

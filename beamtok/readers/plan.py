@@ -8,10 +8,9 @@ import numpy as np
 import xxhash
 
 from beamtok.readers import streams
-from beamtok.readers.documents import CONTINUES, Batch
+from beamtok.readers.documents import CONTINUES, Batch, FileTask, ReadOptions
 from beamtok.readers.formats.json_files import holds_lines
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.readers.read import coalesced, read
 
 _USUAL_RATIO = 4  # Of a compressed file's content to its size.

@@ -15,13 +15,13 @@ from msgspec.structs import replace
 from beamtok.configs.schema import Config, Input
 from beamtok.errors import InputError, UsageError, suggestion
 from beamtok.readers import streams
+from beamtok.readers.documents import ReadOptions
 from beamtok.readers.formats import chat_records
 from beamtok.readers.formats.delimited import delimited_records
 from beamtok.readers.formats.json_files import json_records
 from beamtok.readers.formats.parquet import sample_parquet
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.listing.suffixes import unreadable_advice
-from beamtok.readers.options import ReadOptions
 from beamtok.readers.records import EMPTY, Fault, look_up, paths_in
 
 _FILES_PER_KIND, _RECORDS_PER_FILE, _FIELDS_SHOWN = 8, 100, 40

@@ -8,14 +8,13 @@ from beamtok import storage
 from beamtok.errors import InputError
 from beamtok.readers import streams
 from beamtok.readers.chunks import cut_long_records
-from beamtok.readers.documents import Batch
+from beamtok.readers.documents import Batch, FileTask, ReadOptions
 from beamtok.readers.formats.delimited import read_delimited
 from beamtok.readers.formats.fasta import read_fasta
 from beamtok.readers.formats.json_files import read_json
 from beamtok.readers.formats.parquet import read_parquet
 from beamtok.readers.formats.text import read_text
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import FileTask, ReadOptions
 
 _STREAM_READERS = {
     "text": read_text,

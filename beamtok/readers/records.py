@@ -11,11 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.configs.schema import Input
-from beamtok.readers.documents import Batch, Reject, is_valid
+from beamtok.readers.documents import Batch, Field, FileTask, ReadOptions, Reject, is_valid
 from beamtok.readers.formats.arrow_values import Nanoseconds, as_records, restorer
 from beamtok.readers.formats.chat_records import BadChat, all_fields, read_chat
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import Field, FileTask, ReadOptions
 
 _KINDS = {
     dict: "an object",

@@ -1,4 +1,4 @@
-"""Opening a file as a stream of UTF-8, and cutting the stream into blocks.
+"""Opening a file as a stream of UTF-8, and cutting the stream into blocks and lines.
 
 The multiples of a step divide a stream into cells. Each cell has at most one cut, which depends only
 on the bytes around it. So a worker that starts in mid-file finds the same blocks as one that reads
@@ -7,22 +7,23 @@ it all, and a compressed file gives the same blocks as a plain one.
 
 import codecs
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beamtok import storage
-from beamtok.arrays import Bytes, Int32s
-from beamtok.buffers import allocate
+from beamtok.arrays import Bytes, Int32s, Int64s, allocate
 from beamtok.errors import InputError
 from beamtok.kernels.lines import find_breaks
+from beamtok.ragged import Ragged
 from beamtok.readers.compression import decompressed
-from beamtok.readers.documents import MAX_RECORD_BYTES
+from beamtok.readers.documents import BLOCK_BYTES, MAX_RECORD_BYTES, FileTask
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.listing.suffixes import unreadable_advice
-from beamtok.readers.options import FileTask
 
 BEHIND, AHEAD = 1 << 10, 1 << 18  # How much a cut finder sees around a point.
 _SIGNATURES: dict[tuple[bytes, ...], str] = {
@@ -42,6 +43,7 @@ _SIGNATURES: dict[tuple[bytes, ...], str] = {
 
 # Given a window and a point in it, returns a place at or after the point, or None to look further.
 FindCut = Callable[[bytes, int], int | None]
+_LONE_CR = re.compile(rb"\r[^\r\n]")
 
 
 class Block(NamedTuple):
@@ -169,3 +171,38 @@ class Window:
             f"{self._source.path} has a record of over {MAX_RECORD_BYTES >> 20} MiB at byte "
             f"{first_cell:,} that cannot be cut. Break it into smaller ones."
         )
+
+
+class Lines(NamedTuple):
+    """The lines that are not blank, without their endings."""
+
+    block: Ragged
+    starts: Int64s
+    ends: Int64s
+    numbers: Int64s
+
+    def content(self, line: int) -> bytes:
+        return self.block.values[self.starts[line] : self.ends[line]].tobytes()
+
+
+def find_lines(source: Source, read: Block) -> Lines:
+    data, breaks, lines_before = read.data, read.breaks, read.lines_before
+    if not lines_before and _ends_lines_with_cr(read):
+        raise lone_cr_error(source)
+    block = Ragged.one_row(data)
+    starts, ends = np.append(0, breaks + 1), np.append(breaks, len(data))
+    kept = np.flatnonzero(ends > starts)
+    starts, ends = starts[kept], ends[kept]
+    ends -= data[ends - 1] == ord("\r")
+    blank = (data[starts] <= ord(" ")) & (data[ends - 1] <= ord(" ")) | (starts == ends)
+    if blank.any():
+        suspects = block.spans(starts[blank], ends[blank]).to_binary()
+        blank[blank] = pc.match_substring_regex(suspects, r"^[ \t\r\f\v]*$").to_numpy(False)
+    return Lines(block, starts[~blank], ends[~blank], lines_before + 1 + kept[~blank])
+
+
+def _ends_lines_with_cr(first: Block) -> bool:
+    """A lone CR is just a character, unless it is in a file's only line or an endless first one."""
+    end = first.breaks[0] + 1 if len(first.breaks) else len(first.data)
+    is_suspect = end >= BLOCK_BYTES or (first.is_last and end == len(first.data))
+    return bool(is_suspect and _LONE_CR.search(first.data[:end].data))

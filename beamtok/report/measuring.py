@@ -9,12 +9,18 @@ from beamtok.configs.schema import Config
 from beamtok.errors import BadRows
 from beamtok.readers.listing.sources import Source
 from beamtok.report import figures
-from beamtok.report.census import Census, take_census
-from beamtok.report.compression import Pieces, by_vocab_size, compression, row_lengths
 from beamtok.report.fidelity import normalization, round_trips
 from beamtok.report.findings import findings
 from beamtok.report.passages import passages
 from beamtok.report.sampling import Sample
+from beamtok.report.token_counts import (
+    Census,
+    Pieces,
+    by_vocab_size,
+    compression,
+    row_lengths,
+    take_census,
+)
 from beamtok.report.usage import usage
 from beamtok.rows.preparing import row_settings
 from beamtok.threads import map_batches

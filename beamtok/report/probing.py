@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from beamtok.configs.schema import Output
 from beamtok.readers import streams
+from beamtok.readers.documents import FileTask, ReadOptions
 from beamtok.readers.formats.text import read_text
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.readers.plan import has_ranges
 from beamtok.readers.read import read
 from beamtok.rows.preparing import with_texts

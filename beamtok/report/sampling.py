@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from beamtok.configs.schema import Config
 from beamtok.ragged import Ragged
-from beamtok.readers.documents import GROUP, PAIR
+from beamtok.readers.documents import GROUP, PAIR, FileTask, ReadOptions
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.readers.plan import Task
 from beamtok.readers.read import read
 from beamtok.report.probing import PROBE_BYTES, can_seek, probe_file

@@ -14,7 +14,7 @@ from beamtok.errors import BadRows
 from beamtok.ragged import Ragged, offsets_of, owners
 from beamtok.readers.documents import CONTINUES, MARGIN, PAIR, POSITION, Reject
 from beamtok.rows.table import Rows
-from beamtok.tokenizers.preparation import into_rows
+from beamtok.tokenizers.sentences import into_rows
 
 
 def is_stream(config: Config) -> bool:

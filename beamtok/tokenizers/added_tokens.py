@@ -9,8 +9,7 @@ import msgspec
 import numpy as np
 import regex
 
-from beamtok.arrays import Flags, Int32s
-from beamtok.buffers import allocate
+from beamtok.arrays import Flags, Int32s, allocate
 from beamtok.errors import BadRows
 from beamtok.kernels import added_tokens
 from beamtok.ragged import Ragged, offsets_of, owners, side_by_side

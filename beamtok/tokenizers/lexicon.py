@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from beamtok.arrays import Int32s, Int64s
-from beamtok.buffers import allocate, check_size, filled, with_room
+from beamtok.arrays import Int32s, Int64s, allocate, check_size, filled, with_room
 from beamtok.kernels import lexicon
 from beamtok.kernels.gather import SLACK
 from beamtok.ragged import Ragged

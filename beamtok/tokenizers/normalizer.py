@@ -9,8 +9,7 @@ import numpy as np
 import regex
 import unicodedata2
 
-from beamtok.arrays import Bytes
-from beamtok.buffers import allocate
+from beamtok.arrays import Bytes, allocate
 from beamtok.cache import cached_tables
 from beamtok.configs.schema import Prepare, UnicodeForm, Whitespace
 from beamtok.kernels import normalize

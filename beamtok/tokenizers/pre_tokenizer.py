@@ -6,8 +6,7 @@ import functools
 import numpy as np
 import regex
 
-from beamtok.arrays import Int32s
-from beamtok.buffers import allocate
+from beamtok.arrays import Int32s, allocate
 from beamtok.cache import cached_tables
 from beamtok.errors import BadRows
 from beamtok.kernels import split

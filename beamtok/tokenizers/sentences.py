@@ -5,13 +5,14 @@ import unicodedata
 from importlib import resources
 
 import numpy as np
+import pyarrow.compute as pc
 
-from beamtok.arrays import Int32s, Int64s
-from beamtok.buffers import allocate
+from beamtok.arrays import Int32s, Int64s, allocate
+from beamtok.configs.schema import Prepare
 from beamtok.kernels import punctuation as p
 from beamtok.kernels import wrapping
 from beamtok.kernels.sentences import Pieces, cut_pieces
-from beamtok.ragged import Ragged
+from beamtok.ragged import Ragged, offsets_of
 
 UNKNOWN_MARGIN = -1
 
@@ -79,6 +80,7 @@ _ROLES = {
     "link": p.LINK,
     "quotative": p.QUOTATIVE,
 }
+_NOT_WHITESPACE = r"[^\t-\r\x85\p{Z}]"
 
 
 def split_sentences(documents: Ragged, margins: Int32s | None = None) -> tuple[Ragged, Int32s]:
@@ -179,3 +181,19 @@ def _hash_table(roles: dict[str, int]) -> Int64s:
 @functools.cache
 def _tables() -> p.Tables:
     return p.Tables(character_kinds(), _hash_table(word_roles()))
+
+
+def into_rows(
+    documents: Ragged, settings: Prepare, margins: Int32s | None = None
+) -> tuple[Ragged, Int32s]:
+    """Return the texts, not yet normalized, and offsets that say which belong to each document.
+
+    `margins` are for the paragraphs of a text file, as `split_sentences` takes them.
+    """
+    if settings.sentences:
+        return split_sentences(documents, margins)
+    has_text = documents.lengths > 0
+    if settings.whitespace != "none":
+        matches = pc.match_substring_regex(documents.to_strings(), _NOT_WHITESPACE)
+        has_text = matches.to_numpy(zero_copy_only=False)
+    return documents if has_text.all() else documents.take(has_text), offsets_of(has_text)

@@ -27,7 +27,7 @@ from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.dna import check_token_mask
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.post_processor import Padding, Template, with_attention_mask
-from beamtok.tokenizers.preparation import into_rows
+from beamtok.tokenizers.sentences import into_rows
 from beamtok.tokenizers.trainers.trainer import check_training, refuse_mixture, train_files
 from beamtok.tokenizers.trainers.vocabulary import check_whole_words, starting_model
 from beamtok.tokenizers.trainers.word_cap import cap_words

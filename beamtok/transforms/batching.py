@@ -11,9 +11,8 @@ import pyarrow as pa
 from beamtok.configs.schema import Config
 from beamtok.errors import InputError, UsageError
 from beamtok.ragged import BATCH_BYTES
-from beamtok.readers.documents import POSITION, Reject
+from beamtok.readers.documents import POSITION, ReadOptions, Reject
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import ReadOptions
 from beamtok.readers.preflight import declared_types
 from beamtok.readers.records import Record, one_by_one, records_of, whole_columns
 

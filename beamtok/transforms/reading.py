@@ -12,9 +12,9 @@ from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.configs.schema import Config, Output
 from beamtok.configs.unused import refuse_keywords
 from beamtok.dataset.staging import Staging
+from beamtok.readers.documents import ReadOptions
 from beamtok.readers.hashing import ByteRange, byte_ranges, hash_range
 from beamtok.readers.listing.sources import Source, as_inputs, find_sources
-from beamtok.readers.options import ReadOptions
 from beamtok.readers.plan import Task, has_ranges, plan_tasks
 from beamtok.readers.preflight import inspect_sources
 from beamtok.transforms.batching import refuse

@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beamtok.arrays import Int32s, Int64s
-from beamtok.buffers import allocate, check_size
+from beamtok.arrays import Int32s, Int64s, allocate, check_size
 from beamtok.configs.schema import Config
 from beamtok.dataset import spills
 from beamtok.dataset.manifest import StoredFile

@@ -17,7 +17,7 @@ from beamtok.dataset.staging import Staging, checksum
 from beamtok.dataset.writers import ParquetWriter, TextWriter, Writer
 from beamtok.errors import BadRows, BeamtokError
 from beamtok.ragged import Ragged
-from beamtok.readers.options import ReadOptions
+from beamtok.readers.documents import ReadOptions
 from beamtok.rows.encoding import ONE_CORE, Cores, RowEncoder
 from beamtok.rows.preparing import row_settings
 from beamtok.tokenizers.formats.folder import Files

@@ -5,7 +5,7 @@ import pytest
 
 from beamtok.kernels.learn import NEVER_MERGES
 from beamtok.ragged import Ragged
-from beamtok.tokenizers.trainers.learner import Learner
+from beamtok.tokenizers.trainers.bpe_training import Learner
 from tests.reference.bpe import learn
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from beamtok.configs.schema import MAX_VOCABULARY
 from beamtok.ragged import Ragged
-from beamtok.tokenizers.models.merges import Merges
+from beamtok.tokenizers.models.bpe import Merges
 from tests.random_texts import lists
 from tests.reference.bpe import apply_merges, ranks_of
 

@@ -71,7 +71,7 @@ def test_death_at_any_step_of_publishing_is_made_good_without_redoing_work(tmp_p
 def test_a_full_disk_keeps_the_old_dataset_and_the_finished_parts_of_a_file(
     name, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("beamtok.readers.options.CHUNK_BYTES", 10_000)
+    monkeypatch.setattr("beamtok.readers.documents.CHUNK_BYTES", 10_000)
     nightly = Nightly.under(tmp_path)
     nightly.corpus /= name
     nightly.tokenize()

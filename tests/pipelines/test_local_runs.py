@@ -53,7 +53,7 @@ def test_four_libraries_read_every_row_once_despite_rejects_and_unfinished_work(
 
 
 def test_a_document_longer_than_a_chunk_becomes_rows_that_rejoin_to_its_ids(tmp_path, monkeypatch):
-    monkeypatch.setattr("beamtok.readers.options.CHUNK_BYTES", 2000)
+    monkeypatch.setattr("beamtok.readers.documents.CHUNK_BYTES", 2000)
     nightly = Nightly.under(tmp_path)
     nightly.corpus /= "book.txt"
     summary = nightly.tokenize(shard_mb=0.002)

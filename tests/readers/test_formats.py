@@ -11,8 +11,8 @@ import pytest
 from beamtok.configs.loading import load_config
 from beamtok.errors import InputError
 from beamtok.readers import chunks, streams
+from beamtok.readers.documents import FileTask, ReadOptions
 from beamtok.readers.listing.sources import find_sources
-from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.readers.read import read
 from tests.corpora import COMPRESS, as_jsonl, read_documents, some_jsonl, texts_of, write
 
@@ -241,7 +241,7 @@ def test_a_number_does_not_pass_for_true(tmp_path):
 
 
 def test_a_file_whose_last_chunk_is_rejected_still_ends(tmp_path, monkeypatch):
-    monkeypatch.setattr("beamtok.readers.options.CHUNK_BYTES", 1000)
+    monkeypatch.setattr("beamtok.readers.documents.CHUNK_BYTES", 1000)
     path = write(tmp_path / "a.txt", b"some words\n" * 200 + b"\xff")
     documents, rejects = read_documents(path, documents="file", shard_mb=0.001)
     assert len(rejects) == 1

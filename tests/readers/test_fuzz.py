@@ -138,7 +138,7 @@ CASES = {
 @pytest.mark.parametrize("kind", CASES)
 def test_any_division_of_the_work_reads_what_a_plain_reader_does(kind, tmp_path, monkeypatch):
     for seed in SEEDS:
-        monkeypatch.setattr("beamtok.readers.options.BLOCK_BYTES", [STEP, 1 << 20][seed % 2])
+        monkeypatch.setattr("beamtok.readers.documents.BLOCK_BYTES", [STEP, 1 << 20][seed % 2])
         rng, folder = random.Random(seed), tmp_path / str(seed)
         expected, bad = [], []
         for number in range(3):
@@ -162,7 +162,7 @@ def test_any_division_of_the_work_reads_what_a_plain_reader_does(kind, tmp_path,
 
 
 def test_the_chunks_of_a_whole_file_rejoin(tmp_path, monkeypatch):
-    monkeypatch.setattr("beamtok.readers.options.CHUNK_BYTES", STEP)
+    monkeypatch.setattr("beamtok.readers.documents.CHUNK_BYTES", STEP)
     for seed in SEEDS:
         rng = random.Random(seed)
         text = "".join(
@@ -181,7 +181,7 @@ def test_the_chunks_of_a_whole_file_rejoin(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("shift", range(-4, 3))
 def test_no_paragraph_is_lost_where_a_blank_line_straddles_two_ranges(shift, tmp_path, monkeypatch):
-    monkeypatch.setattr("beamtok.readers.options.BLOCK_BYTES", STEP)
+    monkeypatch.setattr("beamtok.readers.documents.BLOCK_BYTES", STEP)
     paragraphs = ["a" * (3 * STEP + shift), "second", "third.\nThe last"]
     path = write(tmp_path / "book.txt", "\n\n".join(paragraphs))
     documents, _ = read_documents(path, documents="paragraph", shard_mb=0.001)

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from beamtok.configs.loading import load_config
+from beamtok.readers.documents import ReadOptions
 from beamtok.readers.listing.sources import Source, find_sources, kind_of
-from beamtok.readers.options import ReadOptions
 from beamtok.readers.plan import plan_tasks, shared_out
 from tests.corpora import write
 

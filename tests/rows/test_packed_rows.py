@@ -42,7 +42,7 @@ def test_concat_fills_all_rows_but_the_last_across_batches(tmp_path):
 
 @each_method
 def test_a_file_packed_into_several_shards_is_framed_once(tmp_path, method, monkeypatch):
-    monkeypatch.setattr("beamtok.readers.options.CHUNK_BYTES", 10_000)
+    monkeypatch.setattr("beamtok.readers.documents.CHUNK_BYTES", 10_000)
     tokenizer, text = data.tokenizer_with("<s> $A </s>"), " ".join(DOCUMENTS)
     (tmp_path / "a.txt").write_text(text, "utf-8")
     settings = {"documents": "file", "shard_mb": 0.01, "max_length": 100, "pack": method}

@@ -14,8 +14,7 @@ import pytest
 
 from beamtok import load_config, pipelines
 from beamtok.dataset.manifest import read_manifest
-from beamtok.readers import chunks, streams
-from beamtok.readers import options as reading
+from beamtok.readers import chunks, documents, streams
 from beamtok.runners.runner import Runner
 from tests import training_data as data
 from tests.corpora import COMPRESS, as_jsonl, read_documents, rows_in, write
@@ -28,8 +27,8 @@ SPLITS = {"test": 0.4}
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Let small files have several blocks and chunks, and paragraphs that are too long to keep."""
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 7000)
-    monkeypatch.setattr(reading, "CHUNK_BYTES", 5000)
+    monkeypatch.setattr(documents, "BLOCK_BYTES", 7000)
+    monkeypatch.setattr(documents, "CHUNK_BYTES", 5000)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 5000)
     monkeypatch.setattr(streams, "AHEAD", 2000)
 

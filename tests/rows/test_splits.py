@@ -43,7 +43,7 @@ def test_a_split_follows_from_the_content_alone(tmp_path, settings):
 def test_a_file_in_several_shards_stays_in_the_split_of_its_content(
     tmp_path, settings, monkeypatch
 ):
-    monkeypatch.setattr("beamtok.readers.options.CHUNK_BYTES", 128 << 10)
+    monkeypatch.setattr("beamtok.readers.documents.CHUNK_BYTES", 128 << 10)
     files = {f"{seed}.txt": ".\n\n".join(data.texts(80, 900, seed)) for seed in range(5)}
     (tmp_path / "in").mkdir()
     for name, text in files.items():

@@ -61,7 +61,7 @@ def test_an_added_end_token_marks_only_the_end_of_the_document(tmp_path):
 
 @pytest.mark.parametrize("stride", [0, 7])
 def test_the_windows_of_a_file_go_on_across_shards(tmp_path, stride, monkeypatch):
-    monkeypatch.setattr("beamtok.readers.options.CHUNK_BYTES", 10_000)
+    monkeypatch.setattr("beamtok.readers.documents.CHUNK_BYTES", 10_000)
     tokenizer = data.tokenizer_with()
     (tmp_path / "a.txt").write_text(LONG, "utf-8")
     settings = {"documents": "file", "shard_mb": 0.01, "max_length": 50, "stride": stride}
@@ -82,7 +82,7 @@ def test_the_chunks_of_a_long_record_leave_no_short_window(tmp_path, monkeypatch
 
 
 def test_chunks_are_cut_where_collapsing_whitespace_changes_no_id(tmp_path, monkeypatch):
-    monkeypatch.setattr("beamtok.readers.options.CHUNK_BYTES", 10_000)
+    monkeypatch.setattr("beamtok.readers.documents.CHUNK_BYTES", 10_000)
     tokenizer = data.tokenizer_with()
     (tmp_path / "a.txt").write_text(LONG, "utf-8")
     settings = {"documents": "file", "shard_mb": 0.01, "whitespace": "all"}
@@ -92,7 +92,7 @@ def test_chunks_are_cut_where_collapsing_whitespace_changes_no_id(tmp_path, monk
 
 
 def test_a_blank_last_chunk_still_ends_its_document(tmp_path, monkeypatch):
-    monkeypatch.setattr("beamtok.readers.options.CHUNK_BYTES", 1000)
+    monkeypatch.setattr("beamtok.readers.documents.CHUNK_BYTES", 1000)
     tokenizer, text = data.tokenizer_with(), "x" * 1100 + "\n\n"
     (tmp_path / "a.txt").write_text(text, "utf-8")
     settings = {"documents": "file", "shard_mb": 0.001, "whitespace": "all", "eos": True}
@@ -105,7 +105,7 @@ def test_a_blank_last_chunk_still_ends_its_document(tmp_path, monkeypatch):
 
 
 def test_truncation_keeps_the_template_and_counts_what_it_drops(tmp_path, monkeypatch):
-    monkeypatch.setattr("beamtok.readers.options.CHUNK_BYTES", 10_000)
+    monkeypatch.setattr("beamtok.readers.documents.CHUNK_BYTES", 10_000)
     tokenizer = data.tokenizer_with("<s> $A </s>")
     (tmp_path / "a.txt").write_text(LONG, "utf-8")
     settings = {"documents": "file", "shard_mb": 0.01, "max_length": 20, "overflow": "truncate"}

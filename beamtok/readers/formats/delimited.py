@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 
 from beamtok.errors import InputError
 from beamtok.readers import streams
-from beamtok.readers.documents import MAX_RECORD_BYTES, Batch
+from beamtok.readers.documents import MAX_RECORD_BYTES, Batch, FileTask, ReadOptions
 from beamtok.readers.formats import chat_records
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.readers.records import EMPTY, Fault, Record, in_batches
 
 _HEADER_WITHIN = 20  # Lines from the first that is not blank. A title or notes may stand above it.

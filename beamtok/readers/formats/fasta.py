@@ -9,9 +9,8 @@ import numpy as np
 
 from beamtok.errors import InputError
 from beamtok.readers import streams
-from beamtok.readers.documents import CONTINUES, MAX_RECORD_BYTES, Batch
+from beamtok.readers.documents import CONTINUES, MAX_RECORD_BYTES, Batch, FileTask, ReadOptions
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.options import FileTask, ReadOptions
 from beamtok.tokenizers.models.dna import CLOSE, OPEN
 
 _COLUMNS = ("id", "index", "start", "end", CONTINUES, "text")  # A window's fields after `line`.

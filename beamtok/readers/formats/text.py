@@ -10,9 +10,16 @@ from beamtok.arrays import Flags, Int32s, Int64s
 from beamtok.ragged import Ragged
 from beamtok.readers import streams
 from beamtok.readers.chunks import chunk_cutter, cut_after_paragraph
-from beamtok.readers.documents import CONTINUES, MARGIN, Batch, Reject, is_valid
-from beamtok.readers.lines import find_lines
-from beamtok.readers.options import FileTask, ReadOptions
+from beamtok.readers.documents import (
+    CONTINUES,
+    MARGIN,
+    Batch,
+    FileTask,
+    ReadOptions,
+    Reject,
+    is_valid,
+)
+from beamtok.readers.streams import find_lines
 from beamtok.tokenizers.sentences import UNKNOWN_MARGIN, paragraph_margins
 
 _LONG_PARAGRAPH = 16 << 10  # Bytes. A longer one shows its wrapping without its neighbours.

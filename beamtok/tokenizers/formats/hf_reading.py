@@ -14,8 +14,7 @@ from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import hf_json
 from beamtok.tokenizers.formats.hf_json import Json, steps
 from beamtok.tokenizers.models import byte_names
-from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.tokenizers.models.merges import Merges
+from beamtok.tokenizers.models.bpe import Bpe, Merges
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.patterns.portability import is_portable
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer, covers_all_text

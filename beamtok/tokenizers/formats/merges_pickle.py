@@ -9,8 +9,7 @@ import msgspec
 from beamtok.errors import InputError
 from beamtok.kernels.merge_table import MAX_ID
 from beamtok.ragged import Ragged
-from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.tokenizers.models.merges import Merges
+from beamtok.tokenizers.models.bpe import Bpe, Merges
 from beamtok.tokenizers.patterns.portability import made_portable
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 

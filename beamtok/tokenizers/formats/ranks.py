@@ -15,8 +15,7 @@ from beamtok.kernels.merge_table import MAX_ID
 from beamtok.ragged import Ragged, owners, positions_within
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.lexicon import Lexicon
-from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.tokenizers.models.merges import Merges
+from beamtok.tokenizers.models.bpe import Bpe, Merges
 from beamtok.tokenizers.patterns.parser import TOKEN
 from beamtok.tokenizers.patterns.portability import made_portable
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer, covers_all_text, scanner_for

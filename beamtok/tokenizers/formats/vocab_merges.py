@@ -8,8 +8,7 @@ from beamtok.errors import InputError
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import hf_json
-from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.tokenizers.models.merges import Merges
+from beamtok.tokenizers.models.bpe import Bpe, Merges
 from beamtok.tokenizers.patterns.portability import made_portable
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 

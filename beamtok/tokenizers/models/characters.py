@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beamtok.arrays import Flags, Int32s
-from beamtok.buffers import allocate
+from beamtok.arrays import Flags, Int32s, allocate
 from beamtok.kernels import characters
 from beamtok.kernels.characters import END_OF_WORD, SPACE, UPPER
 from beamtok.kernels.utf8 import FIRST_LEAD_BYTE

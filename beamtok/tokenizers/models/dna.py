@@ -7,8 +7,7 @@ from collections import Counter
 
 import numpy as np
 
-from beamtok.arrays import Bytes, Flags
-from beamtok.buffers import allocate
+from beamtok.arrays import Bytes, Flags, allocate
 from beamtok.configs.schema import Dna
 from beamtok.errors import BadRows, UsageError
 from beamtok.kernels import kmers

@@ -12,11 +12,10 @@ from beamtok.kernels.characters import END_OF_WORD, UPPER
 from beamtok.ragged import Ragged, owners
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.lexicon import Lexicon
-from beamtok.tokenizers.models.bpe import Bpe, CharacterAlphabet
+from beamtok.tokenizers.models.bpe import Bpe, CharacterAlphabet, Merges
 from beamtok.tokenizers.models.byte_names import BYTES_BY_NAME
 from beamtok.tokenizers.models.characters import Spelling, case_pairs, into_characters
 from beamtok.tokenizers.models.dna import ALIGNMENT
-from beamtok.tokenizers.models.merges import Merges
 from beamtok.tokenizers.trainers.word_counts import WordCounts, WordFinder, sum_by_word
 
 _UNIT_SHARE = 0.3  # Of the free ids, at most, go to characters and clusters. Merges need the rest.

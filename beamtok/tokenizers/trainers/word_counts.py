@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beamtok.arrays import Int32s, Int64s
-from beamtok.buffers import with_room
+from beamtok.arrays import Int32s, Int64s, with_room
 from beamtok.configs.schema import Config
 from beamtok.kernels.lexicon import tally
 from beamtok.ragged import Ragged, offsets_of

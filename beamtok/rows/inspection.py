@@ -1,4 +1,4 @@
-"""One chat's row, for people to look at."""
+"""One text's or one chat's tokens, for `beamtok encode` to show."""
 
 import functools
 import itertools
@@ -18,7 +18,22 @@ from beamtok.readers.records import look_up
 from beamtok.rows.encoding import RowEncoder
 from beamtok.rows.finishing import PREFERENCE_COLUMNS
 from beamtok.rows.table import Rows
+from beamtok.tokenizers.batches import as_strings, utf8
+from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.tokenizer import Tokenizer
+
+
+def inspect_text(tokenizer: Tokenizer, config: Config, text: str) -> dict[str, Any]:
+    engine, output = tokenizer.engine, config.output
+    normalizer = Normalizer.of(config.prepare)
+    texts = normalizer.apply(Ragged.from_texts([utf8(text)]))
+    encoded = engine.encode(texts, output.allow_special).columns_with(token_mask=bool(config.dna))
+    columns = tokenizer.template(bos=output.bos, eos=output.eos).fill([encoded])
+    shown = {name.removeprefix("input_"): rows.values.tolist() for name, rows in columns.items()}
+    shown["tokens"] = list(map(engine.piece, shown["ids"]))
+    if engine.model:
+        shown["words"] = tokenizer.words(*as_strings(texts))
+    return shown
 
 
 def inspect_chat(tokenizer: Tokenizer, config: Config, record: str) -> dict[str, Any]:
