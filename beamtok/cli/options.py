@@ -14,6 +14,7 @@ from beamtok.configs.loading import preset_names
 from beamtok.configs.patterns import PATTERNS
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+_Parse = Callable[[Any], Any]
 
 
 def group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
@@ -25,42 +26,60 @@ def group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     return apply
 
 
-def choice(literal: Any) -> click.Choice[str]:
-    return click.Choice(typing.get_args(literal), case_sensitive=False)
+def choice(flag: str, literal: Any, text: str) -> Any:
+    choices = click.Choice(typing.get_args(literal), case_sensitive=False)
+    return click.option(flag, type=choices, help=text)
 
 
 def _switch(name: str, text: str) -> Any:
     return click.option(f"--{name}/--no-{name}", default=None, help=text)
 
 
-def _names(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+def _flag(flag: str, text: str) -> Any:
+    return click.option(flag, is_flag=True, default=None, help=text)
+
+
+def _integer(flag: str, text: str) -> Any:
+    return click.option(flag, type=int, metavar="N", help=text)
+
+
+def _field(flag: str, text: str) -> Any:
+    return click.option(flag, metavar="FIELD", help=text)
+
+
+def _repeatable(flag: str, name: str, parse: _Parse, metavar: str, text: str) -> Any:
+    """`parse` gets all the values that the flag was given."""
+    return click.option(
+        flag, name, multiple=True, callback=_with(parse), metavar=metavar, help=text
+    )
+
+
+def _with(parse: _Parse) -> Callable[..., Any]:
+    return lambda _context, _parameter, given: parse(given)
+
+
+def _names(given: tuple[str, ...]) -> list[str] | None:
     return [name.strip() for each in given for name in each.split(",") if name.strip()] or None
 
 
-def _sizes(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[int]:
-    names = _names(context, parameter, given) or []
+def _sizes(given: tuple[str, ...]) -> list[int]:
+    names = _names(given) or []
     if len(names) > 1 and any(name.startswith("0") for name in names):
         raise click.BadParameter("a comma separates sizes, so write 32000, not 32,000")
-    return [click.IntRange(1, schema.MAX_VOCABULARY)(name, parameter, context) for name in names]
+    return [click.IntRange(1, schema.MAX_VOCABULARY)(name) for name in names]
 
 
-def _numbers(
-    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
-) -> dict[str, float] | None:
+def _numbers(given: tuple[str, ...]) -> dict[str, float] | None:
     numbers = {}
     for each in given:
         name, _, number = each.rpartition("=")
         if not name:
             raise click.BadParameter(f"write NAME=NUMBER, not {each}")
-        numbers[name] = click.FLOAT(number.removesuffix("%"), parameter, context) / (
-            100 if number.endswith("%") else 1
-        )
+        numbers[name] = click.FLOAT(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
     return numbers or None
 
 
-def _special_ids(
-    _: click.Context, __: click.Parameter, given: tuple[str, ...]
-) -> dict[str, int | None]:
+def _special_ids(given: tuple[str, ...]) -> dict[str, int | None]:
     parts = ((each, *each.rpartition("=")[::2]) for each in given)
     return dict(
         (name, int(number)) if name and number.isdecimal() else (each, None)
@@ -68,7 +87,7 @@ def _special_ids(
     )
 
 
-def _template(_: click.Context, __: click.Parameter, path: str | None) -> str | None:
+def _template(path: str | None) -> str | None:
     if path in (None, "none"):
         return path and ""
     try:
@@ -80,9 +99,7 @@ def _template(_: click.Context, __: click.Parameter, path: str | None) -> str | 
     return source
 
 
-def _variables(
-    _: click.Context, __: click.Parameter, given: tuple[str, ...]
-) -> dict[str, Any] | None:
+def _variables(given: tuple[str, ...]) -> dict[str, Any] | None:
     """A value is JSON if it can be read so, and else text."""
     variables = {}
     for each in given:
@@ -97,7 +114,7 @@ def _variables(
     return variables or None
 
 
-def _delimiter(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
+def _delimiter(given: str | None) -> str | None:
     return "\t" if given in (r"\t", "tab") else given
 
 
@@ -116,25 +133,17 @@ allow_shrink = click.option(
     "--allow-shrink", is_flag=True, help="Publish even if most of the folder's documents would go."
 )
 reading = group(
-    click.option(
-        "--format", type=choice(schema.InputFormat), help="Of the input. Default: by suffix."
-    ),
-    click.option(
-        "--documents", type=choice(schema.Documents), help="What a document is in a text file."
-    ),
-    click.option(
-        "--text-field", metavar="FIELD", help="Default: text. A dot reaches into objects."
-    ),
+    choice("--format", schema.InputFormat, "Of the input. Default: by suffix."),
+    choice("--documents", schema.Documents, "What a document is in a text file."),
+    _field("--text-field", "Default: text. A dot reaches into objects."),
     click.option("--encoding", help="Of the input. Default: utf-8."),
     click.option(
-        "--delimiter", callback=_delimiter, help="Of CSV or TSV. Default: as in the header."
+        "--delimiter", callback=_with(_delimiter), help="Of CSV or TSV. Default: as in the header."
     ),
     _switch("quoting", "Whether quotation marks delimit fields in CSV or TSV."),
     _switch("sentences", "Split documents into sentences."),
-    click.option("--unicode", type=choice(schema.UnicodeForm), help="Normalization form."),
-    click.option(
-        "--whitespace", type=choice(schema.Whitespace), help="Which runs become one space."
-    ),
+    choice("--unicode", schema.UnicodeForm, "Normalization form."),
+    choice("--whitespace", schema.Whitespace, "Which runs become one space."),
 )
 job = group(
     click.argument("inputs", nargs=-1, required=True, metavar="INPUT..."),
@@ -150,84 +159,52 @@ job = group(
     click.option("--shard-mb", type=float, help="MiB of input for each shard. Default: 32."),
 )
 chat_records = group(
-    click.option(
-        "--chat", is_flag=True, default=None, help="Read chats, or prompts and completions."
-    ),
-    click.option("--messages-field", metavar="FIELD", help="Default: messages."),
-    click.option("--prompt-field", metavar="FIELD", help="Default: prompt."),
-    click.option("--completion-field", metavar="FIELD", help="Default: completion."),
+    _flag("--chat", "Read chats, or prompts and completions."),
+    _field("--messages-field", "Default: messages."),
+    _field("--prompt-field", "Default: prompt."),
+    _field("--completion-field", "Default: completion."),
     _switch("preference", "Read chosen and rejected answers. Default: if the records have them."),
 )
 records = group(
-    click.option("--pair-field", metavar="FIELD", help="The second text of each pair."),
+    _field("--pair-field", "The second text of each pair."),
     chat_records,
 )
 chats = group(
     click.option(
         "--chat-template",
-        callback=_template,
+        callback=_with(_template),
         metavar="FILE|none",
         help="In place of the tokenizer's own.",
     ),
-    click.option(
+    _repeatable(
         "--template-var",
         "template_vars",
-        multiple=True,
-        callback=_variables,
-        metavar="NAME=VALUE",
-        help="For the chat template, such as enable_thinking=false.",
+        _variables,
+        "NAME=VALUE",
+        "For the chat template, such as enable_thinking=false.",
     ),
     click.option(
         "--chat-date", metavar="YYYY-MM-DD", help="The template's today. Default: 2025-01-01."
     ),
-    click.option(
-        "--train-on",
-        type=choice(schema.TrainOn),
-        help="Which of the assistant's turns. Default: all.",
-    ),
+    choice("--train-on", schema.TrainOn, "Which of the assistant's turns. Default: all."),
 )
 words = group(pattern, _switch("prefix-space", "Start each row with a space."))
 groups = group(
-    click.option(
-        "--group-by", metavar="FIELD", help="Keep counts apart for each value of a field."
-    ),
-    click.option(
-        "--group-by-input", is_flag=True, default=None, help="Keep counts apart for each INPUT."
-    ),
+    _field("--group-by", "Keep counts apart for each value of a field."),
+    _flag("--group-by-input", "Keep counts apart for each INPUT."),
 )
 training = group(
-    click.option(
-        "--vocab-size",
-        "sizes",
-        multiple=True,
-        callback=_sizes,
-        metavar="N",
-        help="`train` takes several, with commas.",
-    ),
-    click.option("--multiple-of", type=int, metavar="N", help="Round the vocabulary's size up."),
-    click.option("--model", type=choice(schema.ModelKind), help="Default: bpe."),
-    click.option("--min-frequency", type=int, metavar="N", help="Merge no pair seen less often."),
-    click.option(
-        "--max-token-length", type=int, metavar="N", help="Keep tokens shorter than this."
-    ),
-    click.option(
-        "--max-word-bytes",
-        type=int,
-        metavar="N",
-        help="Cut rare words until the rest fit. Default: 64 million.",
-    ),
+    _repeatable("--vocab-size", "sizes", _sizes, "N", "`train` takes several, with commas."),
+    _integer("--multiple-of", "Round the vocabulary's size up."),
+    choice("--model", schema.ModelKind, "Default: bpe."),
+    _integer("--min-frequency", "Merge no pair seen less often."),
+    _integer("--max-token-length", "Keep tokens shorter than this."),
+    _integer("--max-word-bytes", "Cut rare words until the rest fit. Default: 64 million."),
     click.option(
         "--target-compression", type=float, metavar="X", help="Bytes per token to compare with."
     ),
     _switch("stop-at-target", "Stop learning on reaching the target."),
-    click.option(
-        "--weight",
-        "weights",
-        multiple=True,
-        callback=_numbers,
-        metavar="NAME=X",
-        help="Of a group or a folder of counts.",
-    ),
+    _repeatable("--weight", "weights", _numbers, "NAME=X", "Of a group or a folder of counts."),
     click.option("--temperature", type=float, help="Above 1, lifts small groups."),
     retrain,
 )
@@ -236,65 +213,36 @@ dna = group(
     _switch("auto-tags", "Read a text without tags as DNA."),
 )
 dataset = group(
-    click.option("--id-field", metavar="FIELD", help="Default: id."),
-    click.option(
-        "--keep-columns",
-        multiple=True,
-        callback=_names,
-        metavar="A,B",
-        help="Fields to copy into the shards.",
-    ),
-    click.option(
-        "--split",
-        "splits",
-        multiple=True,
-        callback=_numbers,
-        metavar="NAME=SHARE",
-        help="Such as validation=0.01.",
-    ),
+    _field("--id-field", "Default: id."),
+    _repeatable("--keep-columns", "keep_columns", _names, "A,B", "Fields to copy into the shards."),
+    _repeatable("--split", "splits", _numbers, "NAME=SHARE", "Such as validation=0.01."),
     click.option(
         "--shuffle", type=int, metavar="SEED", help="Shuffle rows across the whole dataset."
     ),
-    click.option("--output-format", type=choice(schema.OutputFormat), help="Default: parquet."),
+    choice("--output-format", schema.OutputFormat, "Default: parquet."),
 )
 special_tokens = group(
     _switch("bos", "Add the start token. Default: as the tokenizer's template has it."),
     _switch("eos", "Add the end token. Default: likewise."),
-    click.option(
-        "--allow-special",
-        is_flag=True,
-        default=None,
-        help="Read special tokens' spellings in the text as those tokens.",
-    ),
+    _flag("--allow-special", "Read special tokens' spellings in the text as those tokens."),
 )
 rows = group(
     special_tokens,
     chats,
-    click.option(
-        "--masks",
-        multiple=True,
-        callback=_names,
-        metavar="A,B",
-        help="Also write special_tokens_mask or token_type_ids.",
+    _repeatable(
+        "--masks", "masks", _names, "A,B", "Also write special_tokens_mask or token_type_ids."
     ),
-    click.option("--max-length", type=int, metavar="N", help="Tokens in a row, at most."),
-    click.option(
-        "--overflow", type=choice(schema.Overflow), help="Default: split, but reject a chat."
-    ),
-    click.option("--stride", type=int, metavar="N", help="Tokens that each window repeats."),
+    _integer("--max-length", "Tokens in a row, at most."),
+    choice("--overflow", schema.Overflow, "Default: split, but reject a chat."),
+    _integer("--stride", "Tokens that each window repeats."),
     _switch("pad", "Pad every row to --max-length."),
-    click.option("--pack", type=choice(schema.Pack), help="Fill each row with several documents."),
-    click.option("--window", type=int, metavar="N", help="K-mers in each row of a FASTA record."),
+    choice("--pack", schema.Pack, "Fill each row with several documents."),
+    _integer("--window", "K-mers in each row of a FASTA record."),
 )
 foreign = group(
     click.option("--revision", help="Of a tokenizer on Hugging Face."),
-    click.option(
-        "--special-token",
-        "special_tokens",
-        multiple=True,
-        callback=_special_ids,
-        metavar="TEXT[=ID]",
-        help="For a .tiktoken file.",
+    _repeatable(
+        "--special-token", "special_tokens", _special_ids, "TEXT[=ID]", "For a .tiktoken file."
     ),
 )
 tokenizer = group(

@@ -60,7 +60,7 @@ def _standard_input() -> str:
 @options.group(
     options.tokenizer, options.config, options.dna, options.special_tokens, options.as_json
 )
-@click.option("--unicode", type=options.choice(UnicodeForm), help="Normalize first.")
+@options.choice("--unicode", UnicodeForm, "Normalize first.")
 @options.group(options.chat_records, options.chats)
 def encode(text: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Show the tokens of TEXT or of standard input. Off a terminal, print just the ids.

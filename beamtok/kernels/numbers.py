@@ -1,30 +1,10 @@
 """Numbers and notes beside a stop: ordinals, which own their period, and citations after one."""
 
 from beamtok.arrays import ReadBytes
+from beamtok.kernels import punctuation as p
 from beamtok.kernels.intrinsics import at
 from beamtok.kernels.jit import step
-from beamtok.kernels.punctuation import (
-    AFTER_ORDINAL,
-    BEFORE_ORDINAL,
-    BREAK,
-    DASH,
-    DIGIT,
-    LETTER,
-    LONGEST_WORD,
-    LOWER,
-    MARK,
-    PAUSE,
-    SPACE,
-    STARTER,
-    STOP,
-    UPPER,
-    Tables,
-    kind_at,
-    kind_before,
-    roles_of,
-    skip,
-    skip_back,
-)
+from beamtok.kernels.punctuation import Tables, kind_at, kind_before, roles_of, skip, skip_back
 from beamtok.kernels.utf8 import read_character
 
 LONGEST_CITATION = 96  # In bytes, between the brackets.
@@ -49,13 +29,18 @@ def skip_citation(tables: Tables, text: ReadBytes, position: int, end: int) -> i
             break
         kind, close = kind_at(tables, text, close, end)
         kinds |= kind
-    if not inside < close < end or text[at(close)] != _RIGHT_BRACKET or kinds & BREAK:
+    if not inside < close < end or text[at(close)] != _RIGHT_BRACKET or kinds & p.BREAK:
         return position
     if is_spaced:  # It may be a sentence itself, or open one: "[The] rest", "[3] shows".
         kind, after = kind_at(tables, text, close + 1, end)
-        is_apart = kind & (SPACE | BREAK) != 0 or text[at(close + 1)] == _LEFT_BRACKET
-        goes_on = kind & SPACE != 0 and kind_at(tables, text, after, end)[0] & LOWER != 0
-        if kinds & STOP or kind_at(tables, text, inside, end)[0] & UPPER or goes_on or not is_apart:
+        is_apart = kind & (p.SPACE | p.BREAK) != 0 or text[at(close + 1)] == _LEFT_BRACKET
+        goes_on = kind & p.SPACE != 0 and kind_at(tables, text, after, end)[0] & p.LOWER != 0
+        if (
+            kinds & p.STOP
+            or kind_at(tables, text, inside, end)[0] & p.UPPER
+            or goes_on
+            or not is_apart
+        ):
             return position
     return close + 1
 
@@ -65,9 +50,9 @@ def _skip_pages(tables: Tables, text: ReadBytes, position: int, end: int) -> int
     """Take in groups of digits, each after a colon, a dash or a comma."""
     while position < end:
         kind, digits = kind_at(tables, text, position, end)
-        if not kind & (DASH | PAUSE) and text[at(position)] != _COLON:
+        if not kind & (p.DASH | p.PAUSE) and text[at(position)] != _COLON:
             break
-        after = skip(tables, text, digits, end, DIGIT)
+        after = skip(tables, text, digits, end, p.DIGIT)
         if after == digits:
             break
         position = after
@@ -77,7 +62,7 @@ def _skip_pages(tables: Tables, text: ReadBytes, position: int, end: int) -> int
 @step
 def skip_verse_number(tables: Tables, text: ReadBytes, position: int, end: int) -> int:
     """Return the end of the "12 ॥" at `position`, or else 0."""
-    last = skip(tables, text, position, end, DIGIT | SPACE)
+    last = skip(tables, text, position, end, p.DIGIT | p.SPACE)
     if last < end:
         character, length = read_character(text, last)
         if character == _DOUBLE_DANDA:
@@ -88,9 +73,9 @@ def skip_verse_number(tables: Tables, text: ReadBytes, position: int, end: int) 
 @step
 def word_before(tables: Tables, text: ReadBytes, start: int, position: int) -> tuple[int, int]:
     """Return the bounds of the letters that only spaces part from `position`. There may be none."""
-    limit = position - LONGEST_WORD if position - LONGEST_WORD > start else start
-    word_end = skip_back(tables, text, position, limit, SPACE)
-    return skip_back(tables, text, word_end, limit, LETTER | MARK), word_end
+    limit = position - p.LONGEST_WORD if position - p.LONGEST_WORD > start else start
+    word_end = skip_back(tables, text, position, limit, p.SPACE)
+    return skip_back(tables, text, word_end, limit, p.LETTER | p.MARK), word_end
 
 
 @step
@@ -104,36 +89,36 @@ def is_ordinal(
     next_roles: int,
 ) -> bool:
     """Judge a short number and its period by the words around them, in a line from `start` on."""
-    if next_roles & AFTER_ORDINAL or _is_month_and_year(tables, text, following, end):
+    if next_roles & p.AFTER_ORDINAL or _is_month_and_year(tables, text, following, end):
         return True
-    if next_roles & STARTER:
+    if next_roles & p.STARTER:
         return False
     first, last = word_before(tables, text, start, number)
     earlier_first, earlier_last = word_before(tables, text, start, first)
-    if roles_of(tables, text, first, last) & BEFORE_ORDINAL:  # "das 3.", but not "I am 3."
+    if roles_of(tables, text, first, last) & p.BEFORE_ORDINAL:  # "das 3.", but not "I am 3."
         return not (earlier_last - earlier_first == 1 and text[at(earlier_first)] == _I)
     if first < last:
-        if not kind_at(tables, text, first, last)[0] & LOWER:
+        if not kind_at(tables, text, first, last)[0] & p.LOWER:
             return False
         ending = last - 1 - (text[at(last - 1)] == _N and last - first > 1)
-        has_article = roles_of(tables, text, earlier_first, earlier_last) & BEFORE_ORDINAL != 0
+        has_article = roles_of(tables, text, earlier_first, earlier_last) & p.BEFORE_ORDINAL != 0
         if has_article and text[at(ending)] == _E:  # "im neuen 3."
             return True
         last = earlier_last
     elif last > start:
         kind, before = kind_before(tables, text, last)
-        if kind & (DASH | PAUSE) or text[at(before)] == _SLASH:
+        if kind & (p.DASH | p.PAUSE) or text[at(before)] == _SLASH:
             last = before
     # It goes on with a series: "2. und 3.", "2./3.".
     is_after_period = last - 1 > start and text[at(last - 1)] == _DOT
-    return is_after_period and kind_before(tables, text, last - 1)[0] & DIGIT != 0
+    return is_after_period and kind_before(tables, text, last - 1)[0] & p.DIGIT != 0
 
 
 @step
 def _is_month_and_year(tables: Tables, text: ReadBytes, position: int, end: int) -> bool:
     """Is it like the "10. 1990" of "3. 10. 1990"?"""
-    dot = skip(tables, text, position, position + 2 if position + 2 < end else end, DIGIT)
+    dot = skip(tables, text, position, position + 2 if position + 2 < end else end, p.DIGIT)
     if dot == position or dot + 2 >= end:
         return False
     is_closed = text[at(dot)] == _DOT and text[at(dot + 1)] == _SPACE
-    return is_closed and kind_at(tables, text, dot + 2, end)[0] & DIGIT != 0
+    return is_closed and kind_at(tables, text, dot + 2, end)[0] & p.DIGIT != 0

@@ -12,47 +12,11 @@ sentence splitter linear.
 from typing import NamedTuple
 
 from beamtok.arrays import ReadBytes
+from beamtok.kernels import punctuation as p
 from beamtok.kernels.intrinsics import at
 from beamtok.kernels.jit import step
 from beamtok.kernels.numbers import is_ordinal, skip_citation, skip_verse_number, word_before
-from beamtok.kernels.punctuation import (
-    ABBREVIATION,
-    ALPHANUMERIC,
-    APOSTROPHE,
-    BEFORE_NUMBER,
-    BREAK,
-    CASELESS,
-    CLOSER,
-    DASH,
-    DIGIT,
-    EXCLAMATION,
-    HALF_STOP,
-    LETTER,
-    LINK,
-    LONGEST_WORD,
-    LOWER,
-    MARK,
-    OPENER,
-    PAUSE,
-    PERIOD,
-    PLAIN,
-    QUESTION,
-    QUOTATIVE,
-    ROMAN,
-    SPACE,
-    STARTER,
-    STOP,
-    SURE_STOP,
-    TITLE,
-    TRAILER,
-    UPPER,
-    WIDE,
-    Tables,
-    kind_at,
-    kind_before,
-    roles_of,
-    skip,
-)
+from beamtok.kernels.punctuation import Tables, kind_at, kind_before, roles_of, skip
 from beamtok.kernels.utf8 import read_character
 
 _LEFT_PARENTHESIS, _LEFT_BRACKET, _DOT = b"([."
@@ -85,26 +49,26 @@ def read_tail(tables: Tables, text: ReadBytes, stop: int, end: int) -> Tail:
             position, cited = after, True
             continue
         kind, after = kind_at(tables, text, position, end)
-        if kind & SPACE:  # As in ". . ." and "« Oui. »", but not in ".NET" or "»Ja«".
+        if kind & p.SPACE:  # As in ". . ." and "« Oui. »", but not in ".NET" or "»Ja«".
             kind, after = kind_at(tables, text, after, end)
-            if not kind & (STOP | TRAILER | CLOSER | DIGIT):
+            if not kind & (p.STOP | p.TRAILER | p.CLOSER | p.DIGIT):
                 break
             beyond = kind_at(tables, text, after, end)[0]
-            if beyond & ALPHANUMERIC and not kind & DIGIT:
+            if beyond & p.ALPHANUMERIC and not kind & p.DIGIT:
                 break
-            if kind & OPENER and not kind & TRAILER and not beyond & BREAK:
+            if kind & p.OPENER and not kind & p.TRAILER and not beyond & p.BREAK:
                 break
-        if kind & STOP:
-            kinds |= kind | (SURE_STOP if kinds & kind & HALF_STOP else 0)
+        if kind & p.STOP:
+            kinds |= kind | (p.SURE_STOP if kinds & kind & p.HALF_STOP else 0)
             stops += 1
-        elif kind & DIGIT:
+        elif kind & p.DIGIT:
             after = skip_verse_number(tables, text, after, end)
-            if not after or not kinds & SURE_STOP:
+            if not after or not kinds & p.SURE_STOP:
                 break
-        elif kind & (CLOSER | TRAILER):
+        elif kind & (p.CLOSER | p.TRAILER):
             # With no space to go by, “ after 。 opens the next sentence. ASCII quotes still close.
-            may_open = kind & (OPENER | TRAILER) == OPENER and text[at(after - 1)] >= 0x80
-            if kinds & SURE_STOP and may_open:
+            may_open = kind & (p.OPENER | p.TRAILER) == p.OPENER and text[at(after - 1)] >= 0x80
+            if kinds & p.SURE_STOP and may_open:
                 break
             enclosed = True
         else:
@@ -119,77 +83,79 @@ def ends_sentence(
 ) -> bool:
     """Judge a tail in the text from `start` on, within one line. More text begins at `following`."""
     first = kind_at(tables, text, following, end)[0]
-    if tail.stop == start or first & (PAUSE | STOP):
+    if tail.stop == start or first & (p.PAUSE | p.STOP):
         return False
-    if following == tail.end and not (tail.cited and first & UPPER):
+    if following == tail.end and not (tail.cited and first & p.UPPER):
         return _ends_without_space(text, tail, first)
 
-    reach = following + LONGEST_WORD if following + LONGEST_WORD < end else end
-    next_start = skip(tables, text, following, reach, OPENER | DASH | SPACE)
+    reach = following + p.LONGEST_WORD if following + p.LONGEST_WORD < end else end
+    next_start = skip(tables, text, following, reach, p.OPENER | p.DASH | p.SPACE)
     next_kind = kind_at(tables, text, next_start, end)[0]
     word = _read_word(tables, text, start, tail.stop)
-    is_period = tail.kinds == PERIOD and tail.stops == 1
+    is_period = tail.kinds == p.PERIOD and tail.stops == 1
     roles = roles_of(tables, text, word.start, tail.stop)
     is_short_form = is_period and _is_short_form(word, roles)
-    is_number = word.shared_kinds & (DIGIT | ROMAN) != 0
+    is_number = word.shared_kinds & (p.DIGIT | p.ROMAN) != 0
 
     next_roles = 0
-    if is_short_form or is_number or (tail.enclosed and next_kind & CASELESS):
-        next_end = skip(tables, text, next_start, reach, LETTER | MARK)
+    if is_short_form or is_number or (tail.enclosed and next_kind & p.CASELESS):
+        next_end = skip(tables, text, next_start, reach, p.LETTER | p.MARK)
         is_initial = next_end == next_start + 1 and next_end < end and text[at(next_end)] == _DOT
         next_roles = 0 if is_initial else roles_of(tables, text, next_start, next_end)
 
-    if tail.enclosed and next_roles & QUOTATIVE:
+    if tail.enclosed and next_roles & p.QUOTATIVE:
         return False
-    if tail.kinds & SURE_STOP:
+    if tail.kinds & p.SURE_STOP:
         return True
     previous = text[at(tail.stop - 1)]
     if tail.enclosed and (previous == _LEFT_PARENTHESIS) | (previous == _LEFT_BRACKET):
         return False  # An aside, such as "(!)" or "[...]".
-    if next_kind & LOWER:
+    if next_kind & p.LOWER:
         # Careless writers start sentences in lower case, but not after a quote, a note or a dash.
         if tail.enclosed or tail.cited or next_start > following:
             return False
         if not is_period:
-            return tail.kinds & QUESTION != 0 or (tail.kinds == EXCLAMATION and tail.stops > 1)
+            return tail.kinds & p.QUESTION != 0 or (tail.kinds == p.EXCLAMATION and tail.stops > 1)
         if is_number and word.longest_part > 3:  # Many languages write years as ordinals.
             link_start, link_end = word_before(tables, text, start, word.start)
-            is_link = roles_of(tables, text, link_start, link_end) & LINK != 0
+            is_link = roles_of(tables, text, link_start, link_end) & p.LINK != 0
             return is_link and link_end - link_start > 1  # "a" is also Hungarian's "the".
         # Abbreviations that no list has are mostly short.
-        is_whole = word.longest_part > 3 or word.start == tail.stop or roles & PLAIN != 0
-        return is_whole and not is_short_form and not roles & TITLE
+        is_whole = word.longest_part > 3 or word.start == tail.stop or roles & p.PLAIN != 0
+        return is_whole and not is_short_form and not roles & p.TITLE
     if not is_period:
-        trails_off = not tail.kinds & (QUESTION | EXCLAMATION)
-        return not trails_off or tail.enclosed or next_kind & UPPER != 0
+        trails_off = not tail.kinds & (p.QUESTION | p.EXCLAMATION)
+        return not trails_off or tail.enclosed or next_kind & p.UPPER != 0
 
     if not tail.enclosed:
-        if roles & TITLE or (roles & BEFORE_NUMBER and next_kind & DIGIT):
+        if roles & p.TITLE or (roles & p.BEFORE_NUMBER and next_kind & p.DIGIT):
             return False
         if word.start == start and _is_list_number(word):
             return False
-        may_be_ordinal = is_number and (word.longest_part <= 3 or word.shared_kinds & ROMAN != 0)
+        may_be_ordinal = is_number and (word.longest_part <= 3 or word.shared_kinds & p.ROMAN != 0)
         if may_be_ordinal and is_ordinal(
             tables, text, start, word.start, following, end, next_roles
         ):
             return False
     if is_short_form:
-        is_set_off = tail.enclosed or (next_start > following and first & CLOSER != 0)
-        return next_kind & UPPER != 0 and (is_set_off or next_roles & STARTER != 0)
+        is_set_off = tail.enclosed or (next_start > following and first & p.CLOSER != 0)
+        return next_kind & p.UPPER != 0 and (is_set_off or next_roles & p.STARTER != 0)
     return True
 
 
 @step
 def _ends_without_space(text: ReadBytes, tail: Tail, first: int) -> bool:
     """Elsewhere than in CJK text, this is what keeps decimals, URLs and addresses whole."""
-    if not tail.kinds & SURE_STOP:
+    if not tail.kinds & p.SURE_STOP:
         return (
-            first & WIDE != 0 and tail.kinds & (QUESTION | EXCLAMATION) != 0 and not tail.enclosed
+            first & p.WIDE != 0
+            and tail.kinds & (p.QUESTION | p.EXCLAMATION) != 0
+            and not tail.enclosed
         )
     if tail.enclosed:
         character = read_character(text, tail.end)[0]
         return character != _QUOTATIVE_TO and character != _QUOTATIVE_TTE
-    return not (first & DIGIT and read_character(text, tail.stop)[0] == _WIDE_PERIOD)
+    return not (first & p.DIGIT and read_character(text, tail.stop)[0] == _WIDE_PERIOD)
 
 
 @step
@@ -197,15 +163,15 @@ def _read_word(tables: Tables, text: ReadBytes, start: int, stop: int) -> Word:
     """Read the word before a stop, with the periods of "U.S" and the apostrophe of "don't"."""
     position, word_start, kinds, shared_kinds, part, longest_part = stop, stop, 0, -1, 0, 0
     joiner = 0
-    while position > start and stop - position < LONGEST_WORD:
+    while position > start and stop - position < p.LONGEST_WORD:
         kind, position = kind_before(tables, text, position)
-        if kind & ALPHANUMERIC:
-            part = (0 if joiner & PERIOD else part) + (kind & MARK == 0)
+        if kind & p.ALPHANUMERIC:
+            part = (0 if joiner & p.PERIOD else part) + (kind & p.MARK == 0)
             longest_part = part if part > longest_part else longest_part
             kinds |= kind | joiner
             shared_kinds &= kind
             word_start, joiner = position, 0
-        elif kind & (PERIOD | APOSTROPHE) and kinds and not joiner:
+        elif kind & (p.PERIOD | p.APOSTROPHE) and kinds and not joiner:
             joiner = kind
         else:
             break
@@ -215,16 +181,16 @@ def _read_word(tables: Tables, text: ReadBytes, start: int, stop: int) -> Word:
 @step
 def _is_short_form(word: Word, roles: int) -> bool:
     """Is it an abbreviation that may also end a sentence, an initial, or dotted like "Ph.D"?"""
-    if roles & (ABBREVIATION | PLAIN):
-        return roles & ABBREVIATION != 0
-    longest = 2 if word.kinds & PERIOD else 1
-    return 0 < word.longest_part <= longest and not word.kinds & (DIGIT | WIDE)
+    if roles & (p.ABBREVIATION | p.PLAIN):
+        return roles & p.ABBREVIATION != 0
+    longest = 2 if word.kinds & p.PERIOD else 1
+    return 0 < word.longest_part <= longest and not word.kinds & (p.DIGIT | p.WIDE)
 
 
 @step
 def _is_list_number(word: Word) -> bool:
     """Is it like "12", "2.1", "IV" or "b"? A year is too long."""
-    if word.shared_kinds & DIGIT:
+    if word.shared_kinds & p.DIGIT:
         return word.longest_part <= 3
-    is_letter = word.longest_part == 1 and word.kinds & (LOWER | UPPER) != 0
-    return word.shared_kinds & ROMAN != 0 or (is_letter and not word.kinds & PERIOD)
+    is_letter = word.longest_part == 1 and word.kinds & (p.LOWER | p.UPPER) != 0
+    return word.shared_kinds & p.ROMAN != 0 or (is_letter and not word.kinds & p.PERIOD)

@@ -13,31 +13,11 @@ the few lines on either side of it. Nothing further away counts, so prose and li
 from typing import NamedTuple
 
 from beamtok.arrays import Int32s, ReadBytes, ReadInt32s
+from beamtok.kernels import punctuation as p
 from beamtok.kernels.intrinsics import at, bits_at_least, count_bits
 from beamtok.kernels.jit import kernel, step
 from beamtok.kernels.numbers import word_before
-from beamtok.kernels.punctuation import (
-    AFTER_ORDINAL,
-    BEFORE_ORDINAL,
-    BRACE,
-    BULLET,
-    CASELESS,
-    DIGIT,
-    LETTER,
-    LINK,
-    LOWER,
-    PAUSE,
-    SPACE,
-    STOP,
-    UPPER,
-    WHITE,
-    WIDE,
-    Tables,
-    kind_at,
-    kind_before,
-    roles_of,
-    skip,
-)
+from beamtok.kernels.punctuation import Tables, kind_at, kind_before, roles_of, skip
 from beamtok.kernels.sentences import AT_LINE, AT_PARAGRAPH, AT_STOP, Pieces
 from beamtok.kernels.utf8 import FIRST_LEAD_BYTE, is_continuation
 
@@ -270,11 +250,11 @@ def _reads_on(tables: Tables, text: ReadBytes, pieces: Pieces, piece: int) -> bo
     """Do the words around the break after an open line look like the middle of a sentence?"""
     before = kind_before(tables, text, pieces.ends[at(piece)])[0]
     after = kind_at(tables, text, pieces.starts[at(piece + 1)], pieces.ends[at(piece + 1)])[0]
-    if before & STOP:  # A title before a name; before lower case it may be a stop after all.
-        return not after & LOWER
-    if after & (LOWER | CASELESS | WIDE) or before & PAUSE or before & after & UPPER:
+    if before & p.STOP:  # A title before a name; before lower case it may be a stop after all.
+        return not after & p.LOWER
+    if after & (p.LOWER | p.CASELESS | p.WIDE) or before & p.PAUSE or before & after & p.UPPER:
         return True
-    return _last_roles(tables, text, pieces, piece) & LINK != 0
+    return _last_roles(tables, text, pieces, piece) & p.LINK != 0
 
 
 @step
@@ -290,24 +270,24 @@ def _runs_on(
     """In wrapped text, was this open line broken for lack of room? Headings and code were not."""
     start, end = pieces.starts[at(piece + 1)], pieces.ends[at(piece + 1)]
     first, after = kind_at(tables, text, start, end)
-    if (first | kind_before(tables, text, pieces.ends[at(piece)])[0]) & BRACE:
+    if (first | kind_before(tables, text, pieces.ends[at(piece)])[0]) & p.BRACE:
         return False
-    if first & (BULLET | DIGIT):
-        marker_end = skip(tables, text, after, end, first & DIGIT)
-        if first & DIGIT and marker_end < end and marker_end - start <= 2:
+    if first & (p.BULLET | p.DIGIT):
+        marker_end = skip(tables, text, after, end, first & p.DIGIT)
+        if first & p.DIGIT and marker_end < end and marker_end - start <= 2:
             sign = text[at(marker_end)]
-            word = skip(tables, text, marker_end + 1, end, SPACE) if sign == _PERIOD else end
-            next_roles = roles_of(tables, text, word, skip(tables, text, word, end, LETTER))
+            word = skip(tables, text, marker_end + 1, end, p.SPACE) if sign == _PERIOD else end
+            next_roles = roles_of(tables, text, word, skip(tables, text, word, end, p.LETTER))
             roles = _last_roles(tables, text, pieces, piece)
-            is_ordinal = roles & BEFORE_ORDINAL or next_roles & AFTER_ORDINAL
+            is_ordinal = roles & p.BEFORE_ORDINAL or next_roles & p.AFTER_ORDINAL
             if (sign == _PERIOD and not is_ordinal) or sign == _PARENTHESIS:
-                first, marker_end = BULLET, marker_end + 1
-        if first & BULLET and kind_at(tables, text, marker_end, end)[0] & SPACE:
+                first, marker_end = p.BULLET, marker_end + 1
+        if first & p.BULLET and kind_at(tables, text, marker_end, end)[0] & p.SPACE:
             return False
-    needed = (2 if first & LOWER else 3) * width
+    needed = (2 if first & p.LOWER else 3) * width
     while 4 * (line_width + 1) < needed:  # A long word, such as a URL, leaves a short line behind.
         kind, start = kind_at(tables, text, start, end)
-        if kind & (WHITE | WIDE):
+        if kind & (p.WHITE | p.WIDE):
             return False
         line_width += 1
     return True
