@@ -36,13 +36,6 @@ def allocate(count: int, dtype: DTypeLike) -> AnyArray:
     return np.frombuffer(pa.allocate_buffer(size), dtype)
 
 
-def filled(count: int, value: int, dtype: DTypeLike) -> AnyArray:
-    """Like `np.full`, from Arrow's pool."""
-    array = allocate(count, dtype)
-    array.fill(value)
-    return array
-
-
 def with_room(array: AnyArray, size: int) -> AnyArray:
     """Return the array if it holds `size` items, else a longer copy that ends in zeros."""
     if size <= len(array):

@@ -87,9 +87,8 @@ class Ragged:
         """Put the rows of several parts one after another."""
         with_values = [part for part in parts if len(part.values)]
         if len(with_values) == 1:
-            return Ragged(
-                with_values[0].values, offsets_of(np.concatenate([part.lengths for part in parts]))
-            )
+            lengths = np.concatenate([part.lengths for part in parts])
+            return Ragged(with_values[0].values, offsets_of(lengths))
         builder = RaggedBuilder(sum(len(part.values) for part in parts))
         for part in parts:
             builder.add(part)
@@ -219,10 +218,8 @@ class RaggedBuilder:
             self._values = part.values
         else:
             if len(self._offsets) == 2:  # Pages that are never written take no memory.
-                first, self._values = (
-                    self._values,
-                    allocate(max(self._expected, start), part.values.dtype),
-                )
+                first = self._values
+                self._values = allocate(max(self._expected, start), part.values.dtype)
                 self._values[:start] = first
             self._values = with_room(self._values, self._size)
             self._values[start : self._size] = part.values

@@ -26,7 +26,7 @@ def group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     return apply
 
 
-def choice(flag: str, literal: Any, text: str) -> Any:
+def choice(flag: str, literal: Any, text: str) -> Callable[[_Command], _Command]:
     choices = click.Choice(typing.get_args(literal), case_sensitive=False)
     return click.option(flag, type=choices, help=text)
 

@@ -130,10 +130,8 @@ def _output(summary: "DatasetSummary") -> _Lines:
         yield "Tokens", f"{summary.tokens:,}{padding}; {ratio}; engine {summary.engine}"
         yield "Added", _additions(summary)
     if summary.learned_tokens:
-        yield (
-            "Loss",
-            f"on {summary.learned_tokens:,} tokens, {summary.learned_tokens / summary.tokens:.1%} of all",
-        )
+        share = summary.learned_tokens / summary.tokens
+        yield "Loss", f"on {summary.learned_tokens:,} tokens, {share:.1%} of all"
     for name, count in summary.losses.items():
         yield "Note", f"{count:,} {_LOSSES.get(name, name.replace('_', ' '))}"
     if summary.parts_reused:

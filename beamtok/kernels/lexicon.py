@@ -44,9 +44,7 @@ class Table(NamedTuple):
     spellings: Bytes  # Word i is spellings[offsets[i]:offsets[i + 1]].
     offsets: Int32s
     size: Int64s  # One item: the number of words.
-    keys: (
-        Int64s  # Scratch, of KEY_ITEMS: the heads, tails, home slots and places of a block's words.
-    )
+    keys: Int64s  # Scratch, of KEY_ITEMS: the heads, tails, home slots and places of a block.
 
 
 @kernel
@@ -76,9 +74,8 @@ def _number_at_home(
     end = offsets[0]
     for word in range(len(offsets) - 1):
         start, end = end, offsets[at(word + 1)]
-        head, tail = _short_key(
-            text, start, min(end - start, _SHORT + 1)
-        )  # No slot has that length.
+        length = min(end - start, _SHORT + 1)  # No slot has that length.
+        head, tail = _short_key(text, start, length)
         _note_key(slots, keys, word, head, tail)
     left = 0
     for word in range(len(offsets) - 1):

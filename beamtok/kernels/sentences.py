@@ -7,6 +7,7 @@ Which line breaks merely wrap a sentence is decided afterwards, in `wrapping`.
 from typing import NamedTuple
 
 from beamtok.arrays import Bytes, Int32s, ReadBytes, ReadInt32s
+from beamtok.kernels import punctuation as p
 from beamtok.kernels.intrinsics import (
     at,
     bits_at_least,
@@ -15,16 +16,7 @@ from beamtok.kernels.intrinsics import (
     without_lowest_bit,
 )
 from beamtok.kernels.jit import kernel, step
-from beamtok.kernels.punctuation import (
-    BREAK,
-    SPACE,
-    STOP,
-    WHITE,
-    Tables,
-    kind_at,
-    skip,
-    skip_back,
-)
+from beamtok.kernels.punctuation import Tables, kind_at, skip, skip_back
 from beamtok.kernels.stops import ends_sentence, read_tail
 from beamtok.kernels.utf8 import is_continuation
 
@@ -51,17 +43,17 @@ def cut_pieces(tables: Tables, text: ReadBytes, documents: ReadInt32s, pieces: P
     pieces.offsets[0] = 0
     for document in range(len(documents) - 1):
         position, end = documents[document], documents[document + 1]
-        start = position = skip(tables, text, position, end, WHITE)
+        start = position = skip(tables, text, position, end, p.WHITE)
         while start < end:
             position, kind = _find_stop_or_break(tables, text, position, end)
-            if kind & STOP:
+            if kind & p.STOP:
                 tail = read_tail(tables, text, position, end)
                 piece_end = tail.end
                 position, ending = _skip_white_space(tables, text, piece_end, end)
                 if ending & AT_PARAGRAPH or ends_sentence(tables, text, start, tail, position, end):
                     ending |= AT_STOP
             else:
-                piece_end = skip_back(tables, text, position, start, SPACE)
+                piece_end = skip_back(tables, text, position, start, p.SPACE)
                 position, ending = _skip_white_space(tables, text, position, end)
             if ending:
                 pieces.starts[at(count)] = start
@@ -78,9 +70,9 @@ def _skip_white_space(tables: Tables, text: ReadBytes, position: int, end: int) 
     breaks = 0
     while position < end:
         kind, after = kind_at(tables, text, position, end)
-        if not kind & WHITE:
+        if not kind & p.WHITE:
             return position, (breaks > 0) * AT_LINE | (breaks > 1) * AT_PARAGRAPH
-        if kind & BREAK:
+        if kind & p.BREAK:
             last = text[at(after - 1)]
             if not (last == _RETURN and after < end and text[at(after)] == _LINE_FEED):
                 breaks += 1 + (last == _PARAGRAPH_SEPARATOR_LAST_BYTE)
@@ -96,17 +88,17 @@ def _find_stop_or_break(tables: Tables, text: ReadBytes, start: int, end: int) -
         while candidates:
             position = start + lowest_bit(candidates)
             kind = kind_at(tables, text, position, end)[0]
-            if kind & (STOP | BREAK):
+            if kind & (p.STOP | p.BREAK):
                 return position if position < end else end, kind
             candidates = without_lowest_bit(candidates)
         start += 64
     while start < end:  # A wide load would overrun the buffer here.
         if not is_continuation(text[at(start)]):
             kind = kind_at(tables, text, start, end)[0]
-            if kind & (STOP | BREAK):
+            if kind & (p.STOP | p.BREAK):
                 return start, kind
         start += 1
-    return end, BREAK
+    return end, p.BREAK
 
 
 @step

@@ -1,10 +1,11 @@
-"""Code points in UTF-8 that is known to be valid, and scanning it 64 bytes at a time."""
+"""Code points in valid UTF-8, and scanning text 64 bytes at a time, as for line breaks."""
 
-from beamtok.arrays import Bytes, ReadBytes
-from beamtok.kernels.intrinsics import at, bits_at_least, bits_equal
-from beamtok.kernels.jit import step
+from beamtok.arrays import Bytes, Int32s, ReadBytes
+from beamtok.kernels.intrinsics import at, bits_at_least, bits_equal, lowest_bit, without_lowest_bit
+from beamtok.kernels.jit import kernel, step
 
 FIRST_LEAD_BYTE = 0xC0
+_NEWLINE = 0x0A
 
 
 @step
@@ -69,3 +70,15 @@ def find_equal(text: ReadBytes, start: int, end: int, byte: int) -> int:
     for position in range(start, end):
         bits |= (text[at(position)] == byte) << (position - start)
     return bits
+
+
+@kernel
+def find_breaks(text: ReadBytes, breaks: Int32s) -> int:
+    """Write the position of each line feed, and count them."""
+    count = 0
+    for start in range(0, len(text), 64):
+        found = find_equal(text, start, len(text), _NEWLINE)
+        while found:
+            breaks[at(count)] = start + lowest_bit(found)
+            count, found = count + 1, without_lowest_bit(found)
+    return count

@@ -1,1 +1,4 @@
-"""From paths to batches of documents. Never imports Beam."""
+"""From paths to batches of documents. Never imports Beam.
+
+`listing/` finds the files, `plan` divides them into tasks, and `read` reads one with `formats/`.
+"""

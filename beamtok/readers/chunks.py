@@ -20,13 +20,13 @@ _CANDIDATES = [
     re.compile(rb"(?=\xe3\x80\x82|\xef\xbc\x8c|[,.;])"),
 ]
 _TRIES = 16
-_PARAGRAPH_END = re.compile(rb"\n[ \t\r]*\n")
+PARAGRAPH_END = re.compile(rb"\n[ \t\r]*\n")
 _SENTENCE_END = re.compile(rb"(?:[.!?]|\xe0\xa5\xa4|\xe3\x80\x82)[\"')]?\r?\n")
 
 
 def cut_after_paragraph(window: bytes, point: int) -> int | None:
     """A file with no blank line nearby is cut after a sentence, or else after any line."""
-    if end := _PARAGRAPH_END.search(window, point - 1):
+    if end := PARAGRAPH_END.search(window, point - 1):
         return end.end()
     if len(window) - point < streams.AHEAD:  # The file's end is near, and ends the paragraph.
         return None

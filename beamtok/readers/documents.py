@@ -34,6 +34,10 @@ _OUR_COLUMNS = {
 CanCut = Callable[[str, str], bool]  # Whether text may be cut between the text before and after.
 
 
+class BadRecord(Exception):
+    """Says why a record is rejected."""
+
+
 class Reject(msgspec.Struct, frozen=True):
     source: str
     position: int  # From 1: the line, or the record in Parquet and in a JSON array.

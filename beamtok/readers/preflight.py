@@ -15,22 +15,22 @@ from msgspec.structs import replace
 from beamtok.configs.schema import Config, Input
 from beamtok.errors import InputError, UsageError, suggestion
 from beamtok.readers import streams
-from beamtok.readers.documents import ReadOptions
+from beamtok.readers.documents import BadRecord, ReadOptions
 from beamtok.readers.formats import chat_records
 from beamtok.readers.formats.delimited import delimited_records
 from beamtok.readers.formats.json_files import json_records
 from beamtok.readers.formats.parquet import sample_parquet
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.listing.suffixes import unreadable_advice
-from beamtok.readers.records import EMPTY, Fault, look_up, paths_in
+from beamtok.readers.listing.suffixes import UNREADABLE
+from beamtok.readers.records import EMPTY, look_up, paths_in
 
 _FILES_PER_KIND, _RECORDS_PER_FILE, _FIELDS_SHOWN = 8, 100, 40
 _TYPES = {"string": "string", "int": "int64", "float": "double", "bool": "bool"}
 _NOT_PROSE = {  # Formats that are valid text, by how they start.
-    rb"WARC/\d\.\d+\r?\n": unreadable_advice(".warc"),
-    rb"@.*\n[A-Za-z.]+\r?\n\+.*\n[!-~]+\r?(\n@|\s*\Z)": unreadable_advice(".fastq"),
-    rb"%PDF-\d": unreadable_advice(".pdf"),
-    rb"\{\\rtf1": unreadable_advice(".rtf"),
+    rb"WARC/\d\.\d+\r?\n": UNREADABLE[".warc"],
+    rb"@.*\n[A-Za-z.]+\r?\n\+.*\n[!-~]+\r?(\n@|\s*\Z)": UNREADABLE[".fastq"],
+    rb"%PDF-\d": UNREADABLE[".pdf"],
+    rb"\{\\rtf1": UNREADABLE[".rtf"],
     rb">.*\n[ACGTUNacgtun]{20,}\r?\n": "looks like FASTA, but is not named so. Give --format fasta",
     rb"version https://git-lfs\.": "is a Git LFS pointer. Fetch the file with `git lfs pull`",
 }
@@ -141,7 +141,7 @@ def _check_records(source: Source, records: list[Any], settings: Input) -> None:
     """Raise if none of the records is of any use."""
     if not any(isinstance(record, dict) for record in records):
         if len(records) > 1:
-            cause = records[0] if isinstance(records[0], Fault) else "it is not a JSON object"
+            cause = records[0] if isinstance(records[0], BadRecord) else "it is not a JSON object"
             raise InputError(
                 f"{source.path} has no usable {source.format} record at its start: {cause}. "
                 "Check --format."

@@ -11,9 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from beamtok.configs.schema import Input
-from beamtok.readers.documents import Batch, Field, FileTask, ReadOptions, Reject, is_valid
+from beamtok.readers.documents import (
+    BadRecord,
+    Batch,
+    Field,
+    FileTask,
+    ReadOptions,
+    Reject,
+    is_valid,
+)
 from beamtok.readers.formats.arrow_values import Nanoseconds, as_records, restorer
-from beamtok.readers.formats.chat_records import BadChat, all_fields, read_chat
+from beamtok.readers.formats.chat_records import all_fields, read_chat
 from beamtok.readers.listing.sources import Source
 
 _KINDS = {
@@ -29,13 +37,9 @@ _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa
 EMPTY = object()  # The value of a record that holds nothing, but must be counted.
 
 
-class Fault(Exception):
-    """Why a record is rejected."""
-
-
 class Record(NamedTuple):
     position: int
-    value: Any  # Or the Fault that parsing met.
+    value: Any  # Or the BadRecord that parsing met.
     content: bytes | None = None  # As it stood in the file, for formats that have such a thing.
 
 
@@ -110,7 +114,7 @@ def one_by_one(
         try:
             rows.append(_values(value, options))
             positions.append(position)
-        except Fault as fault:
+        except BadRecord as fault:
             if content is None:
                 content = _as_json(value).encode(errors="backslashreplace")
             rejects.append(Reject.of(source.name, position, str(fault), content))
@@ -139,12 +143,12 @@ def _fits(column: pa.Array, field: Field) -> bool:
 
 
 def _values(record: Any, options: ReadOptions) -> list[Any]:
-    if isinstance(record, Fault):
+    if isinstance(record, BadRecord):
         raise record
     if record is EMPTY:
         return [b"" if field.required else None for field in options.fields]
     if not isinstance(record, dict):
-        raise Fault("the record is not a JSON object")
+        raise BadRecord("the record is not a JSON object")
     settings = options.config.input
     return [
         _chat(record, settings)
@@ -157,7 +161,7 @@ def _values(record: Any, options: ReadOptions) -> list[Any]:
 def _converted(value: Any, field: Field) -> Any:
     if value is None:
         if field.required:
-            raise Fault(f'"{field.path}" is missing or null')
+            raise BadRecord(f'"{field.path}" is missing or null')
         return None
     if field.type != pa.string():
         # Arrow would make true of any number but 0.
@@ -165,15 +169,19 @@ def _converted(value: Any, field: Field) -> Any:
             with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
                 scalar = value.scalar if isinstance(value, Nanoseconds) else pa.scalar(value)
                 return scalar.cast(field.type)
-        raise Fault(f'"{field.path}" is not of type {field.type}; keep it as {field.path}:string')
+        raise BadRecord(
+            f'"{field.path}" is not of type {field.type}; keep it as {field.path}:string'
+        )
     if isinstance(value, bytes):
         value = value.decode(errors="surrogateescape")
     if field.required and not isinstance(value, str):
-        raise Fault(f'"{field.path}" is {_KINDS.get(type(value), "something else")}, not a string')
+        raise BadRecord(
+            f'"{field.path}" is {_KINDS.get(type(value), "something else")}, not a string'
+        )
     try:
         return (_as_json(value) if isinstance(value, dict | list | bool) else str(value)).encode()
     except UnicodeEncodeError:
-        raise Fault(
+        raise BadRecord(
             f'"{field.path}" holds invalid UTF-8 or a lone surrogate; check --encoding'
         ) from None
 
@@ -181,10 +189,8 @@ def _converted(value: Any, field: Field) -> Any:
 def _chat(record: Mapping[str, Any], settings: Input) -> bytes:
     try:
         return read_chat(functools.partial(look_up, record), settings).to_json()
-    except BadChat as error:
-        raise Fault(str(error)) from None
     except UnicodeEncodeError:
-        raise Fault("it holds invalid UTF-8 or a lone surrogate; check --encoding") from None
+        raise BadRecord("it holds invalid UTF-8 or a lone surrogate; check --encoding") from None
 
 
 def _as_json(value: Any) -> str:

@@ -18,12 +18,12 @@ import pyarrow.compute as pc
 from beamtok import storage
 from beamtok.arrays import Bytes, Int32s, Int64s, allocate
 from beamtok.errors import InputError
-from beamtok.kernels.lines import find_breaks
+from beamtok.kernels.utf8 import find_breaks
 from beamtok.ragged import Ragged
 from beamtok.readers.compression import decompressed
 from beamtok.readers.documents import BLOCK_BYTES, MAX_RECORD_BYTES, FileTask
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.listing.suffixes import unreadable_advice
+from beamtok.readers.listing.suffixes import UNREADABLE
 
 BEHIND, AHEAD = 1 << 10, 1 << 18  # How much a cut finder sees around a point.
 _SIGNATURES: dict[tuple[bytes, ...], str] = {
@@ -33,12 +33,12 @@ _SIGNATURES: dict[tuple[bytes, ...], str] = {
     (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY&SY", b"PK\x03\x04"): (
         "is compressed or an archive. Unpack it, or name it .gz, .zst, .bz2 or .xz"
     ),
-    (b"ARROW1\0", b"\xff\xff\xff\xff"): unreadable_advice(".arrow"),
-    (b"Obj\x01",): unreadable_advice(".avro"),
-    (b"SQLite format 3\0",): unreadable_advice(".sqlite"),
-    (b"\xd0\xcf\x11\xe0",): unreadable_advice(".doc"),
-    (b"7z\xbc\xaf", b"Rar!\x1a"): unreadable_advice(".7z"),
-    (b"\x04\x22\x4d\x18", b"\x1f\x9d", b"LZIP\x01"): unreadable_advice(".lz4"),
+    (b"ARROW1\0", b"\xff\xff\xff\xff"): UNREADABLE[".arrow"],
+    (b"Obj\x01",): UNREADABLE[".avro"],
+    (b"SQLite format 3\0",): UNREADABLE[".sqlite"],
+    (b"\xd0\xcf\x11\xe0",): UNREADABLE[".doc"],
+    (b"7z\xbc\xaf", b"Rar!\x1a"): UNREADABLE[".7z"],
+    (b"\x04\x22\x4d\x18", b"\x1f\x9d", b"LZIP\x01"): UNREADABLE[".lz4"],
 }
 
 # Given a window and a point in it, returns a place at or after the point, or None to look further.

@@ -1,1 +1,1 @@
-"""A report on tokenizers: a sample of the corpus, the figures, and the page that shows them."""
+"""Reports on tokenizers: `sampling` reads text, `measuring` makes `figures`, and `page` draws them."""

@@ -58,9 +58,8 @@ def _script(text: str) -> str:
 
 def _chips(engine: Engine, text: str) -> Iterator[Chip]:
     run: list[int] = []
-    for token_id in engine.encode(
-        Ragged.from_texts([text]), allow_special=False
-    ).ids.values.tolist():
+    ids = engine.encode(Ragged.from_texts([text]), allow_special=False).ids
+    for token_id in ids.values.tolist():
         run.append(token_id)
         if len(run) == 1 and "<0x" not in (piece := engine.piece(token_id)):
             yield Chip(piece, run)

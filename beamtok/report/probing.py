@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from beamtok.configs.schema import Output
 from beamtok.readers import streams
+from beamtok.readers.chunks import PARAGRAPH_END
 from beamtok.readers.documents import FileTask, ReadOptions
 from beamtok.readers.formats.text import read_text
 from beamtok.readers.listing.sources import Source
@@ -23,7 +24,6 @@ from beamtok.rows.preparing import with_texts
 PROBE_BYTES = 32 << 10
 _WINDOW_BYTES = 8 * PROBE_BYTES  # Of a text file, in which a probe's last document may end.
 _SEARCHED_PROBES = 32  # How far a probe looks for the start of a record.
-_PARAGRAPH_END = re.compile(rb"\n[ \t\r]*\n")
 _OTHER_ENDS = [re.compile(rb"\n"), re.compile(rb" ")]
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
@@ -56,7 +56,7 @@ def _in_small_blocks(options: ReadOptions) -> ReadOptions:
 def _text_probes(source: Source, options: ReadOptions, starts: list[int]) -> Iterator[Probe]:
     """The reader sees only a window at each place, or it would search on for a document's end."""
     seeks = can_seek(source, options)
-    ends = [_PARAGRAPH_END] * (options.unit(source) == "paragraph") + _OTHER_ENDS
+    ends = [PARAGRAPH_END] * (options.unit(source) == "paragraph") + _OTHER_ENDS
     with streams.open_text(source, options.config.input.encoding) as stream:
         windows = _windows(stream, starts, seeks)
         spans = itertools.pairwise([*starts, starts[-1] + _WINDOW_BYTES])

@@ -210,10 +210,8 @@ def _with_long_lines(
 ) -> list[pa.RecordBatch]:
     """Take a line whose end was not seen to be as long as the run of probes that fell in it."""
     scaled = []
-    for is_cut, pairs in itertools.groupby(
-        zip(are_cut, batches, strict=True), lambda each: each[0]
-    ):
-        run = [documents for _, documents in pairs]
+    for is_cut, numbers in itertools.groupby(range(len(batches)), are_cut.__getitem__):
+        run = [batches[number] for number in numbers]
         scale = size * len(run) / len(batches) / PROBE_BYTES
         scaled += [
             _scaled(each, np.maximum(each[_SCALE].to_numpy(), scale)) if is_cut else each

@@ -1,1 +1,1 @@
-"""From batches of documents to the rows of a dataset. Never imports Beam."""
+"""From batches of documents to the rows of a dataset. `maker` runs the steps. Never imports Beam."""

@@ -17,8 +17,9 @@ from beamtok.rows.windows import Windows
 from beamtok.threads import map_batches
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.post_processor import Columns, Template, truncated
+from beamtok.tokenizers.post_processor import Columns, Template
 from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.tokenizers.truncation import truncated
 
 _END_OF_TEXT = "<|endoftext|>"
 

@@ -13,7 +13,8 @@ import pyarrow as pa
 from beamtok.configs.schema import Config
 from beamtok.errors import BadRows, InputError
 from beamtok.ragged import Ragged
-from beamtok.readers.formats.chat_records import BadChat, is_preference, read_chat
+from beamtok.readers.documents import BadRecord
+from beamtok.readers.formats.chat_records import is_preference, read_chat
 from beamtok.readers.records import look_up
 from beamtok.rows.encoding import RowEncoder
 from beamtok.rows.finishing import PREFERENCE_COLUMNS
@@ -69,14 +70,10 @@ def _row(tokenizer: Tokenizer, config: Config, record: str) -> dict[str, list[in
         settings = msgspec.structs.replace(settings, preference=is_preference(field, settings))
     encoder = RowEncoder(tokenizer, msgspec.structs.replace(config, input=settings))
     try:
-        text, whole = (
-            Ragged.from_texts([read_chat(field, settings).to_json()]),
-            np.ones(1, bool),
-        )
-        rows = encoder.encode(
-            Rows(pa.record_batch({"index": [0]}), {"text": text}, whole, whole), Counter()
-        )
-    except (BadChat, BadRows, UnicodeEncodeError) as error:
+        text, whole = Ragged.from_texts([read_chat(field, settings).to_json()]), np.ones(1, bool)
+        row = Rows(pa.record_batch({"index": [0]}), {"text": text}, whole, whole)
+        rows = encoder.encode(row, Counter())
+    except (BadRecord, BadRows, UnicodeEncodeError) as error:
         reason = error.reasons[0] if isinstance(error, BadRows) else error
         raise InputError(f"This record would be rejected: {reason}.") from None
     return {name: column.values.tolist() for name, column in rows.columns.items()}

@@ -94,14 +94,8 @@ class Rows:
         return Rows(self.labels.take(parents), columns, opens, closes)
 
     def to_arrow(self) -> pa.RecordBatch:
-        arrays = [
-            column.to_strings() if name == "text" else column.to_lists()
-            for name, column in self.columns.items()
-        ]
-        fields = [
-            pa.field(name, array.type, False)
-            for name, array in zip(self.columns, arrays, strict=True)
-        ]
-        return pa.record_batch(
-            [*self.labels.columns, *arrays], pa.schema([*self.labels.schema, *fields])
-        )
+        batch = self.labels
+        for name, column in self.columns.items():
+            array = column.to_strings() if name == "text" else column.to_lists()
+            batch = batch.append_column(pa.field(name, array.type, False), array)
+        return batch

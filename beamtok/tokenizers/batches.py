@@ -50,17 +50,13 @@ def as_chunks(texts: Texts) -> list[Ragged]:
     """Check that `texts` are all strings, and view them as one or more chunks."""
     _check_collection(texts, "strings")
     try:
-        array = (
-            texts if isinstance(texts, pa.Array | pa.ChunkedArray) else pa.array(texts, pa.string())
-        )
+        is_arrow = isinstance(texts, pa.Array | pa.ChunkedArray)
+        array: Any = texts if is_arrow else pa.array(texts, pa.string())
         if array.null_count or not (len(array) == 0 or isinstance(array[0].as_py(), str)):
             raise UsageError("Every text must be a string, and none may be null.")
-        chunks = (
-            pa.chunked_array(array if isinstance(array, pa.ChunkedArray) else [array])
-            .cast(pa.string())
-            .chunks
-        )
-        for chunk in chunks if array is texts else ():  # Kernels rely on valid UTF-8.
+        chunked = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+        chunks = chunked.cast(pa.string()).chunks
+        for chunk in chunks if is_arrow else ():  # Kernels rely on valid UTF-8.
             chunk.validate(full=True)
     except UnicodeEncodeError as error:
         raise InputError(_SURROGATE) from error

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beamtok.arrays import Int32s, Int64s, allocate, check_size, filled, with_room
+from beamtok.arrays import Int32s, Int64s, allocate, check_size, with_room
 from beamtok.kernels import lexicon
 from beamtok.kernels.gather import SLACK
 from beamtok.ragged import Ragged
@@ -65,7 +65,8 @@ class Lexicon:
     def _grow(self) -> None:
         # A sparse table is probed less, so it grows fast for as long as it is small.
         factor = 4 if self.table.slots.nbytes < 1 << 24 else 2
-        slots = filled(factor * len(self.table.slots), 0, np.int64)
+        slots = allocate(factor * len(self.table.slots), np.int64)
+        slots.fill(0)
         lexicon.move_slots(self.table.slots, slots)
         offsets = with_room(self.table.offsets, len(slots) // 4 + 1)
         self.table = self.table._replace(slots=slots, offsets=offsets)

@@ -37,14 +37,8 @@ class Normalizer:
             return texts
         out = allocate(len(texts.values) + len(texts) + SLACK, np.uint8)
         offsets = np.zeros_like(texts.offsets)
-        size = normalize.tidy_spaces(
-            collapse_table(self.whitespace),
-            prefix_space,
-            texts.values,
-            texts.offsets,
-            out,
-            offsets[1:],
-        )
+        spaces, ends = collapse_table(self.whitespace), offsets[1:]
+        size = normalize.tidy_spaces(spaces, prefix_space, texts.values, texts.offsets, out, ends)
         return Ragged(out[:size], offsets)
 
 

@@ -126,24 +126,6 @@ def with_attention_mask(columns: Columns) -> Columns:
     } | columns
 
 
-def truncated(texts: Sequence[Columns], room: int) -> list[Columns]:
-    """Shorten texts to `room` tokens a row. Of a pair, the longer one is shortened first."""
-    lengths = [text["input_ids"].lengths for text in texts]
-    room = min(room, np.iinfo(np.int32).max)  # `transformers` writes "no limit" as 10**30.
-    kept = [np.minimum(lengths[0], room)]
-    if len(texts) == 2:
-        shorter = np.minimum(np.minimum(*lengths), room // 2)
-        longer = np.minimum(np.maximum(*lengths), room - shorter)
-        in_order = lengths[0] <= lengths[1]
-        kept = [np.where(in_order, shorter, longer), np.where(in_order, longer, shorter)]
-    return [cut_to(text, most) for text, most in zip(texts, kept, strict=True)]
-
-
-def cut_to(text: Columns, most: Int32s) -> Columns:
-    """Keep the first `most[i]` tokens of row i."""
-    return {name: rows.starts(most) for name, rows in text.items()}
-
-
 def _assemble(sources: Sequence[Ragged | int], lengths: Int32s) -> Ragged:
     """Fill each slot of each row from that row of its source, or with its one value repeated."""
     dtype = next(each.values.dtype for each in sources if isinstance(each, Ragged))

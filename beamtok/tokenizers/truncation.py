@@ -1,13 +1,16 @@
-"""Truncating and padding rows as the arguments of a `transformers` call ask."""
+"""Truncating rows, and the `transformers` arguments that set their length."""
 
 import dataclasses
 import typing
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
+
+from beamtok.arrays import Int32s
 from beamtok.errors import UsageError
 from beamtok.tokenizers.batches import check_counts
-from beamtok.tokenizers.post_processor import Columns, cut_to, truncated
+from beamtok.tokenizers.post_processor import Columns
 
 PaddingRule = Literal[False, True, "do_not_pad", "longest", "max_length"]
 TruncationRule = Literal[
@@ -76,3 +79,21 @@ class LengthOptions:
         if self.padding == "max_length" and self.max_length:
             length = self.max_length
         return length + -length % (self.pad_to_multiple_of or 1)
+
+
+def truncated(texts: Sequence[Columns], room: int) -> list[Columns]:
+    """Shorten texts to `room` tokens a row. Of a pair, the longer one is shortened first."""
+    lengths = [text["input_ids"].lengths for text in texts]
+    room = min(room, np.iinfo(np.int32).max)  # `transformers` writes "no limit" as 10**30.
+    kept = [np.minimum(lengths[0], room)]
+    if len(texts) == 2:
+        shorter = np.minimum(np.minimum(*lengths), room // 2)
+        longer = np.minimum(np.maximum(*lengths), room - shorter)
+        in_order = lengths[0] <= lengths[1]
+        kept = [np.where(in_order, shorter, longer), np.where(in_order, longer, shorter)]
+    return [cut_to(text, most) for text, most in zip(texts, kept, strict=True)]
+
+
+def cut_to(text: Columns, most: Int32s | int) -> Columns:
+    """Keep the first `most[i]` tokens of row i."""
+    return {name: rows.starts(most) for name, rows in text.items()}

@@ -50,7 +50,7 @@ class S3Server:
             return self._store(environ, start_response)
         if fault == "cut short":
             return [b"".join(self._store(environ, start_response))[:-1]]
-        body = f"<Error><Code>Fault{fault}</Code><Message>No luck</Message></Error>"
+        body = f"<Error><Code>BadRecord{fault}</Code><Message>No luck</Message></Error>"
         return Response(body, fault)(environ, start_response)
 
     def _store(self, environ, start_response):

@@ -7,6 +7,7 @@ from typing import Any
 
 from beamtok.chats import REASONING_KEYS, Chat, Form, Message
 from beamtok.configs.schema import Input
+from beamtok.readers.documents import BadRecord
 
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "observation": "tool"}
 _SHAREGPT_ROLES |= dict.fromkeys(("chatgpt", "bard", "bing", "model", "function_call"), "assistant")
@@ -23,10 +24,6 @@ _OTHER_FIELDS = (
 _USUAL = Input()
 
 _Fields = Callable[[str], Any]  # Looks up a record's field, and gives None if it is missing.
-
-
-class BadChat(ValueError):
-    """Why a record is no chat."""
 
 
 def opening_fields(settings: Input) -> list[str]:
@@ -48,17 +45,12 @@ def is_preference(field: _Fields, settings: Input) -> bool:
 
 
 def read_chat(field: _Fields, settings: Input) -> Chat:
-    system = [
-        {"role": "system", "content": _content(text, "system")}
-        for text in [field("system")]
-        if text
-    ]
-    tools, variables = (
-        _parsed(field("tools"), "tools"),
-        _parsed(field("chat_template_kwargs"), "kwargs"),
-    )
+    text = field("system")
+    system = [{"role": "system", "content": _content(text, "system")}] if text else []
+    tools = _parsed(field("tools"), "tools")
+    variables = _parsed(field("chat_template_kwargs"), "kwargs")
     if not isinstance(tools, list | None) or not isinstance(variables, dict | None):
-        raise BadChat('"tools" must be a list, and "chat_template_kwargs" an object')
+        raise BadRecord('"tools" must be a list, and "chat_template_kwargs" an object')
     rejected = None
     if settings.preference:
         prompt, answer, rejected, form = _preference(field, settings)
@@ -80,9 +72,8 @@ def _message_fields(settings: Input) -> list[str]:
 
 
 def _prompt_fields(settings: Input) -> list[str]:
-    return [settings.prompt_field] + ["instruction"] * (
-        settings.prompt_field == _USUAL.prompt_field
-    )
+    is_usual = settings.prompt_field == _USUAL.prompt_field
+    return [settings.prompt_field, "instruction"] if is_usual else [settings.prompt_field]
 
 
 def _names_a_prompt(settings: Input) -> bool:
@@ -100,9 +91,9 @@ def _prompt(field: _Fields, settings: Input, is_alpaca: bool) -> tuple[list[Mess
         return _turns(prompt, "user"), "strings" if isinstance(prompt, str) else "messages"
     texts, history = [field("instruction"), field("input") or ""], field("history") or []
     if not all(isinstance(text, str) for text in texts):
-        raise BadChat('"instruction" and "input" must be strings')
+        raise BadRecord('"instruction" and "input" must be strings')
     if not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
-        raise BadChat('"history" must be a list of pairs of a question and an answer')
+        raise BadRecord('"history" must be a list of pairs of a question and an answer')
     contents = [*itertools.chain.from_iterable(history), "\n\n".join(filter(None, texts))]
     roles = itertools.cycle(("user", "assistant"))
     return _messages([{"role": next(roles), "content": each} for each in contents]), "messages"
@@ -119,17 +110,14 @@ def _prompt_and_completion(
     ):
         names = ["instruction", "output" if field(names[1]) is None else names[1]]
     if missing := [name for name in names if field(name) is None]:
-        raise BadChat(
+        raise BadRecord(
             f'it has neither "{settings.messages_field}" nor "{missing[0]}"; '
             "see --prompt-field and --completion-field"
         )
     prompt, form = _prompt(field, settings, is_alpaca=names[0] == "instruction")
     completion = field(names[1])
-    return (
-        prompt,
-        _turns(completion, "assistant"),
-        form if isinstance(completion, str) else "messages",
-    )
+    form = form if isinstance(completion, str) else "messages"
+    return prompt, _turns(completion, "assistant"), form
 
 
 def _preference(
@@ -138,14 +126,14 @@ def _preference(
     """Return the prompt, the two answers, and the form."""
     answers = [field("chosen"), field("rejected")]
     if None in answers:
-        raise BadChat('it lacks "chosen" or "rejected", and this is a dataset of preferences')
+        raise BadRecord('it lacks "chosen" or "rejected", and this is a dataset of preferences')
     chosen, rejected = (_turns(answer, "assistant") for answer in answers)
     are_strings = all(isinstance(answer, str) for answer in answers)
     if chosen[0]["role"] != "assistant":  # Each is a whole chat, and the prompt is what they share.
         pairs = zip(chosen[:-1], rejected[:-1], strict=False)
         shared = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
         if not shared:
-            raise BadChat('"chosen" and "rejected" do not start with the same prompt')
+            raise BadRecord('"chosen" and "rejected" do not start with the same prompt')
         return chosen[:shared], chosen[shared:], rejected[shared:], "messages"
     if _first(field, _prompt_fields(settings)) is not None:
         is_alpaca = field(settings.prompt_field) is None or settings.prompt_field == "instruction"
@@ -154,15 +142,13 @@ def _preference(
     if (messages := _first(field, _message_fields(settings))) is not None:
         prompt = _messages(_parsed(messages, settings.messages_field))
         if prompt[-1]["role"] == "assistant" and prompt[-1:] not in (chosen, rejected):
-            raise BadChat('its messages end with an answer that is neither "chosen" nor "rejected"')
-        return (
-            prompt[:-1] if prompt[-1]["role"] == "assistant" else prompt,
-            chosen,
-            rejected,
-            "messages",
-        )
+            raise BadRecord(
+                'its messages end with an answer that is neither "chosen" nor "rejected"'
+            )
+        prompt = prompt[:-1] if prompt[-1]["role"] == "assistant" else prompt
+        return prompt, chosen, rejected, "messages"
     if not are_strings:
-        raise BadChat(f'it has no "{settings.prompt_field}"; give --prompt-field')
+        raise BadRecord(f'it has no "{settings.prompt_field}"; give --prompt-field')
     return [], chosen, rejected, "transcript"
 
 
@@ -171,7 +157,7 @@ def _turns(value: Any, role: str) -> list[Message]:
     if isinstance(value, str):
         return [{"role": role, "content": value}]
     if not isinstance(value, dict | list):
-        raise BadChat(f"the {role}'s text must be a string or messages, not {value!r}")
+        raise BadRecord(f"the {role}'s text must be a string or messages, not {value!r}")
     is_one = isinstance(value, dict) and not _is_columns(value)
     return _messages([value] if is_one else value)
 
@@ -180,7 +166,7 @@ def _messages(value: Any) -> list[Message]:
     if _is_columns(value):  # As `datasets` stores a Sequence of dicts.
         value = [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=False)]
     if not isinstance(value, list) or not value:
-        raise BadChat("its messages must be a list that is not empty")
+        raise BadRecord("its messages must be a list that is not empty")
     return list(map(_message, value))
 
 
@@ -190,28 +176,28 @@ def _is_columns(value: Any) -> bool:
 
 def _message(given: Any) -> Message:
     if not isinstance(given, dict):
-        raise BadChat("each message must be an object")
+        raise BadRecord("each message must be an object")
     if len(given) == 2 and type(given.get("role")) is type(given.get("content")) is str:
         return given if given["role"] != "function" else _without_old_forms(given)
     message = {key: value for key, value in given.items() if value is not None}
     if "role" not in message and isinstance(message.get("from"), str):
         message = _from_sharegpt(message)
     if not isinstance(message.get("role"), str):
-        raise BadChat('each message must have a "role", or ShareGPT\'s "from"')
+        raise BadRecord('each message must have a "role", or ShareGPT\'s "from"')
     message = _without_old_forms(message)
     if "content" in message:
         message["content"] = _content(message["content"], message["role"])
     elif message["role"] != "assistant":
-        raise BadChat(f'a message of the role {message["role"]} has no "content"')
+        raise BadRecord(f'a message of the role {message["role"]} has no "content"')
     if "tool_calls" in message:
         calls = _parsed(message["tool_calls"], "tool_calls") or []
         if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
-            raise BadChat('"tool_calls" must be a list of objects')
+            raise BadRecord('"tool_calls" must be a list of objects')
         message["tool_calls"] = list(map(_checked_call, calls))
     if not all(isinstance(message.get(key, ""), str) for key in REASONING_KEYS):
-        raise BadChat("a message's reasoning must be a string")
+        raise BadRecord("a message's reasoning must be a string")
     if message.get("weight", 1) not in (0, 1):
-        raise BadChat(f'a "weight" must be 0 or 1, not {message["weight"]!r}')
+        raise BadRecord(f'a "weight" must be 0 or 1, not {message["weight"]!r}')
     return message
 
 
@@ -249,7 +235,7 @@ def _content(content: Any, role: str) -> Any:
     if role == "tool" and not _are_text_parts(content):  # A tool may answer with any JSON.
         return json.dumps(content, ensure_ascii=False)
     if not _are_text_parts(content):
-        raise BadChat(f"the {role}'s content must be a string or a list of text parts")
+        raise BadRecord(f"the {role}'s content must be a string or a list of text parts")
     return content
 
 
@@ -265,4 +251,4 @@ def _parsed(value: Any, name: str) -> Any:
     try:
         return json.loads(value or "null") if isinstance(value, str) else value
     except (ValueError, RecursionError):
-        raise BadChat(f'"{name}" is text, but not valid JSON') from None
+        raise BadRecord(f'"{name}" is text, but not valid JSON') from None

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 from beamtok.errors import InputError
 from beamtok.readers import streams
-from beamtok.readers.documents import MAX_RECORD_BYTES, Batch, FileTask, ReadOptions
+from beamtok.readers.documents import MAX_RECORD_BYTES, BadRecord, Batch, FileTask, ReadOptions
 from beamtok.readers.formats import chat_records
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.records import EMPTY, Fault, Record, in_batches
+from beamtok.readers.records import EMPTY, Record, in_batches
 
 _HEADER_WITHIN = 20  # Lines from the first that is not blank. A title or notes may stand above it.
 _QUOTED = re.compile(r'"[^"]*"')
@@ -105,7 +105,7 @@ def delimited_records(stream: Any, source: Source, options: ReadOptions) -> Iter
                 yield Record(position, EMPTY, content)
         elif len(cells) < width or "".join(cells[width:]).strip():
             problem = f"it has {len(cells)} fields and the header has {width}; check its quotes"
-            yield Record(position, Fault(problem), content)
+            yield Record(position, BadRecord(problem), content)
         else:
             values: dict[str, str | None] = dict(zip(header.names, cells, strict=False))
             if header.is_spaced and options.config.input.quoting:

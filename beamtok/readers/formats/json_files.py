@@ -13,9 +13,9 @@ import pyarrow.json
 
 from beamtok.errors import InputError
 from beamtok.readers import streams
-from beamtok.readers.documents import MAX_RECORD_BYTES, Batch, FileTask, ReadOptions
+from beamtok.readers.documents import MAX_RECORD_BYTES, BadRecord, Batch, FileTask, ReadOptions
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.records import Fault, Record, in_batches, one_by_one, whole_columns
+from beamtok.readers.records import Record, in_batches, one_by_one, whole_columns
 from beamtok.readers.streams import Lines, find_lines
 
 _ARRAY_OR_INDENTED = re.compile(rb"\s*(\[|\{\s*[\r\n])")
@@ -98,9 +98,9 @@ def _parse_each(lines: Lines) -> Iterator[Record]:
         try:
             value = _parse(content)
         except json.JSONDecodeError as error:
-            value = Fault(f"the line is not valid JSON ({error.msg}: column {error.colno})")
+            value = BadRecord(f"the line is not valid JSON ({error.msg}: column {error.colno})")
         except (ValueError, RecursionError):
-            value = Fault("the line holds too long a number, or is nested too deeply")
+            value = BadRecord("the line holds too long a number, or is nested too deeply")
         yield Record(number, value, content)
 
 

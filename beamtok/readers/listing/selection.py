@@ -13,7 +13,7 @@ from typing import Literal
 from beamtok.configs.schema import InputFormat
 from beamtok.errors import InputError
 from beamtok.readers.listing.clutter import opening_of
-from beamtok.readers.listing.suffixes import Role, role_of, suffix_of, unreadable_advice
+from beamtok.readers.listing.suffixes import UNREADABLE, Role, role_of, suffix_of
 from beamtok.storage import FileInfo
 from beamtok.storage.overlap import overlapped
 
@@ -83,7 +83,7 @@ def check_readable(files: list[FileInfo], given_format: InputFormat | None) -> N
             )
         if role == "unreadable":
             raise InputError(
-                f"{file.path} {unreadable_advice(suffix_of(file.path)[0])}, or leave it out. "
+                f"{file.path} {UNREADABLE[suffix_of(file.path)[0]]}, or leave it out. "
                 "If its name misleads, give --format."
             )
 
@@ -107,9 +107,9 @@ def _is_note(name: str) -> bool:
 
 def _is_source_tree(by_kind: _Files, root: str) -> bool:
     """Raise if the files are as much a dataset as they are source code."""
-    programs, names = by_kind["program"], _relative_names(by_kind, root)
-    if not programs:
+    if not (programs := by_kind["program"]):
         return False
+    names = {file: file.path[len(root) + 1 :] for files in by_kind.values() for file in files}
     is_project = any(_PROJECT.fullmatch(name.rpartition("/")[2]) for name in names.values())
     data = [
         file
@@ -183,10 +183,6 @@ def _binaries(files: list[FileInfo], root: str) -> list[FileInfo]:
         return bool(_CONTROL.search(start)) and not start.startswith((b"\xff\xfe", b"\xfe\xff"))
 
     return list(itertools.compress(files, overlapped(is_binary, files, root)))
-
-
-def _relative_names(by_kind: _Files, root: str) -> dict[FileInfo, str]:
-    return {file: file.path[len(root) + 1 :] for files in by_kind.values() for file in files}
 
 
 def _size(files: list[FileInfo]) -> int:

@@ -61,7 +61,8 @@ _MEDIA = _suffixes("""
     avi mkv webm ttf otf woff woff2 eot pyc class jar dll dylib exe wasm
 """)
 _CONVERT = "Convert it to JSON Lines or Parquet"
-_UNREADABLE = {
+# By suffix: the rest of a sentence that starts with the file's name, and then the remedy.
+UNREADABLE = {
     suffix: f"is {what}, which beamtok does not read. {remedy}"
     for words, what, remedy in (
         ("warc wet wat arc", "a web archive (WARC or WET)", _CONVERT),
@@ -94,7 +95,7 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(_SETTINGS, "settings"),
     **dict.fromkeys(_MARKUP, "markup"),
     **dict.fromkeys(_MEDIA, "media"),
-    **dict.fromkeys(_UNREADABLE, "unreadable"),
+    **dict.fromkeys(UNREADABLE, "unreadable"),
 }
 
 
@@ -115,11 +116,6 @@ def role_of(path: str) -> Role:
 def is_code(path: str) -> bool:
     """Tell source and markup files, whose lines and paragraphs do not stand alone, from prose."""
     return role_of(path) in ("program", "settings", "markup")
-
-
-def unreadable_advice(suffix: str) -> str:
-    """Return the rest of a sentence that starts with the file's name, and then the remedy."""
-    return _UNREADABLE[suffix]
 
 
 def suffix_of(path: str) -> tuple[str, str | None]:

@@ -31,9 +31,8 @@ def current_files(files: list[FileInfo], root: str, pattern: str) -> list[FileIn
     for folder in sorted({each for path in suspects for each in _possible_tables(path, root)}):
         if storage.store_for(root).info(f"{folder}/.hoodie/hoodie.properties"):
             raise _refusal(folder, "a Hudi table, which keeps old versions of its rows")
-    for table, current in zip(
-        folders, overlapped(lambda each: _current(each, root), folders, root), strict=True
-    ):
+    listings = overlapped(lambda each: _current(each, root), folders, root)
+    for table, current in zip(folders, listings, strict=True):
         if current is None:
             continue
         wanted = {path for path in current if path.startswith(f"{root}/")}

@@ -52,31 +52,28 @@ class Dialect:
         self._template, self._variables = template, variables
         self._forms: dict[str, tuple[type, ...]] = {}  # Of content, by role, and of "arguments".
         self._opening: list[Message] = []
-        if not self._attempt(plain_chat()) and self._attempt(
-            [says("system", ORDERS), *plain_chat()]
-        ):
+        with_system = [says("system", ORDERS), *plain_chat()]
+        if not self._attempt(plain_chat()) and self._attempt(with_system):
             self._opening = [says("system", ORDERS)]
-        as_parts = [
-            message | {"content": _as_parts(message["content"])} for message in plain_chat()
-        ]
+        as_parts = [says(each["role"], _as_parts(each["content"])) for each in plain_chat()]
         if QUESTION not in self._attempt(plain_chat()) and QUESTION in self._attempt(as_parts):
             self._forms = {"user": (list,)}
-            self._forms["assistant"] = self._content_forms("assistant", as_parts, 1)
+            self._forms["assistant"] = self._content_forms(as_parts, 1)
         else:
-            self._forms["user"] = self._content_forms("user", plain_chat(), 0)
-            self._forms["assistant"] = self._content_forms("assistant", plain_chat(), 1)
+            self._forms["user"] = self._content_forms(plain_chat(), 0)
+            self._forms["assistant"] = self._content_forms(plain_chat(), 1)
         self._forms["arguments"] = self._argument_forms()
-        with_system = self.adapted([says("system", ORDERS), *plain_chat()])
-        self._forms["system"] = self._content_forms("system", with_system, 0)
-        self._forms["tool"] = self._content_forms("tool", self.adapted(tool_chat()), 2)
+        self._forms["system"] = self._content_forms(self.adapted(with_system), 0)
+        self._forms["tool"] = self._content_forms(self.adapted(tool_chat()), 2)
         with_call = self._attempt(self.adapted(tool_chat()))
         self.omits_tool_calls = bool(with_call) and ARGUMENT not in with_call
 
     def made_up(self, messages: list[Message]) -> list[Message]:
         """Adapt a made-up chat, and give it a system message if the template insists on one."""
-        return self.adapted(
-            messages if messages[0]["role"] == "system" else self._opening + messages
-        )
+        return self.adapted(self._opened(messages))
+
+    def _opened(self, messages: list[Message]) -> list[Message]:
+        return messages if messages[0]["role"] == "system" else self._opening + messages
 
     def adapted(self, messages: list[Message]) -> list[Message]:
         return [self._adapted(message) for message in messages]
@@ -106,7 +103,7 @@ class Dialect:
             return call | {"arguments": json.loads(arguments)}
         return call
 
-    def _content_forms(self, role: str, chat: list[Message], place: int) -> tuple[type, ...]:
+    def _content_forms(self, chat: list[Message], place: int) -> tuple[type, ...]:
         text = text_of(chat[place]["content"])
         as_string, as_parts = (
             self._attempt([*chat[:place], chat[place] | {"content": content}, *chat[place + 1 :]])
@@ -129,9 +126,8 @@ class Dialect:
         return (dict, str) if text in as_text or as_text == as_object else (dict,)
 
     def _attempt(self, messages: list[Message]) -> str:
-        opening = [] if messages[0]["role"] == "system" else self._opening
         with contextlib.suppress(Exception):  # A template can raise anything.
-            return self._template.render(opening + messages, self._variables)
+            return self._template.render(self._opened(messages), self._variables)
         return ""
 
 

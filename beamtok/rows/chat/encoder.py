@@ -17,10 +17,11 @@ from beamtok.rows.table import Rows
 from beamtok.threads import map_batches
 from beamtok.tokenizers.added_tokens import ROW_END, Segments
 from beamtok.tokenizers.formats.folder import SETTINGS, from_json, role_tokens
-from beamtok.tokenizers.formats.hf_settings import named_tokens, token_name
+from beamtok.tokenizers.formats.hf_settings import chat_templates, named_tokens, token_name
 from beamtok.tokenizers.models.engine import TEXT_MASK, Encoded
 from beamtok.tokenizers.post_processor import Columns, Template
 from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.tokenizers.truncation import cut_to
 
 _WORTH_A_PROCESS = 128 << 10  # Bytes of chats.
 _MOST_STRADDLED = 8  # Tokens near an edge whose boundaries the text after it can move.
@@ -96,10 +97,8 @@ class ChatEncoder:
         }
 
     def _encode_batch(self, chats: Ragged) -> _Encoded:
-        renderer = (
-            self._pool if self._pool and len(chats.values) >= _WORTH_A_PROCESS else self._renderer
-        )
-        sequences = renderer.render(chats.to_binary().to_pylist())
+        pool = self._pool if len(chats.values) >= _WORTH_A_PROCESS else None
+        sequences = (pool or self._renderer).render(chats.to_binary().to_pylist())
         if not sequences.segments:
             return _Encoded({}, sequences.faults, len(chats), Counter())
         rows = offsets_of(np.asarray(sequences.segments))
@@ -160,16 +159,10 @@ class ChatEncoder:
         for row in np.flatnonzero(counts < openings.lengths).tolist():
             context = min(1, int(counts[row]))  # A decoder may treat a first token differently.
             opening, whole = (
-                tuple(
-                    each.values[
-                        each.offsets[row] + counts[row] - context : each.offsets[row + 1]
-                    ].tolist()
-                )
-                for each in (openings, wholes)
+                _row_from(each, row, counts[row] - context) for each in (openings, wholes)
             )
-            within, straddles = self._count_within(
-                opening, whole[: len(opening) + _MOST_STRADDLED // 2]
-            )
+            whole = whole[: len(opening) + _MOST_STRADDLED // 2]
+            within, straddles = self._count_within(opening, whole)
             counts[row] += max(0, within - context) + (straddles and are_ends[row])
         return counts
 
@@ -178,9 +171,8 @@ class ChatEncoder:
     ) -> tuple[int, bool]:
         """Count the tokens within the opening's text, and tell if the next straddles its end."""
         starts = [whole[:count] for count in range(len(whole) + 1)]
-        text, *decoded = (
-            self._engine.decode(Ragged.from_lists([opening, *starts])).to_binary().to_pylist()
-        )
+        texts = self._engine.decode(Ragged.from_lists([opening, *starts]))
+        text, *decoded = texts.to_binary().to_pylist()
         within = max(count for count, start in enumerate(decoded) if text.startswith(start))
         return within, decoded[within] != text and within < len(whole)
 
@@ -214,10 +206,7 @@ class ChatEncoder:
 
 def _render_options(tokenizer: Tokenizer, config: Config) -> RenderOptions:
     engine, settings = tokenizer.engine, from_json(tokenizer.files[SETTINGS])
-    templates = settings.get("chat_template") or []
-    if isinstance(templates, str):
-        templates = [{"name": "default", "template": templates}]
-    by_name = {each["name"]: each["template"] for each in templates}
+    by_name = chat_templates(settings.get("chat_template") or None)
     if by_name and "default" not in by_name:
         raise UsageError(
             "None of this tokenizer's chat templates is the default. Give --chat-template."
@@ -270,13 +259,17 @@ def _lengths(columns: Columns) -> Int32s:
 
 def _truncated(columns: Columns, most: int) -> Columns:
     if "input_ids" in columns:
-        return {name: rows.starts(most) for name, rows in columns.items()}
+        return cut_to(columns, most)
     room = most - columns["prompt_ids"].lengths
     return columns | {name: columns[name].starts(room) for name in PREFERENCE_COLUMNS[1:]}
 
 
 def _count_tokens(columns: Columns) -> int:
     return sum(len(rows.values) for name, rows in columns.items() if name in ID_COLUMNS)
+
+
+def _row_from(ids: Ragged, row: int, start: int) -> tuple[int, ...]:
+    return tuple(ids.values[ids.offsets[row] + start : ids.offsets[row + 1]].tolist())
 
 
 def _shared_lengths(one: Ragged, other: Ragged) -> Int32s:

@@ -104,9 +104,8 @@ class Renderer:
         has_typed = not self._options.allow_special and bool(self._special_in_json.search(stored))
         if has_typed:
             plain, rendered = rendered, self._rendered(self._with_breaks(chat))
-            if [each.text.replace(_BREAK, "") for each in rendered] != [
-                each.text for each in plain
-            ]:
+            unbroken = [each.text.replace(_BREAK, "") for each in rendered]
+            if unbroken != [each.text for each in plain]:
                 raise UnusableChat(
                     "the template acts on a special token that is typed in a message; if such "
                     "tokens are meant, give --allow-special"
@@ -145,25 +144,18 @@ class Renderer:
     def _from_template(self, chat: Chat) -> list[_Rendered]:
         variables = self._variables
         if chat.tools is not None or chat.variables:
-            variables = (
-                variables | chat.variables | ({} if chat.tools is None else {"tools": chat.tools})
-            )
-        name = (
-            "tool_use"
-            if variables["tools"] is not None and "tool_use" in self.templates
-            else "default"
-        )
+            tools = {} if chat.tools is None else {"tools": chat.tools}
+            variables = variables | chat.variables | tools
+        has_tools = variables["tools"] is not None
+        name = "tool_use" if has_tools and "tool_use" in self.templates else "default"
         # A switch such as `enable_thinking` changes the header.
         switches = tuple(each for each in chat.variables.items() if isinstance(each[1], bool))
-        finder = self._finder(name, variables["tools"] is not None, switches)
+        finder = self._finder(name, has_tools, switches)
         messages = finder.dialect.adapted(chat.messages)
         if chat.rejected is None:
             text, spans = finder.find(messages, variables, self._learned(chat))
-            return [
-                _Rendered(
-                    text, spans, list(_omitted(messages, text, finder.dialect.omits_tool_calls))
-                )
-            ]
+            omitted = list(_omitted(messages, text, finder.dialect.omits_tool_calls))
+            return [_Rendered(text, spans, omitted)]
         prompt, render = messages[: chat.prompt_length], self.templates[name].render
         return [
             _Rendered(render(prompt, variables | {"add_generation_prompt": True})),
@@ -219,12 +211,8 @@ class Renderer:
                         number, cut = number + 1, 0
                     opening = WHOLE_SEGMENT if cut else NOTHING
                     if 0 < cut < len(text):
-                        before = befores[number]
-                        key = (
-                            before + text[:cut].replace(_BREAK, ""),
-                            bool(before),
-                            as_text[number],
-                        )
+                        lead = befores[number] + text[:cut].replace(_BREAK, "")
+                        key = lead, bool(befores[number]), as_text[number]
                         opening = out.openings.setdefault(key, len(out.openings))
                     out.edges.extend((first + number, opening))
 

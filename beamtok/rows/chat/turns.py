@@ -30,10 +30,9 @@ class TurnFinder:
         self._headers: list[re.Pattern[str]] = []
         self._has_closer, self._trailer = True, ""
         self._follows_chats = self._follows_tools = template.has_generation_tags
-        tracers = (
-            [] if template.has_generation_tags else [template.trace, template.trace_by_prefixes]
-        )
-        for self._tracer in tracers:
+        if template.has_generation_tags:
+            return
+        for self._tracer in (template.trace, template.trace_by_prefixes):
             with contextlib.suppress(Exception):  # A template can raise anything.
                 self._study()
                 self._follows_chats = all(map(self._is_followed, _plain_chats()))

@@ -1,1 +1,1 @@
-"""Reading and writing tokenizers, in our own folder format and in other tools' formats."""
+"""Tokenizer files. A new format is recognized in `resolving`, or written in `export`."""

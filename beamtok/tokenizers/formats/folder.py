@@ -202,19 +202,13 @@ def define(files: Files, model: Bpe | None = None) -> Definition:
         engine = _add_dna(engine, msgspec.convert(from_json(files[DNA]), DnaRecord))
         templates = hf_templates.BARE
         roles = {"pad": roles["eos"], **roles} if "eos" in roles else roles
-    return Definition(engine, *templates, roles, config, _chat_template(settings))
+    chat_template = hf_settings.chat_templates(settings.get("chat_template")).get("default")
+    return Definition(engine, *templates, roles, config, chat_template)
 
 
 def _templates(special: Special, ids: Mapping[str, int]) -> Templates:
     parse = hf_templates.parse_template
     return parse(special.single, ids), parse(special.pair, ids)
-
-
-def _chat_template(settings: Json) -> str | None:
-    template: str | list[Json] | None = settings.get("chat_template")
-    if isinstance(template, list):
-        return next((each["template"] for each in template if each["name"] == "default"), None)
-    return template
 
 
 def _define_sentencepiece(

@@ -178,6 +178,4 @@ def _read_merges(merges: list[Any], vocabulary: dict[str, int]) -> Merges:
         results = [vocabulary[left + right] for left, right in pairs]
     except KeyError as error:
         raise InputError(f"a merge needs the token {error}, which its vocabulary lacks") from error
-    return Merges(
-        np.array(lefts, np.int32), np.array(rights, np.int32), np.array(results, np.int32)
-    )
+    return Merges(*np.array([lefts, rights, results], np.int32))

@@ -53,6 +53,13 @@ def with_tokens_spelled(settings: Json) -> Json:
     return settings | spelled
 
 
+def chat_templates(stored: str | list[Json] | dict[str, str] | None) -> dict[str, str]:
+    """Return the templates of a `chat_template` setting by name. A single one is "default"."""
+    if isinstance(stored, list):
+        return {each["name"]: each["template"] for each in stored}
+    return {"default": stored} if isinstance(stored, str) else stored or {}
+
+
 def named_roles(settings: Json, ids: Mapping[str, int]) -> dict[str, int]:
     tokens = {role: settings.get(f"{role}_token") for role in _USUAL_NAMES}
     names = {role: token_name(token) for role, token in tokens.items() if token}

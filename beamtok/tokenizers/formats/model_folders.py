@@ -199,9 +199,7 @@ def _chat_templates(settings: Json, fetch: Fetch) -> str | list[Json] | None:
     if "default" not in templates:
         stored = settings.get("chat_template")
         stored = stored or from_json(fetch(folder.OLD_CHAT_TEMPLATE) or b"{}").get("chat_template")
-        if isinstance(stored, list):
-            stored = {each["name"]: each["template"] for each in stored}
-        templates = ({"default": stored} if isinstance(stored, str) else stored or {}) | templates
+        templates = hf_settings.chat_templates(stored) | templates
     if templates.keys() <= {"default"}:
         return templates.get("default")
     return [{"name": name, "template": template} for name, template in templates.items()]

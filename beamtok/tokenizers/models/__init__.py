@@ -1,1 +1,1 @@
-"""The models that turn words into ids. A new one implements `engine.Engine`."""
+"""The models that turn words into ids. A new one subclasses `Engine`; `formats.folder` builds it."""

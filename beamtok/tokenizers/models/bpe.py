@@ -57,10 +57,8 @@ class Merges:
     def table(self) -> merge_table.MergeTable:
         ranks, results = np.arange(len(self), dtype=np.int32), self.results
         if self.ranked_by_result:
-            ranks, results = (
-                self.results,
-                np.arange(self.results.max(initial=0) + 1, dtype=np.int32),
-            )
+            ranks = self.results
+            results = np.arange(ranks.max(initial=0) + 1, dtype=np.int32)
         slots = np.full(1 << (3 * len(self) + 1).bit_length(), merge_table.EMPTY, np.int64)
         merge_table.enter_merges(slots, self.lefts, self.rights, ranks)
         return merge_table.MergeTable(slots, results)
@@ -141,11 +139,8 @@ class Bpe:
 
     @functools.cached_property
     def _units(self) -> Entries:
-        return Entries(
-            self.tokens, np.array(self.characters.units if self.characters else (), np.int32)
-        )
+        return Entries(self.tokens, self.characters.units if self.characters else ())
 
     @functools.cached_property
     def _whole_words(self) -> Entries:
-        ids = self.characters.whole_words if self.characters else ()
-        return Entries(self.tokens, np.array(ids, np.int32))
+        return Entries(self.tokens, self.characters.whole_words if self.characters else ())

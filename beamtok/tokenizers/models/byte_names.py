@@ -19,12 +19,8 @@ _ENCODING = codecs.charmap_build(_CHARACTERS)
 
 def to_names(tokens: Ragged) -> list[str]:
     characters = Ragged.from_texts(list(_CHARACTERS))
-    names: list[str] = (
-        characters.join(Ragged(tokens.values.astype(np.int32), tokens.offsets))
-        .to_strings()
-        .to_pylist()
-    )
-    return names
+    names = characters.join(Ragged(tokens.values.astype(np.int32), tokens.offsets))
+    return list(names.to_strings().to_pylist())
 
 
 def to_name(token: bytes) -> str:

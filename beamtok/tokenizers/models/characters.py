@@ -71,8 +71,9 @@ class Spelling(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tru
 class Entries:
     """Some of a vocabulary's tokens, to be looked up by their bytes."""
 
-    def __init__(self, tokens: Ragged, ids: Int32s) -> None:
-        self._lexicon, self._ids = Lexicon(tokens.take(ids)), ids
+    def __init__(self, tokens: Ragged, ids: tuple[int, ...]) -> None:
+        self._ids = np.array(ids, np.int32)
+        self._lexicon = Lexicon(tokens.take(self._ids))
 
     def ids_of(self, items: Ragged, otherwise: Callable[[Ragged], Ragged]) -> Ragged:
         """Give each item its one id if it is here, and else the ids that `otherwise` gives it."""

@@ -1,1 +1,1 @@
-"""Split patterns: parsing them, and compiling them into automata."""
+"""The pre-tokenizer's regular expressions: parsing them, and compiling them into automata."""

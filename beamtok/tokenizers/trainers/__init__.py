@@ -1,1 +1,1 @@
-"""Learning a model from word counts. `training` picks the trainer."""
+"""Learning a model from word counts. A new kind gets a module here, and a branch in `trainer`."""

@@ -2,7 +2,7 @@ import random
 
 import numpy as np
 
-from beamtok.kernels.lines import find_breaks
+from beamtok.kernels.utf8 import find_breaks
 
 
 def test_every_line_feed_is_found():
