@@ -90,7 +90,7 @@ def check_opening(source: Source, opening: bytes) -> None:
 
 
 def read_blocks(stream: Any, task: FileTask, step: int, find_cut: FindCut) -> Iterator[Block]:
-    """Yield the blocks that start in the extent, without the file's BOM. An empty file has one."""
+    """Yield the blocks that start in the task's range, without any BOM. An empty file has one."""
     window = Window(stream, task, step, find_cut)
     if task.start:
         start = window.cut_from(task.start)

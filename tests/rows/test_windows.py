@@ -34,8 +34,10 @@ def test_every_window_has_the_template_as_in_hugging_face(tmp_path, single):
     for text in DOCUMENTS:
         whole = oracle.encode(text, add_special_tokens=False)
         whole.truncate(16 - oracle.num_special_tokens_to_add(False), stride=3)
-        framed = oracle.post_process(whole)
-        expected += [(each.ids, each.special_tokens_mask) for each in (framed, *framed.overflowing)]
+        processed = oracle.post_process(whole)
+        expected += [
+            (each.ids, each.special_tokens_mask) for each in (processed, *processed.overflowing)
+        ]
     assert [(row["input_ids"], row["special_tokens_mask"]) for row in rows] == expected
 
 

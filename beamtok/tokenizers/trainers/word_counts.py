@@ -86,10 +86,11 @@ class WordCounter:
     def nbytes(self) -> int:
         return self._lexicon.nbytes + self._counts.nbytes
 
-    def add(self, words: Ragged, counts: Int64s = _NO_WEIGHTS) -> None:
+    def add(self, words: Ragged, counts: Int64s = _NO_WEIGHTS) -> "WordCounter":
         numbers = self._lexicon.add(words)
         self._counts = with_room(self._counts, len(self._lexicon))
         tally(numbers, counts, self._counts)
+        return self
 
     def drain(self) -> WordCounts:
         """Return the counts so far and start from zero. Known words stay cheap to count."""
