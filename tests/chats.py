@@ -11,8 +11,8 @@ from beamtok.ragged import Ragged
 from beamtok.readers.formats.chat_records import read_chat
 from beamtok.readers.records import look_up
 from beamtok.rows.encoding import RowEncoder
+from beamtok.rows.settings import with_settings
 from beamtok.rows.table import Rows
-from beamtok.work.settings import with_settings
 
 EACH = "{% for m in messages %}"
 TAGGED = (

@@ -1,5 +1,6 @@
 """The commands that run pipelines. They import them only then, so that --help is quick."""
 
+import contextlib
 import gc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -42,7 +43,10 @@ def _starter(given: dict[str, Any]) -> Callable[..., None]:
     runner = make_runner(given.pop("workers"))
 
     def start(job: Callable[..., Any], *arguments: Any, **more: Any) -> None:
-        show(job(*places, *arguments, runner=runner, **shared, **more), as_json)
+        from beamtok.runners.runner import TemplateWritten
+
+        with contextlib.suppress(TemplateWritten):
+            show(job(*places, *arguments, runner=runner, **shared, **more), as_json)
 
     return start
 

@@ -10,14 +10,14 @@ import msgspec
 from beamtok.cli.terminal import amount, printable
 
 if TYPE_CHECKING:
-    from beamtok.pipelines.report import ReportSummary
-    from beamtok.pipelines.summary import (
+    from beamtok.dataset.summary import (
         DatasetSummary,
         RunSummary,
         TokenizerSummary,
         TrainingSummary,
+        Verification,
     )
-    from beamtok.pipelines.verify import Verification
+    from beamtok.pipelines.report import ReportSummary
 
 _Lines = Iterator[tuple[str, str]]
 _LOSSES = {
@@ -80,6 +80,7 @@ def _input(summary: "DatasetSummary") -> _Lines:
             f"{summary.written:,} written, {summary.empty:,} empty, {summary.rejected:,} rejected"
         )
         outcomes += f", {summary.dropped:,} dropped as too long" if summary.dropped else ""
+        outcomes += f", {summary.filtered:,} filtered out" if summary.filtered else ""
         yield "Documents", f"{summary.documents:,} ({outcomes}), {amount(summary.bytes, 'bytes')}"
         yield "Prepared", _preparation(summary)
 
@@ -188,5 +189,5 @@ def _verification(summary: "Verification") -> _Lines:
     else:
         yield (
             "Sample",
-            "none: these are counts, their inputs have changed, or another version made them",
+            "none: these are counts, their inputs have changed, or other code made them",
         )

@@ -32,7 +32,7 @@ def load_tokenizer(given: dict[str, Any]) -> "Tokenizer":
 
 def _configured(given: dict[str, Any]) -> "tuple[Tokenizer, Config]":
     from beamtok.rows.encoding import reconcile_dna_settings
-    from beamtok.work.settings import check_settings, with_settings
+    from beamtok.rows.settings import check_settings, with_settings
 
     tokenizer = load_tokenizer(given)
     tokenizer, config = with_settings(tokenizer, given.pop("config"), **given)

@@ -86,6 +86,12 @@ def with_default(config: Config, **settings: Any) -> Config:
     return _built(Layers(load_config(start, **settings), given), "the settings")
 
 
+def with_base(config: Config, base: Config) -> Config:
+    """Let `base` stand in for the default preset, where it was not known to `load_config` yet."""
+    start, given = config.layers
+    return _built(Layers(start or base, given), "the settings")
+
+
 def value_at(config: Config, section: str, key: str) -> Any:
     return getattr(getattr(config, section), key, None)  # A section may be absent.
 

@@ -27,6 +27,14 @@ _Count = Annotated[int, msgspec.Meta(ge=0)]
 _Name = Annotated[str, msgspec.Meta(min_length=1)]
 
 
+class Only(frozenset[str]):
+    """Marks a setting that bears on only these of the jobs "prepare", "count" and "tokenize"."""
+
+
+_ROWS, _WORDS = Only({"prepare", "tokenize"}), Only({"prepare", "count"})
+_COUNTS, _TOKENS, _TRAINING = Only({"count"}), Only({"tokenize"}), Only()
+
+
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """Defaults are left out when settings are saved, so none may ever change. Presets may."""
 
@@ -38,25 +46,35 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
                 changed[name] = value.canonical() if isinstance(value, Section) else value
         return type(self)(**changed)
 
+    def for_job(self, job: str) -> Self:
+        """Keep only the settings that bear on a job, so that changing others redoes nothing."""
+        kept = {}
+        for name, kind in type(self).__annotations__.items():
+            marks = [each for each in getattr(kind, "__metadata__", ()) if isinstance(each, Only)]
+            if all(job in jobs for jobs in marks):
+                value = getattr(self, name)
+                kept[name] = value.for_job(job) if isinstance(value, Section) else value
+        return type(self)(**kept)
+
 
 class Input(Section, frozen=True):
     format: InputFormat | None = None  # By each file's suffix.
     documents: Documents = "line"
     code_documents: Documents = "file"  # In source and Markdown files.
     text_field: _Name = "text"
-    id_field: _Name = "id"
+    id_field: Annotated[_Name, _ROWS] = "id"
     encoding: _Name = "utf-8"
     delimiter: Annotated[str, msgspec.Meta(min_length=1, max_length=1)] | None = None
     quoting: bool = True
-    keep_columns: tuple[_Name, ...] = ()
+    keep_columns: Annotated[tuple[_Name, ...], _ROWS] = ()
     pair_field: _Name | None = None
     chat: bool = False
     messages_field: _Name = "messages"
     prompt_field: _Name = "prompt"
     completion_field: _Name = "completion"
     preference: bool | None = None  # As the first records suggest.
-    group_by: _Name | None = None
-    group_by_input: bool = False
+    group_by: Annotated[_Name | None, _COUNTS] = None
+    group_by_input: Annotated[bool, _COUNTS] = False
 
     def __post_init__(self) -> None:
         if self.chat and self.pair_field:
@@ -181,18 +199,18 @@ class Dna(Section, frozen=True):
 
 
 class Output(Section, frozen=True):
-    format: OutputFormat = "parquet"
-    bos: bool | None = None  # As the tokenizer's template has it.
-    eos: bool | None = None
-    allow_special: bool = False
-    masks: tuple[Mask, ...] = ()
-    max_length: Annotated[int, msgspec.Meta(ge=1, le=16_777_216)] | None = None
-    overflow: Overflow = "split"
-    stride: _Count = 0
-    pad: bool = False
-    pack: Pack | None = None
-    splits: dict[str, Annotated[float, msgspec.Meta(gt=0, lt=1)]] = {}
-    shuffle: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    format: Annotated[OutputFormat, _ROWS] = "parquet"
+    bos: Annotated[bool | None, _TOKENS] = None  # As the tokenizer's template has it.
+    eos: Annotated[bool | None, _TOKENS] = None
+    allow_special: Annotated[bool, _TOKENS] = False
+    masks: Annotated[tuple[Mask, ...], _TOKENS] = ()
+    max_length: Annotated[Annotated[int, msgspec.Meta(ge=1, le=16_777_216)] | None, _TOKENS] = None
+    overflow: Annotated[Overflow, _TOKENS] = "split"
+    stride: Annotated[_Count, _TOKENS] = 0
+    pad: Annotated[bool, _TOKENS] = False
+    pack: Annotated[Pack | None, _TOKENS] = None
+    splits: Annotated[dict[str, Annotated[float, msgspec.Meta(gt=0, lt=1)]], _ROWS] = {}
+    shuffle: Annotated[Annotated[int, msgspec.Meta(ge=0)] | None, _ROWS] = None
     shard_mb: Annotated[float, msgspec.Meta(ge=0.001, le=1024)] = 32.0  # Of input, for each shard.
 
     def __post_init__(self) -> None:
@@ -212,14 +230,16 @@ class Output(Section, frozen=True):
                 "train gets the rest, so the other splits must leave it a share",
             ),
             (
-                any(
-                    not re.fullmatch(r"(?!(train|all)$)\w+", name, re.ASCII) for name in self.splits
-                ),
+                "train" in self.splits or not all(map(self.is_split_name, self.splits)),
                 "a split's name is letters, digits and _, and not train or all",
             ),
         ):
             if wrong:
                 raise ValueError(problem)
+
+    @staticmethod
+    def is_split_name(name: str) -> bool:
+        return name != "all" and bool(re.fullmatch(r"\w+", name, re.ASCII))
 
     @property
     def shard_bytes(self) -> int:
@@ -236,12 +256,12 @@ class Layers(NamedTuple):
 class Config(Section, frozen=True, dict=True):
     input: Input = Input()
     prepare: Prepare = Prepare()
-    words: Words = Words()
-    model: Model = Model()
-    mixture: Mixture = msgspec.field(default_factory=Mixture)
-    special: Special = Special()
+    words: Annotated[Words, _WORDS] = Words()
+    model: Annotated[Model, _TRAINING] = Model()
+    mixture: Annotated[Mixture, _TRAINING] = msgspec.field(default_factory=Mixture)
+    special: Annotated[Special, _TRAINING] = Special()
     dna: Dna | None = None
-    chats: Chats = Chats()
+    chats: Annotated[Chats, _TOKENS] = Chats()
     output: Output = msgspec.field(default_factory=Output)
 
     def __post_init__(self) -> None:
@@ -249,6 +269,9 @@ class Config(Section, frozen=True, dict=True):
         names = [*filter(None, markers), *set(self.special.tokens)]
         if len(set(names)) < len(names):
             raise ValueError("each marker needs a name that no other marker or special token has")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Config, msgspec.structs.astuple(self), vars(self)  # With its layers.
 
     @functools.cached_property
     def layers(self) -> Layers:

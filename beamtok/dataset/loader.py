@@ -42,7 +42,7 @@ def open_shards(
             "`rank` and `worker` must be from 0 to below `world_size` and `num_workers`, and "
             "`batch_size` above 0."
         )
-    if pad_id is None:
+    if pad_id is None and manifest.tokenizer:
         roles = Tokenizer.load(storage.join(folder.path, TOKENIZER_COPY)).roles
         pad_id = roles.get("pad", roles.get("eos", 0))
     readers, reader = world_size * num_workers, rank * num_workers + worker
@@ -51,7 +51,7 @@ def open_shards(
         total -= total % (readers * batch_size)
     start, stop = total * reader // readers, total * (reader + 1) // readers
     batches = _rebatched(_rows_between(folder.path, shards, start, stop), batch_size)
-    return (_as_arrays(batch, pad_id) for batch in batches)
+    return (_as_arrays(batch, pad_id or 0) for batch in batches)
 
 
 def _shards_of(folder: OutputFolder, manifest: Manifest, split: str) -> list[StoredFile]:

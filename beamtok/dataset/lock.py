@@ -85,3 +85,24 @@ class _Lease:
             with contextlib.suppress(OSError, FolderBusy):
                 self._check()
                 storage.write(self._path, self._token + uuid.uuid4().hex.encode())
+
+
+import dataclasses
+
+_mine: dict = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Lease:  # TEMPORARY
+    folder: str
+    token: str
+
+    def acquire(self) -> None:
+        Path(self.folder).mkdir(parents=True, exist_ok=True)
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        yield
+
+    def check(self) -> None: ...
+    def release(self) -> None: ...

@@ -16,7 +16,7 @@ from beamtok.rows.maker import Carry
 
 FORMAT_VERSION = 1
 
-FATES = ("written", "empty", "rejected", "dropped")  # Each document has one.
+FATES = ("written", "empty", "rejected", "dropped", "filtered")  # Each document has one.
 # The totals that every job has. Any others are notes, such as tokens that were cut off.
 COUNTED = ("documents", *FATES, "bytes", "words", "rows", "tokens", "learned_tokens")
 
@@ -34,7 +34,7 @@ class StoredFile(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Part(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What one stretch of the input gave."""
+    """What the input behind one shard gave."""
 
     number: int
     files: list[StoredFile]
@@ -66,6 +66,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     kept_types: dict[str, str]
     tokenizer: str | None  # Its fingerprint.
     engine: str | None
+    functions: list[
+        str
+    ] = []  # The versions of the user's functions that the documents went through.
     totals: dict[str, int]
     shards: list[StoredFile]  # In corpus order.
     other_files: list[StoredFile]

@@ -5,13 +5,13 @@ finds a journal carries it out. Until it is gone, `verify` and the reader refuse
 """
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+import uuid
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from beamtok import storage
-from beamtok.dataset.lock import locked
+from beamtok.dataset.lock import Lease
 from beamtok.dataset.manifest import StoredFile, is_inside
 from beamtok.dataset.staging import Staging
 from beamtok.errors import InputError, UsageError
@@ -26,11 +26,16 @@ class _Journal(msgspec.Struct):
 
 
 class OutputFolder:
-    def __init__(self, path: str, check_lock: Callable[[], None] = lambda: None) -> None:
+    """With `waits`, `publish` only drafts a journal, for the parent's `publish_together`."""
+
+    def __init__(self, path: str, leases: Sequence[Lease] = (), waits: bool = False) -> None:
         self.path, self.staging, self.store = path, Staging(path), storage.store_for(path)
-        self._check_lock = check_lock
+        self._leases, self._waits = leases, waits
         self._journal = self.staging.path(JOURNAL)
         self._draft = f"{self._journal}.draft"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return OutputFolder, (self.path, self._leases, self._waits)  # A store's client stays here.
 
     @property
     def is_half_published(self) -> bool:
@@ -45,34 +50,35 @@ class OutputFolder:
 
     def publish(self, arriving: Sequence[StoredFile], leaving: Iterable[str]) -> None:
         """Move staged files into place, the last of them last, and delete the ones they outdate."""
-        self._draft_journal(arriving, leaving)
-        self._commit()
-
-    @contextlib.contextmanager
-    def together(self) -> Iterator[Callable[[str], AbstractContextManager["OutputFolder"]]]:
-        """Yield an opener of subfolders. What they publish appears at the end: all of it or none."""
-        waiting: list[_WaitingFolder] = []
-        with contextlib.ExitStack() as locks:
-
-            def open_subfolder(path: str) -> AbstractContextManager[OutputFolder]:
-                folder = locks.enter_context(open_output(path))
-                waiting.append(_WaitingFolder(folder.path, folder._check_lock))
-                return contextlib.nullcontext(waiting[-1])
-
-            yield open_subfolder
-            if names := [each.path[len(self.path) + 1 :] for each in waiting if each.has_draft]:
-                self._draft_journal([], [], names)
-                self._commit()
-
-    def _draft_journal(
-        self, arriving: Sequence[StoredFile], leaving: Iterable[str], subfolders: Sequence[str] = ()
-    ) -> None:
-        self.store.flush(map(self.staging.path_of, arriving))
-        self._check_lock()
+        staged = self._staged()
+        for file in arriving:  # A step that is tried again may find that it has moved them.
+            if self.staging.path_of(file) not in staged and not self.sizes(file.path):
+                raise InputError(f"{self.staging.path_of(file)} has gone. Run the job again.")
+        self.store.flush(staged.intersection(map(self.staging.path_of, arriving)))
         outdated = sorted(set(leaving) - {file.path for file in arriving})
-        journal = _Journal(list(arriving), outdated, list(subfolders))
+        self._write_draft(_Journal(list(arriving), outdated))
+        if not self._waits:
+            self._commit()
+
+    def publish_together(self, subfolders: Sequence[str]) -> None:
+        """Carry out what these subfolders have drafted: all of it or none."""
+        self.complete_publishing()  # In case this step is being tried again.
+        drafted = [path for path in subfolders if self.store.info(OutputFolder(path)._draft)]
+        if drafted:
+            self._write_draft(_Journal([], [], [path[len(self.path) + 1 :] for path in drafted]))
+            self._commit()
+
+    def _staged(self) -> set[str]:
+        return {info.path for info in self.store.walk(self.staging.path("files"))}
+
+    def _write_draft(self, journal: _Journal) -> None:
+        self._check_leases()
         self.store.write(self._draft, msgspec.json.encode(journal))
         self.store.flush([self._draft])
+
+    def _check_leases(self) -> None:
+        for lease in self._leases:
+            lease.check()
 
     def _commit(self) -> None:
         if self.store.info(self._draft):  # Else a run that died has come further than this.
@@ -84,8 +90,8 @@ class OutputFolder:
         if (journal := self._read_journal()) is None:
             return
         for name in journal.subfolders:
-            OutputFolder(storage.join(self.path, name))._commit()
-        staged = {info.path for info in self.store.walk(self.staging.path("files"))}
+            OutputFolder(storage.join(self.path, name), self._leases)._commit()
+        staged = self._staged()
 
         def bring_in(files: list[StoredFile]) -> None:
             moves = {
@@ -97,6 +103,7 @@ class OutputFolder:
             self.store.flush(moves.values())
 
         bring_in(journal.arriving[:-1])
+        self._check_leases()  # That may have taken long, and the rest cannot be undone.
         self.store.delete(storage.join(self.path, path) for path in journal.leaving)
         bring_in(journal.arriving[-1:])
         self.store.delete([self._journal])
@@ -115,28 +122,23 @@ class OutputFolder:
         )
 
     def clear_staging(self) -> None:
+        self._check_leases()
         self.store.delete_folder(self.staging.path())
 
 
-class _WaitingFolder(OutputFolder):
-    """A subfolder that only drafts its journal. Its parent's journal then commits it."""
-
-    has_draft = False
-
-    def publish(self, arriving: Sequence[StoredFile], leaving: Iterable[str]) -> None:
-        self._draft_journal(arriving, leaving)
-        self.has_draft = True
-
-
-@contextlib.contextmanager
-def open_output(path: str) -> Iterator[OutputFolder]:
-    """Lock a folder, and first finish what a run that died there was publishing."""
-    path = storage.absolute(path)
+def take_folder(lease: Lease) -> None:
+    """Keep other runs out of a folder, and finish what one that died there was publishing."""
+    path = lease.folder
     if storage.portable(path) != path:
         raise UsageError(f"{path} is not a name in UTF-8. Give -o another folder.")
     if storage.store_for(path).info(path):
         raise UsageError(f"{path} is a file. Give -o a folder.")
-    with locked(path) as check_lock:
-        folder = OutputFolder(path, check_lock)
-        folder.complete_publishing()
-        yield folder
+    lease.acquire()
+    with lease.held():
+        OutputFolder(path, [lease]).complete_publishing()
+
+
+def finish_publishing(path: str) -> None:
+    if OutputFolder(path).is_half_published:
+        take_folder(lease := Lease(path, uuid.uuid4().hex))
+        lease.release()

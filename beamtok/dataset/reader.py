@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beamtok import storage
+from beamtok.dataset.formats.megatron import read_megatron
 from beamtok.dataset.manifest import Manifest, StoredFile, read_manifest
-from beamtok.dataset.megatron import read_megatron
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.staging import checksum
 from beamtok.errors import InputError

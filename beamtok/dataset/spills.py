@@ -1,44 +1,96 @@
-"""Regrouping rows by a hash through files, so that no machine holds them all.
+"""Dividing rows into partitions by a hash, so that no machine has to hold them all.
 
-A spill is an Arrow file of 64 batches, one for each value of the top six bits of a 30-bit address.
-A gatherer takes a range of buckets from every spill. If even one bucket is too much, it spills that
-again by the next six bits.
+A partition is a range of 30-bit hash keys. A spill is one part's rows, in an Arrow file with a batch
+for each of 64 equal ranges, so that up to 64 partitions can be read from it as it is.
 """
 
 import dataclasses
-import functools
 import itertools
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
 from beamtok import storage
 from beamtok.arrays import Int64s
-from beamtok.dataset.writers import Content, Writer
+from beamtok.dataset.formats.writers import Content, Writer
 from beamtok.ragged import Ragged
-from beamtok.storage.overlap import overlapped
 
-_BITS, _LEVELS = 6, 5
-BUCKETS, ADDRESS_BITS = 1 << _BITS, _BITS * _LEVELS
+KEY_BITS, BUCKETS = 30, 64
+_MOST_TO_DIVIDE = 128 << 20  # At once. Less would make more and smaller pieces of each partition.
 
-Addresses = Callable[[pa.RecordBatch], Int64s]
+HashKeys = Callable[[pa.RecordBatch], Int64s]
 
 
-class Share(msgspec.Struct, frozen=True, array_like=True):
-    first: int
-    last: int  # Exclusive.
+class Partition(NamedTuple):
+    split: str
+    number: int  # Within its split.
+    total: int  # Of its split's partitions.
     size: int  # In bytes, estimated.
+
+    @property
+    def buckets(self) -> range:
+        return range(*(BUCKETS * bound // self.total for bound in (self.number, self.number + 1)))
+
+
+class Spill(NamedTuple):
+    paths: list[str]  # In staging, and where it is published. It is in the first that exists.
+    cost: int  # Its unpacked size.
+
+    def read(self, buckets: range = range(BUCKETS)) -> pa.RecordBatch:
+        store = storage.store_for(self.paths[0])
+        with store.open(next(filter(store.info, self.paths[:-1]), self.paths[-1])) as file:
+            return read_batches(file, buckets)
+
+
+class MapTask(NamedTuple):
+    """Spills, or anything else with a `cost` and a `read`, that one worker divides."""
+
+    sources: Sequence[Any]
+    split: str
+    total: int  # Of its split's partitions.
+    partition_size: int
+
+    @property
+    def cost(self) -> int:
+        return sum(source.cost for source in self.sources)
+
+    def partitions(self) -> Iterator[Partition]:
+        for number in range(self.total):
+            yield Partition(self.split, number, self.total, self.partition_size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Shuffle:
+    """What `Regroup` does. `reduce` gets a partition's rows in the order of their sources."""
+
+    hash_keys: HashKeys
+    reduce: Callable[[Partition, Iterable[pa.RecordBatch]], Any]
+    scratch: str
+
+    def divide(self, task: MapTask) -> Iterator[pa.RecordBatch]:
+        """Yield the task's rows for each partition, unless it has none at all."""
+        if batches := [rows for source in task.sources if len(rows := source.read())]:
+            rows = concatenated(batches)
+            del batches
+            yield from _partitioned(rows, self.hash_keys(rows), task.total)
+
+
+def map_tasks(split: str, sources: Sequence[Any], partition_bytes: int) -> list[MapTask]:
+    """Plan one split's shuffle, with as many partitions as its size calls for."""
+    ends = list(itertools.accumulate(source.cost for source in sources))
+    partitions, step = -(-ends[-1] // partition_bytes), min(ends[-1] // 8 + 1, _MOST_TO_DIVIDE)
+    runs = itertools.groupby(zip(sources, ends, strict=True), lambda each: each[1] // step)
+    return [
+        MapTask([source for source, _ in run], split, partitions, ends[-1] // partitions)
+        for _, run in runs
+    ]
 
 
 class SpillWriter(Writer):
-    def __init__(
-        self, addresses: Addresses, level: int = 0, compression: str | None = None
-    ) -> None:
-        self._addresses, self._shift = addresses, ADDRESS_BITS - _BITS * (level + 1)
-        self._options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+    def __init__(self, hash_keys: HashKeys, compression: str | None = None) -> None:
+        self._hash_keys, self._compression = hash_keys, compression
         self._batches: list[pa.RecordBatch] = []
 
     def write(self, rows: pa.RecordBatch) -> None:
@@ -46,15 +98,23 @@ class SpillWriter(Writer):
 
     def close(self) -> list[Content]:
         rows = concatenated(self._batches)
-        buckets = (self._addresses(rows) >> self._shift & BUCKETS - 1).astype(np.uint8)
-        order = np.argsort(buckets, kind="stable")
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_file(sink, rows.schema, options=self._options) as file:
-            for chosen in np.split(order, np.cumsum(np.bincount(buckets, minlength=BUCKETS))[:-1]):
-                file.write_batch(take(rows, chosen))
-        return [
-            Content(".spill", memoryview(sink.getvalue()), len(rows), unpacked_size=rows.nbytes)
-        ]
+        content = packed(_partitioned(rows, self._hash_keys(rows), BUCKETS), self._compression)
+        return [Content(".spill", content, len(rows), unpacked_size=rows.nbytes)]
+
+
+def packed(batches: Iterator[pa.RecordBatch], compression: str | None = None) -> memoryview:
+    """Return an Arrow file of one batch or more."""
+    first, sink = next(batches), pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+    with pa.ipc.new_file(sink, first.schema, options=options) as file:
+        for batch in itertools.chain([first], batches):
+            file.write_batch(batch)
+    return memoryview(sink.getvalue())
+
+
+def read_batches(file: Any, numbers: range) -> pa.RecordBatch:
+    reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+    return concatenated([reader.get_batch(number) for number in numbers])
 
 
 def concatenated(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
@@ -74,62 +134,11 @@ def take(rows: pa.RecordBatch, chosen: Int64s) -> pa.RecordBatch:
     return pa.record_batch(list(map(taken, rows.columns)), rows.schema)
 
 
-def shares_of(size: int, budget: int) -> list[Share]:
-    """Divide the buckets evenly into shares of about `budget` bytes, or of one bucket each."""
-    count = min(BUCKETS, -(-size // budget))
-    bounds = [BUCKETS * number // count for number in range(count + 1)] if count else []
-    return [
-        Share(first, last, size * (last - first) // BUCKETS)
-        for first, last in itertools.pairwise(bounds)
-    ]
-
-
-@dataclasses.dataclass(frozen=True)
-class Gatherer:
-    addresses: Addresses
-    budget: int
-    scratch: str
-    advance: Callable[[int], None]
-
-    def gather(
-        self, spills: Sequence[str], share: Share, level: int = 0
-    ) -> Iterator[Iterator[pa.RecordBatch]]:
-        """Yield the share's rows in lots that fit the budget, in the order of their addresses."""
-        batches = self._read(spills, share)
-        if share.size <= 2 * self.budget or level == _LEVELS - 1:
-            yield batches
-            return
-        folder = storage.join(self.scratch, uuid.uuid4().hex)
-        smaller = []
-        for number, lot in enumerate(_in_lots(batches, self.budget)):
-            writer = SpillWriter(self.addresses, level + 1)
-            writer.write(lot)
-            smaller.append(storage.join(folder, str(number)))
-            storage.write(smaller[-1], writer.close()[0].data)
-        for part in shares_of(share.size, self.budget):
-            yield from self.gather(smaller, part, level + 1)
-        storage.store_for(folder).delete_folder(folder)
-
-    def _read(self, spills: Sequence[str], share: Share) -> Iterator[pa.RecordBatch]:
-        for rows in overlapped(functools.partial(_read_share, share), spills, self.scratch):
-            self.advance(0)
-            if len(rows):
-                yield rows
-
-
-def _read_share(share: Share, path: str) -> pa.RecordBatch:
-    with storage.store_for(path).open(path) as source:
-        file = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(use_threads=False))
-        return concatenated([file.get_batch(bucket) for bucket in range(share.first, share.last)])
-
-
-def _in_lots(batches: Iterable[pa.RecordBatch], budget: int) -> Iterator[pa.RecordBatch]:
-    lot, size = [], 0
-    for batch in batches:
-        lot.append(batch)
-        size += batch.nbytes
-        if size >= budget:
-            yield concatenated(lot)
-            lot, size = [], 0
-    if lot:
-        yield concatenated(lot)
+def _partitioned(rows: pa.RecordBatch, keys: Int64s, count: int) -> Iterator[pa.RecordBatch]:
+    if count <= BUCKETS:  # The inverse of `Partition.buckets`.
+        numbers = (((keys * BUCKETS >> KEY_BITS) + 1) * count - 1) // BUCKETS
+    else:
+        numbers = keys * count >> KEY_BITS
+    order = np.argsort(numbers.astype(np.min_scalar_type(count)), kind="stable")
+    for chosen in np.split(order, np.cumsum(np.bincount(numbers, minlength=count))[:-1]):
+        yield take(rows, chosen)

@@ -6,8 +6,8 @@ import msgspec
 import xxhash
 
 from beamtok import storage
+from beamtok.dataset.formats.writers import Writer
 from beamtok.dataset.manifest import Part, StoredFile
-from beamtok.dataset.writers import Writer
 from beamtok.layout import WORK_FOLDER
 
 

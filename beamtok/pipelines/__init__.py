@@ -1,4 +1,4 @@
-"""The jobs behind the commands. Each returns a summary, and is safe to run again."""
+"""One file for each command. It checks what it is given, and joins transforms into one Beam job."""
 
 from beamtok.pipelines.count import count
 from beamtok.pipelines.prepare import prepare

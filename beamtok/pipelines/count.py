@@ -1,13 +1,16 @@
 """The job that counts a corpus's words."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from beamtok.configs.loading import ConfigSource, load_config
-from beamtok.pipelines.corpus_job import run_job
-from beamtok.pipelines.definition import Corpus, JobOptions, define_job
-from beamtok.pipelines.summary import DatasetSummary
-from beamtok.runners.runner import Runner
-from beamtok.work.settings import check_settings
+from beamtok.counts.counting import CountRecipe
+from beamtok.dataset.summary import DatasetSummary
+from beamtok.pipelines.inputs import read_documents
+from beamtok.rows.settings import check_settings
+from beamtok.runners.runner import Job, Runner
+from beamtok.transforms import CountWords, WriteDataset
+from beamtok.transforms.documents import BatchFunction
 
 
 def count(
@@ -19,10 +22,18 @@ def count(
     max_rejects: int | str = 0,
     dry_run: bool = False,
     allow_shrink: bool = False,
+    map_documents: BatchFunction | None = None,
+    map_version: str | None = None,
 ) -> DatasetSummary:
     """Write the counts of the words in `inputs`, redoing only what changed since the last run."""
-    options = JobOptions.of(runner, max_rejects, dry_run, allow_shrink)
     settings = load_config(config)
     check_settings("count", settings)
-    corpus = Corpus.find(inputs, settings, output)
-    return run_job(define_job("count", corpus, output, settings), corpus, options)
+    read, sources = read_documents(inputs, output, settings, map_documents, map_version)
+    CountRecipe.define(settings, sources)  # Refuses all it can before anything is written.
+    write = WriteDataset(
+        output, max_rejects=max_rejects, allow_shrink=allow_shrink, dry_run=dry_run
+    )
+
+    with Job(runner, "count", output, sources, writes=not dry_run) as job:
+        dataset = job.pipeline | read | CountWords(settings) | write
+        return job.run(dataset, DatasetSummary, attrgetter("summary"))

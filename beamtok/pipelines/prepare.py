@@ -1,14 +1,16 @@
 """The job that writes a corpus's normalized sentences or documents."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from beamtok.configs.loading import ConfigSource, load_config
-from beamtok.errors import UsageError
-from beamtok.pipelines.corpus_job import run_job
-from beamtok.pipelines.definition import Corpus, JobOptions, define_job
-from beamtok.pipelines.summary import DatasetSummary
-from beamtok.runners.runner import Runner
-from beamtok.work.settings import check_settings
+from beamtok.dataset.shards import PrepareRecipe
+from beamtok.dataset.summary import DatasetSummary
+from beamtok.pipelines.inputs import read_documents
+from beamtok.rows.settings import check_settings
+from beamtok.runners.runner import Job, Runner
+from beamtok.transforms import Prepare, WriteDataset
+from beamtok.transforms.documents import BatchFunction
 
 
 def prepare(
@@ -20,14 +22,19 @@ def prepare(
     max_rejects: int | str = 0,
     dry_run: bool = False,
     allow_shrink: bool = False,
+    map_documents: BatchFunction | None = None,
+    map_version: str | None = None,
 ) -> DatasetSummary:
     """Write the rows of text in `inputs`, redoing only what changed since the last run."""
-    options = JobOptions.of(runner, max_rejects, dry_run, allow_shrink)
     settings = load_config(config)
-    if settings.input.chat or settings.input.pair_field or settings.output.format == "megatron":
-        raise UsageError("Chats, pairs and Megatron's format are for `tokenize`, not `prepare`.")
-    if settings.output.format == "text" and settings.prepare.whitespace != "all":
-        raise UsageError("Text output has one row on each line, so it needs --whitespace all.")
+    PrepareRecipe.in_effect(settings)  # It has the better reasons for what it refuses.
     check_settings("prepare", settings)
-    corpus = Corpus.find(inputs, settings, output)
-    return run_job(define_job("prepare", corpus, output, settings), corpus, options)
+    read, sources = read_documents(inputs, output, settings, map_documents, map_version)
+    PrepareRecipe.define(settings, sources)  # Refuses all it can before anything is written.
+    write = WriteDataset(
+        output, max_rejects=max_rejects, allow_shrink=allow_shrink, dry_run=dry_run
+    )
+
+    with Job(runner, "prepare", output, sources, writes=not dry_run) as job:
+        dataset = job.pipeline | read | Prepare(settings) | write
+        return job.run(dataset, DatasetSummary, attrgetter("summary"))

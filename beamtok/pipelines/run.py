@@ -1,28 +1,48 @@
 """The main job: count, train and tokenize, each into a folder of its own, and then report."""
 
-import contextlib
-import time
+import functools
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import replace
+
+import apache_beam as beam
 
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, as_trained, load_config
-from beamtok.dataset.publishing import OutputFolder, open_output
-from beamtok.layout import COUNTS, REPORT_NAMES, RESERVED, SHARDS, TOKENIZER
-from beamtok.pipelines import saved_counts, tokenizer_folder
-from beamtok.pipelines.corpus_job import refuse_other_job, run_job
-from beamtok.pipelines.definition import Corpus, JobOptions, define_job
-from beamtok.pipelines.report import refuse_foreign, update_for_run
-from beamtok.pipelines.summary import RunSummary
-from beamtok.pipelines.train import Goal, train_from
+from beamtok.configs.schema import Config
+from beamtok.counts.counting import CountRecipe
+from beamtok.counts.learning import Goal, LearnedTokenizer
+from beamtok.counts.mixing import check_mixable
+from beamtok.dataset.publishing import finish_publishing
+from beamtok.dataset.shards import TokenizeRecipe
+from beamtok.dataset.summary import RunSummary, TrainingSummary
+from beamtok.dataset.tokenizer_folder import trained_with
+from beamtok.dataset.update import Dataset, refuse_other_job
+from beamtok.layout import (
+    COUNTS,
+    REPORT_NAMES,
+    RESERVED,
+    SHARDS,
+    TOKENIZER,
+    TOKENIZER_COPY,
+)
+from beamtok.pipelines.inputs import read_documents
+from beamtok.readers.listing.sources import Source
+from beamtok.report.files import refuse_foreign, update_for_run
 from beamtok.rows.encoding import reconcile_dna_settings
-from beamtok.runners.runner import Runner
+from beamtok.rows.settings import check_settings
+from beamtok.runners.context import Context
+from beamtok.runners.runner import Job, Runner
 from beamtok.tokenizers.formats.folder import ALL_NAMES
+from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.work.settings import check_settings
+from beamtok.transforms import (
+    CountWords,
+    LearnTokenizer,
+    Tokenize,
+    WriteDataset,
+    WriteTokenizer,
+)
+from beamtok.transforms.documents import BatchFunction
 
-_FOLDERS = (COUNTS, TOKENIZER, SHARDS)
 _OWN_NAMES = (
     *(f"{job}/{name}" for job in (COUNTS, SHARDS) for name in RESERVED),
     *(f"{TOKENIZER}/{name}" for name in ALL_NAMES),
@@ -41,48 +61,85 @@ def run(
     max_rejects: int | str = 0,
     dry_run: bool = False,
     allow_shrink: bool = False,
+    map_documents: BatchFunction | None = None,
+    map_version: str | None = None,
 ) -> RunSummary:
     """A tokenizer that the folder already has is kept and used, unless `retrain` is set."""
-    started, output = time.monotonic(), storage.absolute(str(output))
-    options = JobOptions.of(runner, max_rejects, dry_run, allow_shrink)
-    counts_path, tokenizer_path, shards_path = (storage.join(output, name) for name in _FOLDERS)
+    output = storage.absolute(str(output))
+    folders = [storage.join(output, name) for name in (COUNTS, TOKENIZER, SHARDS)]
+    counts_path, tokenizer_path, shards_path = folders
+    settings, kept = _checked(config, output, retrain, report, dry_run)
+    goal, function = Goal(settings), (map_documents, map_version)
+    read, sources = read_documents(inputs, output, settings, *function, kept, _OWN_NAMES)
+    _check_stages(settings, sources)
+    goal.is_met_by(tokenizer_path, retrain, sources)
+    write = functools.partial(
+        WriteDataset, max_rejects=max_rejects, allow_shrink=allow_shrink, dry_run=dry_run
+    )
 
-    # All that can be refused is refused now, rather than after hours of counting.
-    if not dry_run and OutputFolder(output).is_half_published:
-        with open_output(output):  # Completes it, which settles what tokenizer the folder has.
-            pass
+    # Shards are of no use beside another tokenizer, so the two are published together.
+    places = {"subfolders": folders, "together": [tokenizer_path, shards_path]}
+    with Job(runner, "run", output, sources, writes=not dry_run, **places) as job:
+        documents = job.pipeline | read
+        counts = documents | CountWords(settings) | "WriteCounts" >> write(counts_path)
+        tokenizer, learned, shards = None, [], []
+        if goal.is_met_by(tokenizer_path, retrain, sources):
+            tokenizer = Tokenizer.load(tokenizer_path)
+        elif not dry_run:
+            tokenizer = (
+                counts | LearnTokenizer(settings) | WriteTokenizer(tokenizer_path, retrain=retrain)
+            )
+            learned = beam.pvalue.AsList(tokenizer)
+        if tokenizer is not None:
+            rows = documents | Tokenize(tokenizer, settings)
+            shards = beam.pvalue.AsList(rows | "WriteShards" >> write(shards_path, after=counts))
+        return job.run(
+            counts, RunSummary, _publish_and_report, learned, shards, job.context, report
+        )
+
+
+def _checked(
+    config: ConfigSource, output: str, retrain: bool, report: bool, dry_run: bool
+) -> tuple[Config, Config | None]:
+    """Return the settings, and those of the tokenizer that is to be kept."""
+    if not dry_run:
+        finish_publishing(output)  # That settles which tokenizer the folder has.
     refuse_other_job(output, "run")
-    kept = None if retrain else tokenizer_folder.trained_with(tokenizer_path)
+    kept = None if retrain else trained_with(storage.join(output, TOKENIZER))
     settings = as_trained(load_config(config), kept) if kept else load_config(config)
     check_settings("run", settings, kept)
-    goal = Goal(settings, retrain=retrain)
-    saved_counts.check_mixable(settings.mixture, [settings], are_saved=False)
+    check_mixable(settings.mixture, [settings], are_saved=False)
     if report:
-        report_paths = [storage.join(output, name) for name in REPORT_NAMES]
-        refuse_foreign(report_paths, "Move it away, or give --no-report.")
-    corpus = Corpus.find(inputs, settings, output, _OWN_NAMES, kept)
-    counting = define_job("count", corpus, counts_path, settings)
+        paths = [storage.join(output, name) for name in REPORT_NAMES]
+        refuse_foreign(paths, "Move it away, or give --no-report.")
+    return settings, kept
+
+
+def _check_stages(settings: Config, sources: Sequence[Source]) -> None:
+    """Refuse now all that can be refused, rather than after hours of counting."""
+    CountRecipe.define(settings, sources)
     untrained, _ = reconcile_dna_settings(Tokenizer.untrained(settings), settings)
-    define_job("tokenize", corpus, shards_path, settings, untrained)
+    TokenizeRecipe.define(settings, sources, tokenizer=SharedTokenizer.of(untrained))
 
-    with _opened(output, dry_run) as root:
-        with _opened(tokenizer_path, dry_run) as folder:
-            goal.is_met_by(folder, corpus)
-        counted = run_job(counting, corpus, options)
-        counts = [] if dry_run else saved_counts.find([counts_path])
-        with root.together() as open_subfolder:  # Shards are of no use beside another tokenizer.
-            options = options if dry_run else replace(options, open_output=open_subfolder)
-            trained, files = train_from(counts, corpus, tokenizer_path, goal, options)
-            summary = RunSummary(output=output, count=counted, train=trained, tokenize=None)
-            if files or trained.kept:
-                tokenizer = Tokenizer(files) if files else Tokenizer.load(tokenizer_path)
-                tokenizing = define_job("tokenize", corpus, shards_path, settings, tokenizer)
-                summary.tokenize = run_job(tokenizing, corpus, options)
-        if not dry_run:
-            summary.report = update_for_run(output, tokenizer, corpus.sources, wanted=report)
-    summary.seconds = time.monotonic() - started
+
+def _publish_and_report(
+    counts: Dataset,
+    learned: list[LearnedTokenizer],
+    shards: list[Dataset],
+    context: Context,
+    report: bool,
+) -> RunSummary:
+    output = str(context.output)
+    tokenizer_path, shards_path = context.together
+    kept = TrainingSummary(output=tokenizer_path, dry_run=not counts.manifest, kept=bool(shards))
+    summary = RunSummary(
+        output=output,
+        count=counts.summary,
+        train=learned[0].summary_in(tokenizer_path) if learned else kept,
+        tokenize=shards[0].summary if shards else None,
+    )
+    if shards and (manifest := shards[0].manifest) and manifest.tokenizer:
+        context.folder(output).publish_together(context.together if learned else [shards_path])
+        copy = SharedTokenizer(manifest.tokenizer, source=storage.join(shards_path, TOKENIZER_COPY))
+        summary.report = update_for_run(output, copy.get(), counts.sources, wanted=report)
     return summary
-
-
-def _opened(path: str, dry_run: bool) -> AbstractContextManager[OutputFolder]:
-    return contextlib.nullcontext(OutputFolder(path)) if dry_run else open_output(path)

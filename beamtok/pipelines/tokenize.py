@@ -1,16 +1,20 @@
 """The job that writes a corpus's ids and masks."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from beamtok.configs.loading import ConfigSource
-from beamtok.pipelines.corpus_job import run_job
-from beamtok.pipelines.definition import Corpus, JobOptions, define_job
-from beamtok.pipelines.summary import DatasetSummary
+from beamtok.dataset.shards import TokenizeRecipe
+from beamtok.dataset.summary import DatasetSummary
+from beamtok.pipelines.inputs import read_documents
 from beamtok.rows.encoding import reconcile_dna_settings
-from beamtok.runners.runner import Runner
+from beamtok.rows.settings import check_settings, with_settings
+from beamtok.runners.runner import Job, Runner
+from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.work.settings import check_settings, with_settings
+from beamtok.transforms import Tokenize, WriteDataset
+from beamtok.transforms.documents import BatchFunction
 
 
 def tokenize(
@@ -23,6 +27,8 @@ def tokenize(
     max_rejects: int | str = 0,
     dry_run: bool = False,
     allow_shrink: bool = False,
+    map_documents: BatchFunction | None = None,
+    map_version: str | None = None,
     **overrides: Any,
 ) -> DatasetSummary:
     """Write shards, redoing only what changed. The tokenizer's own preparation applies.
@@ -30,10 +36,18 @@ def tokenize(
     `overrides` such as `max_length=512` change single settings. A preset or a Config replaces them
     all, and a TOML file is laid over them.
     """
-    options = JobOptions.of(runner, max_rejects, dry_run, allow_shrink)
     tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
     tokenizer, settings = with_settings(tokenizer, config, **overrides)
     check_settings("tokenize", settings, tokenizer.config)
-    corpus = Corpus.find(inputs, settings, output, trained_with=tokenizer.config)
+    function = (map_documents, map_version)
+    read, sources = read_documents(inputs, output, settings, *function, tokenizer.config)
     tokenizer, settings = reconcile_dna_settings(tokenizer, settings)
-    return run_job(define_job("tokenize", corpus, output, settings, tokenizer), corpus, options)
+    # Refuses all it can before anything is written.
+    TokenizeRecipe.define(settings, sources, tokenizer=SharedTokenizer.of(tokenizer))
+    write = WriteDataset(
+        output, max_rejects=max_rejects, allow_shrink=allow_shrink, dry_run=dry_run
+    )
+
+    with Job(runner, "tokenize", output, sources, writes=not dry_run) as job:
+        dataset = job.pipeline | read | Tokenize(tokenizer, settings) | write
+        return job.run(dataset, DatasetSummary, attrgetter("summary"))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from beamtok.configs.schema import Config
+from beamtok.counts.saved import CountsFile
 from beamtok.errors import BadRows
 from beamtok.readers.listing.sources import Source
 from beamtok.report import figures
@@ -28,7 +29,6 @@ from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.trainers.checking import first_tokens
-from beamtok.work.counts_files import CountsFile
 
 
 @dataclasses.dataclass(frozen=True)

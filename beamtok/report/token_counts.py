@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from beamtok.arrays import Int32s, Int64s
+from beamtok.counts.saved import CountsFile
 from beamtok.ragged import Ragged, offsets_of
 from beamtok.report.figures import Compression, RowLengths
 from beamtok.report.sampling import Floats, Sample
 from beamtok.threads import available_cores
 from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.work.counts_files import CountsFile
 
 _PERCENTILES = (50, 90, 99, 100)
 _STEPS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)  # Closest where the curve bends.

@@ -35,6 +35,22 @@ def count_tokens(rows: pa.RecordBatch) -> int:
     return sum(len(ids.values) for ids in id_columns(rows))
 
 
+def count_real_tokens(rows: pa.RecordBatch) -> int:
+    """Leave out any padding."""
+    if "attention_mask" not in rows.schema.names:
+        return count_tokens(rows)
+    return int(np.count_nonzero(Ragged.from_arrow(rows["attention_mask"]).values))
+
+
+def token_faults(rows: pa.RecordBatch, vocab_size: int | None) -> Iterator[str]:
+    ids = Ragged.concatenate(id_columns(rows))
+    for name, column in per_token_columns(rows).items():
+        if not np.array_equal(column.offsets, ids.offsets):
+            yield f"a row of {name} of the wrong length"
+    if vocab_size and ids.values.view(np.uint32).max(initial=0) >= vocab_size:
+        yield f"an id outside 0 to {vocab_size - 1}"
+
+
 def finish(rows: pa.RecordBatch, padding: Padding | None) -> Iterator[pa.RecordBatch]:
     """Add `attention_mask`, `position_ids` if rows are packed, and padding. Other rows pass."""
     if "input_ids" not in rows.schema.names:
@@ -54,7 +70,7 @@ def finish(rows: pa.RecordBatch, padding: Padding | None) -> Iterator[pa.RecordB
 def _finish(rows: pa.RecordBatch, padding: Padding | None) -> pa.RecordBatch:
     given = per_token_columns(rows)
     columns = with_attention_mask(given)
-    if "seq_lengths" in rows.schema.names:
+    if "seq_lengths" in rows.schema.names and "position_ids" not in given:
         positions = positions_within(offsets_of(Ragged.from_arrow(rows["seq_lengths"]).values))
         columns["position_ids"] = Ragged(positions, columns["input_ids"].offsets)
     columns = padding.apply(columns) if padding else columns

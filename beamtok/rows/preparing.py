@@ -44,7 +44,7 @@ def with_texts(documents: pa.RecordBatch, texts: pa.Array) -> pa.RecordBatch:
 
 def with_documents(totals: Counter[str]) -> Counter[str]:
     """Complete the account. A chat is only dropped after it has been counted as written."""
-    documents = totals["written"] + totals["empty"] + totals["rejected"]
+    documents = sum(totals[fate] for fate in ("written", "empty", "rejected", "filtered"))
     return totals + Counter(documents=documents, written=-totals["dropped"])
 
 

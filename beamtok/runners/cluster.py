@@ -15,9 +15,9 @@ from apache_beam.options import pipeline_options as groups
 from apache_beam.runners.portability import flink_runner, job_server
 
 from beamtok.errors import BeamtokError, UsageError
+from beamtok.runners.context import marked_error
 from beamtok.runners.options import DATAFLOW, FLINK, runner_of
 from beamtok.runners.shipping import build_wheel
-from beamtok.transforms.watching import marked_error
 
 _log = logging.getLogger("beamtok")
 _EXCEPTION_LINE = re.compile(r"^(?:Caused by: )?[\w.$]*(?:Error|Exception)\b: .+", re.MULTILINE)

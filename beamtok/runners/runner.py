@@ -1,39 +1,36 @@
-"""Running Beam pipelines, here or on a cluster, with progress, clear errors and a quick stop."""
+"""Running a command's one Beam job, here or on a cluster, with progress, clear errors and a quick stop."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import apache_beam as beam
-import pyarrow as pa
+import msgspec
 from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import DirectOptions
 
 from beamtok import storage
+from beamtok.dataset.lock import Lease
+from beamtok.dataset.publishing import take_folder
+from beamtok.dataset.recipe import Advance
+from beamtok.dataset.staging import Staging
 from beamtok.errors import BeamtokError, UsageError
+from beamtok.runners.context import Context, ShowProgress, Watcher, contexts, marked_error, watchers
 from beamtok.runners.options import DATAFLOW, LOCAL, beam_options, runner_of
+from beamtok.runners.steps import step
 from beamtok.threads import available_cores
-from beamtok.transforms.lanes import Costed, Plan, RunLanes
-from beamtok.transforms.watching import Watcher, marked_error
-from beamtok.work.job import Advance
+from beamtok.tokenizers.sharing import last_used
 
 if TYPE_CHECKING:
     from beamtok.runners.cluster import Cluster
 
-# Given a stage's name, its total and its unit, yields a function to report progress to.
-ShowProgress = Callable[[str, int, str], AbstractContextManager[Advance]]
-_Build = Callable[[beam.Pipeline, str], None]
-_Item = TypeVar("_Item", bound=Costed)
-_Result = TypeVar("_Result")
-
-_REMOTE_LANES = 2048
-_POLL_SECONDS = 5.0
-_STOP_SECONDS = 1.0
+_Summary = TypeVar("_Summary")
+_POLL_SECONDS, _STOP_SECONDS = 5.0, 1.0
 
 # Beam warns that its local runner ignores the number of workers, which is not so.
 logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").addFilter(
@@ -56,14 +53,11 @@ class Runner:
         progress: ShowProgress = _no_progress,
     ) -> None:
         self.options = beam_options(flags, workers, available_cores())
-        self.is_local = runner_of(self.options) == LOCAL
-        threads: int = self.options.view_as(DirectOptions).direct_num_workers or available_cores()
-        self.lanes = threads if self.is_local else _REMOTE_LANES
-        self._progress = progress
+        self.is_local, self.progress = runner_of(self.options) == LOCAL, progress
         FileSystems.set_options(self.options)
 
     @functools.cached_property
-    def _cluster(self) -> "Cluster":
+    def cluster(self) -> "Cluster":
         from beamtok.runners.cluster import Cluster  # Flink's runner is slow to import.
 
         return Cluster(self.options)
@@ -75,97 +69,150 @@ class Runner:
                 if not storage.is_url(path):
                     raise UsageError(f"Dataflow's workers cannot reach {path}. Use gs:// or s3://.")
 
-    def map(
+
+class Job:
+    """In a `with` block it holds its output folder. Build on `pipeline`, and then call `run`."""
+
+    def __init__(
         self,
-        stage: str,
-        work: Callable[[_Item, Advance], _Result],
-        items: Sequence[_Item],
-        result_type: Any,
-        scratch: str,
-    ) -> list[_Result]:
-        """Apply `work` to each item as a pipeline. `scratch` is a folder that all workers reach."""
-        if not items:
-            return []
-        self.check_reachable([scratch])
-        folder = storage.join(scratch, "lanes", uuid.uuid4().hex)
-        try:
-            plan = Plan(folder, items, self.lanes)
+        runner: Runner | None,
+        name: str,
+        output: str,
+        inputs: Iterable[Any] = (),  # Each has a `path`.
+        *,
+        writes: bool = True,
+        subfolders: Sequence[str] = (),
+        together: Sequence[str] = (),
+    ) -> None:
+        self._runner, self._started = runner or Runner(), time.monotonic()
+        runner, output = self._runner, storage.absolute(str(output))
+        runner.check_reachable([*(each.path for each in inputs), output])
+        is_local, token = runner.is_local, uuid.uuid4().hex
+        self.pipeline = (
+            beam.Pipeline(options=runner.options) if is_local else runner.cluster.new_pipeline(name)
+        )
+        self.context = contexts[self.pipeline] = dataclasses.replace(
+            Context.of(self.pipeline),
+            scratch=Staging(output).path(),
+            output=output,
+            leases=tuple(Lease(path, token) for path in (output, *subfolders) if writes),
+            together=tuple(together),
+        )
+        self._watcher, self._held = Watcher(runner.progress), contextlib.ExitStack()
+        self._is_left_running = False
+        self._notes_read: set[str] = set()
 
-            def build(pipeline: beam.Pipeline, watcher_id: str) -> None:
-                work_on = RunLanes(plan.lanes, folder, work, type(items[0]), watcher_id)
-                _ = pipeline | stage >> work_on
+    def __enter__(self) -> "Job":
+        with contextlib.ExitStack() as held:
+            held.callback(last_used.clear)
+            for lease in self.context.leases:
+                held.callback(self._release, lease)
+                take_folder(lease)
+                held.enter_context(lease.held())
+            self._held = held.pop_all()
+        return self
 
-            self.run(stage, build, plan.cost, "bytes", plan.cost_done)
-            return plan.results(result_type)
-        finally:
-            with contextlib.suppress(OSError):
-                storage.store_for(folder).delete_folder(folder)
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
 
     def run(
         self,
-        stage: str,
-        build: _Build,
-        total: int,
-        unit: str,
-        done_so_far: Callable[[], int] = lambda: 0,
-    ) -> None:
-        """Build a pipeline, given the id by which its workers report, and wait for it."""
-        with self._progress(stage, total, unit) as advance:
-            if self.is_local:
-                self._run_here(build, advance)
-            else:
-                self._run_on_cluster(stage, build, advance, done_so_far)
+        last: beam.PCollection,
+        summary_type: type[_Summary],
+        summarize: Callable[..., _Summary],
+        *arguments: Any,
+    ) -> _Summary:
+        """End the pipeline with `summarize` of the one element of `last`, run it, and return that."""
+        context = self.context
+        _ = last | "Finish" >> step(context, _finish, context, summarize, *arguments)
+        if context.in_process:
+            watchers[context.id] = self._watcher
+        try:
+            (self._run_here if self._runner.is_local else self._run_on_cluster)()
+            content = self._watcher.result or storage.read(context.note_path("summary"))
+        except BaseException as error:
+            self._watcher.stop(error)
+            raise
+        finally:
+            self._watcher.close()
+            if not context.in_process and not self._is_left_running:
+                with contextlib.suppress(OSError):
+                    storage.store_for(context.note_path("")).delete(self._notes())
+        if not content:
+            raise BeamtokError(
+                f"The workers and this machine do not see the same {context.output}. Write to "
+                "storage that they share."
+            )
+        summary: Any = msgspec.json.decode(content, type=summary_type)
+        if hasattr(summary, "seconds"):
+            summary.seconds = time.monotonic() - self._started
+        return summary  # type: ignore[no-any-return]
 
-    def _run_here(self, build: _Build, advance: Advance) -> None:
-        watcher, pipeline = Watcher(advance), beam.Pipeline(options=self.options)
-        build(pipeline, watcher.id)
+    def _release(self, lease: Lease) -> None:
+        if not self._is_left_running:
+            lease.release()
+
+    def _run_here(self) -> None:
+        watcher = self._watcher
 
         def execute() -> None:
-            with watcher.listening():
-                try:
-                    pipeline.run().wait_until_finish()
-                except Exception as error:
-                    watcher.fail(marked_error(str(error)) or error)
-                watcher.stopped.set()
+            try:
+                self.pipeline.run().wait_until_finish()
+            except BaseException as error:
+                watcher.stop(marked_error(str(error)) or error)
+            watcher.stop()
 
         # This thread stays free to take Ctrl-C, and the first error of any worker.
         thread = threading.Thread(target=execute, daemon=True)
         thread.start()
         try:
             while not watcher.stopped.wait(_POLL_SECONDS):
-                pass
-        finally:
-            watcher.stopped.set()
-            thread.join(_STOP_SECONDS)
-        pa.default_memory_pool().release_unused()  # The next stage's threads would not reuse it.
+                self._read_notes()
+        except BaseException as error:
+            watcher.stop(error)
+        thread.join(_STOP_SECONDS)
         if watcher.error:
             raise watcher.error
 
-    def _run_on_cluster(
-        self, stage: str, build: _Build, advance: Advance, done_so_far: Callable[[], int]
-    ) -> None:
-        watcher, pipeline = Watcher(advance), self._cluster.new_pipeline(stage)
-        build(pipeline, watcher.id)
-        job = self._cluster.submit(pipeline)
+    def _run_on_cluster(self) -> None:
+        from beamtok.runners.cluster import LostContact
 
-        def wait() -> None:
-            try:
-                if (state := job.wait_until_finish()) != "DONE":
-                    watcher.fail(BeamtokError(f"The job ended as {state}. Run it again to go on."))
-            except Exception as error:
-                watcher.fail(self._cluster.explained(error))
-            watcher.stopped.set()
-
-        threading.Thread(target=wait, daemon=True).start()
+        cluster = self._runner.cluster
+        submitted = cluster.submit(self.pipeline)
+        if cluster.is_template:
+            self._is_left_running = True
+            raise TemplateWritten
         try:
-            reported = 0
-            while not watcher.stopped.wait(_POLL_SECONDS):
-                with contextlib.suppress(OSError):  # The job does not depend on this listing.
-                    done = done_so_far()
-                    advance(done - reported)
-                    reported = done
-        except BaseException:
-            self._cluster.cancel(job)
+            cluster.wait(submitted, self._read_notes)
+        except LostContact:
+            self._is_left_running = True
             raise
-        if watcher.error:
-            raise watcher.error
+
+    def _notes(self) -> list[str]:
+        folder, _, prefix = self.context.note_path("").rpartition("/")
+        return sorted(file.path for file in storage.store_for(folder).glob(folder, f"{prefix}*"))
+
+    def _read_notes(self) -> None:
+        with contextlib.suppress(OSError):  # The job does not depend on this listing.
+            for path in () if self.context.in_process else self._notes():
+                _, *note = path.rpartition("/")[2].split("_")
+                if note and path not in self._notes_read:
+                    self._notes_read.add(path)
+                    self._watcher.report(note[0], int(note[1]), note[2])
+
+
+class TemplateWritten(Exception):
+    """With `--template_location` the job is only described, so there is no summary to return."""
+
+
+def _finish(
+    element: Any, context: Context, summarize: Callable[..., Any], *arguments: Any
+) -> list[None]:
+    summary = msgspec.json.encode(summarize(element, *arguments))
+    if watcher := watchers.get(context.id):
+        watcher.result = summary
+    else:
+        storage.write(context.note_path("summary"), summary)
+        for lease in context.leases:  # The launcher may be gone.
+            lease.release()
+    return []

@@ -1,8 +1,20 @@
-"""The stages as Beam transforms, for pipelines of your own. Elements are Arrow record batches."""
+"""The Beam transforms that the commands are made of, and that pipelines of your own can use."""
 
-from beamtok.transforms.counting import CountWords
-from beamtok.transforms.reading import ReadDocuments
-from beamtok.transforms.rows import Prepare, Tokenize
-from beamtok.transforms.training import LearnTokenizer
+from beamtok.transforms.batches import ToBatches
+from beamtok.transforms.documents import CountWords, MapDocuments, Prepare, Tokenize
+from beamtok.transforms.reading import ReadCounts, ReadDocuments
+from beamtok.transforms.training import LearnTokenizer, WriteTokenizer
+from beamtok.transforms.writing import WriteDataset
 
-__all__ = ["CountWords", "LearnTokenizer", "Prepare", "ReadDocuments", "Tokenize"]
+__all__ = [
+    "CountWords",
+    "LearnTokenizer",
+    "MapDocuments",
+    "Prepare",
+    "ReadCounts",
+    "ReadDocuments",
+    "ToBatches",
+    "Tokenize",
+    "WriteDataset",
+    "WriteTokenizer",
+]

@@ -1,132 +1,190 @@
-"""Learning a tokenizer from counts that are spread over workers."""
+"""Learning a tokenizer from counts that are spread over workers, and saving it."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import functools
+import itertools
+import os
+import uuid
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
-import pyarrow as pa
 
-from beamtok.configs.loading import ConfigSource, load_config
-from beamtok.configs.schema import Config
+from beamtok import storage
+from beamtok.configs.loading import ConfigSource, load_config, with_base
+from beamtok.configs.schema import Config, Mixture
 from beamtok.configs.unused import refuse_keywords
-from beamtok.errors import UsageError
-from beamtok.tokenizers.formats.folder import Files, training_settings
+from beamtok.counts import learning, mixing
+from beamtok.counts.counting import CountRecipe
+from beamtok.counts.learning import Goal, LearnedTokenizer, Learning
+from beamtok.counts.saved import SavedCounts, check_alike
+from beamtok.dataset import tokenizer_folder
+from beamtok.dataset.lock import Lease
+from beamtok.dataset.publishing import take_folder
+from beamtok.dataset.rejects import RejectLimit
+from beamtok.dataset.update import Dataset
+from beamtok.errors import InputError, UsageError
+from beamtok.report.sampling import draw_sample
+from beamtok.runners.context import Context
+from beamtok.runners.steps import Gather, Spread, Work, step
+from beamtok.threads import available_cores, confined_to
+from beamtok.tokenizers.batches import as_strings
+from beamtok.tokenizers.formats.folder import training_settings
+from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.trainers import word_cap
-from beamtok.tokenizers.trainers.trainer import (
-    Trained,
-    check_training,
-    refuse_mixture,
-    train_files,
-)
-from beamtok.tokenizers.trainers.vocabulary import check_whole_words
-from beamtok.tokenizers.trainers.word_counts import SCHEMA, WordCounts
-from beamtok.transforms.watching import watched
+from beamtok.tokenizers.trainers.trainer import settings_to_extend
+from beamtok.transforms.corpus import Corpus, wrapped
+from beamtok.transforms.documents import shipped
+from beamtok.transforms.regroup import Regroup
+from beamtok.transforms.writing import SaveCounts
 
-_Tables = Callable[[Any], Iterable[pa.RecordBatch]]
+_CHECKED_BYTES = 512 << 10
 
 
 class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
-    """Turn the ungrouped batches of CountWords into a collection of one Tokenizer."""
+    """Turn counts into a collection of one Tokenizer.
 
-    def __init__(self, config: ConfigSource = None, **settings: Any) -> None:
-        super().__init__()
-        self._config = config = load_config(config, **settings)
-        check_training(config)
-        check_whole_words(config, config.layers.given)
-        refuse_mixture(config)
-        refuse_keywords(config, settings, "`LearnTokenizer`", training_settings(config))
-
-    def expand(self, counts: beam.PCollection) -> beam.PCollection:
-        tokenizer = counts | Train(self._config) | "Load" >> beam.Map(_first_tokenizer)
-        tokenizer.beamtok_config = self._config  # So that Tokenize can prepare text the same way.
-        return tokenizer
-
-
-@dataclasses.dataclass(frozen=True)
-class Training:
-    trained: list[Trained]
-    words: int  # Distinct ones, which reached the learner.
-    cut_share: float  # Of the text, in words that were too rare to.
-
-
-class Train(beam.PTransform):  # type: ignore[misc]
-    """Cut rare words where they lie, bring the rest to one worker, and give one Training.
-
-    `tables` gives an element's counts. It is called twice, so that if the elements are files, the
-    runner never holds all the counts.
+    Without a `config`, it starts from the settings of `extend`, or else from those of the counts.
+    With several `sizes` it gives the largest, and WriteTokenizer saves them all.
     """
 
     def __init__(
         self,
-        config: Config,
+        config: ConfigSource = None,
+        *,
         sizes: Sequence[int] = (),
-        base: Any = None,
-        watcher_id: str | None = None,
-        tables: _Tables = lambda table: [table],
+        extend: Tokenizer | None = None,
+        max_rejects: int | str = 0,
+        **settings: Any,
     ) -> None:
         super().__init__()
-        self._config, self._sizes, self._base = config, sizes, base
-        self._watcher_id, self._tables = watcher_id, tables
+        own = None if extend is None else settings_to_extend(extend.engine, extend.config)
+        wanted = load_config(config, base=own, **settings)
+        self._goal, self._max_rejects = Goal(wanted, sizes, extend), max_rejects
+        self._goal.check()
+        RejectLimit.parse(max_rejects)
+        refuse_keywords(wanted, settings, "`LearnTokenizer`", training_settings(wanted))
+        self._inherits = wanted.layers.start is None and not isinstance(config, Config)
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
-        reading = (self._tables, self._watcher_id)
-        once = counts.pipeline | "Once" >> beam.Impulse()
-        sizes = beam.pvalue.AsIter(counts | "Measure" >> beam.FlatMap(_measure, *reading))
-        most_bytes = self._config.model.max_word_bytes
-        lowest_rank = once | "ChooseCut" >> beam.Map(_choose_cut, sizes, most_bytes)
-        kept = counts | "Cut" >> beam.FlatMap(_cut, *reading, beam.pvalue.AsSingleton(lowest_rank))
-        goal = (self._config, self._sizes, self._base)
-        return once | "Learn" >> beam.Map(_learn, beam.pvalue.AsIter(kept), *goal, self._watcher_id)
+        context, goal, as_list = Context.of(counts.pipeline), self._goal, beam.pvalue.AsList
+        # Each stage costs a small job a little time, so those are left out that cannot be needed.
+        kind, saved, unsaved = counts.element_type, [counts], []
+        if kind not in (Dataset, SavedCounts):
+            sorting = beam.FlatMap(_sorted, goal.config).with_outputs("unsaved", main="saved")
+            given = counts | "Sort" >> sorting
+            given.unsaved.element_type = Corpus
+            saved, unsaved = [given.saved], [given.unsaved | SaveCounts(context, self._max_rejects)]
+        opening = step(context, _open, goal.config, self._inherits, *map(as_list, saved + unsaved))
+        state = counts.pipeline | "Once" >> beam.Impulse() | "Open" >> opening
+        if self._inherits or goal.config.mixture != Mixture():
+            state = (
+                state
+                | "Measure" >> Spread(context, _plan_measuring)
+                | Gather(context, Learning.weigh)
+            )
+        if kind not in (Dataset, SavedCounts, Corpus):
+            sums = state | "Mix" >> Regroup(context, _plan_sums, context)
+            state = sums | "TakeSums" >> Gather(context, Learning.take_sums)
+        base = None if goal.base is None else shipped(goal.base, context)
+        return (
+            state
+            | "Rank" >> Spread(context, _plan_ranking)
+            | "Cut" >> Spread(context, _plan_cut)
+            | "Learn" >> Gather(context, _learn, context, goal.sizes, base)
+        )
 
 
-def _first_tokenizer(training: Training) -> Tokenizer:
-    return Tokenizer(training.trained[0].files)
+class WriteTokenizer(beam.PTransform):  # type: ignore[misc]
+    """Save a tokenizer, and pass it on. Another one in the folder is only replaced with `retrain`."""
+
+    def __init__(self, output: str | os.PathLike[str], *, retrain: bool = False) -> None:
+        super().__init__()
+        self._output, self._retrain = storage.absolute(os.fspath(output)), retrain
+
+    def expand(self, tokenizer: beam.PCollection) -> beam.PCollection:
+        context = Context.of(tokenizer.pipeline)
+        lease = None if context.output else Lease(self._output, uuid.uuid4().hex)
+        return tokenizer | "Save" >> step(
+            context, _save, context, self._output, self._retrain, lease
+        )
 
 
-def _read(element: Any, tables: _Tables, watcher_id: str | None) -> Iterator[WordCounts]:
-    with watched(watcher_id) as advance:
-        for table in tables(element):
-            advance(0)
-            yield WordCounts.from_arrow(table)
+def _sorted(element: Any, config: Config) -> Iterator[Any]:
+    if isinstance(element, Dataset | SavedCounts):
+        yield element
+        return
+    for corpus in wrapped([element], config):
+        if not (corpus.recipe_type and issubclass(corpus.recipe_type, CountRecipe)):
+            raise UsageError("LearnTokenizer takes counts. Apply CountWords() first.")
+        yield beam.pvalue.TaggedOutput("unsaved", corpus)
 
 
-def _measure(element: Any, tables: _Tables, watcher_id: str | None) -> Iterator[word_cap.Sizes]:
-    return map(word_cap.bytes_by_rank, _read(element, tables, watcher_id))
+def _open(
+    _: bytes, config: Config, inherits: bool, saved: list[Any], unsaved: Sequence[Dataset] = ()
+) -> list[Learning]:
+    if not (given := [*saved, *unsaved]):
+        raise InputError("No counts reached LearnTokenizer. Check the pipeline.")
+    counts = [each if isinstance(each, SavedCounts) else SavedCounts.of(each) for each in given]
+    counted = given[0] if isinstance(given[0], Dataset) else None
+    if len(given) > 1 and any(isinstance(each, Dataset) for each in given):
+        raise UsageError("To train on several folders of counts, start with ReadCounts(FOLDERS).")
+    if inherits and (counted_for := counts[0].manifest.counted_for):
+        config = with_base(config, counted_for)
+    check_alike(counts := sorted(counts, key=lambda each: each.path), config)
+    mixing.check_mixable(config.mixture, [each.manifest.settings for each in counts], not unsaved)
+    return [Learning(config, counts, counted, scratch=bool(unsaved))]
 
 
-def _choose_cut(_: bytes, sizes: Iterable[word_cap.Sizes], most_bytes: int) -> int:
-    return word_cap.lowest_rank_kept(word_cap.added_up(sizes), most_bytes)
+def _plan_measuring(state: Learning) -> tuple[Learning, Work]:
+    return state, Work("Measuring", mixing.measure_groups, state.to_measure())
 
 
-def _cut(
-    element: Any, tables: _Tables, watcher_id: str | None, lowest_rank: int
-) -> Iterator[tuple[pa.RecordBatch, int]]:
-    """Yield the words that are kept, and the bytes of text before the cut."""
-    for counts in _read(element, tables, watcher_id):
-        yield word_cap.keep_from(counts, lowest_rank).to_arrow(), counts.text_bytes
+def _plan_sums(state: Learning, context: Context) -> tuple[Learning, Work]:
+    return state, Work("Mixing", *state.plan_sums(context.scratch))
+
+
+def _plan_ranking(state: Learning) -> tuple[Learning, Work]:
+    return state, Work("", learning.measure_ranks, state.tables)
+
+
+def _plan_cut(state: Learning, sizes: list[word_cap.Sizes]) -> tuple[Learning, Work]:
+    """Rare words are cut where they lie, so that the runner never holds all the counts."""
+    lowest = word_cap.lowest_rank_kept(word_cap.added_up(sizes), state.config.model.max_word_bytes)
+    return state, Work("", functools.partial(learning.cut, lowest), state.tables)
 
 
 def _learn(
-    _: bytes,
-    kept: Iterable[tuple[pa.RecordBatch, int]],
-    config: Config,
+    state: Learning,
+    kept: list[list[Any]],
+    context: Context,
     sizes: Sequence[int],
-    base: Files | None,
-    watcher_id: str | None,
-) -> Training:
-    with watched(watcher_id) as advance:
-        counts, all_bytes = _joined(kept)
-        if all_bytes and not len(counts.words):
-            raise UsageError("--max-word-bytes leaves no word to train on. Raise it.")
-        trained = list(train_files(counts, config, sizes, base, advance))
-    cut_share = 1 - counts.text_bytes / all_bytes if all_bytes else 0.0
-    return Training(trained, len(counts.words), cut_share)
+    base: SharedTokenizer | None,
+) -> LearnedTokenizer:
+    goal = Goal(state.config, sizes, None if base is None else base.get())
+    largest = max(config.model.rounded_size for config in goal.by_folder.values())
+    context.begin("Learning", largest - (0 if goal.base is None else len(goal.base)), "tokens")
+    sample = []
+    if state.sources:
+        sample = as_strings(draw_sample(state.sources, state.config, _CHECKED_BYTES, reach=0).texts)
+    # SentencePiece always starts the same number of threads, since its result depends on that.
+    is_confined = context.threads and state.config.model.kind == "unigram"
+    with confined_to(context.threads or 1 if is_confined else available_cores()):
+        advance = functools.partial(context.advance, "Learning")
+        return state.learn(goal, itertools.chain(*kept), sample, advance)
 
 
-def _joined(kept: Iterable[tuple[pa.RecordBatch, int]]) -> tuple[WordCounts, int]:
-    parts = list(kept)
-    # An empty table may lack the column that weighted counts have.
-    tables = [table for table, _ in parts if len(table)] or [pa.RecordBatch.from_pylist([], SCHEMA)]
-    return WordCounts.from_arrow(pa.concat_batches(tables)), sum(size for _, size in parts)
+def _save(
+    tokenizer: Tokenizer, context: Context, output: str, retrain: bool, lease: Lease | None
+) -> list[Tokenizer]:
+    if lease:  # A command holds its own.
+        take_folder(lease)
+        context = dataclasses.replace(context, leases=(lease,))
+    folders = getattr(tokenizer, "folders", {"": tokenizer.files})
+    with context.running():
+        rejects = getattr(tokenizer, "rejects", {})
+        tokenizer_folder.publish(context.folder(output), folders, rejects, retrain)
+    if lease:
+        lease.release()
+    return [tokenizer]

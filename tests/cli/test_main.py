@@ -141,7 +141,7 @@ def test_a_terminal_gets_a_bar_with_a_rate():
 STUCK_WORKER = """
 import sys, threading
 from beamtok.cli.main import main
-from beamtok.work.sharding import PartSharder
+from beamtok.dataset.shards import PartSharder
 
 def never_return(*_):
     print("stuck", flush=True)

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from beamtok import pipelines
-from beamtok.dataset.megatron import MegatronWriter, read_megatron
+from beamtok.dataset.formats.megatron import MegatronWriter, read_megatron
 from tests import training_data as data
 
 

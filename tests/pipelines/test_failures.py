@@ -9,8 +9,8 @@ import pytest
 import beamtok
 from beamtok import pipelines
 from beamtok.dataset.lock import FolderBusy
-from beamtok.dataset.publishing import open_output
 from beamtok.errors import InputError
+from beamtok.runners.runner import Job
 from beamtok.storage.local import LocalStore
 from tests.corpora import some_jsonl, write
 from tests.nightly import Nightly
@@ -102,7 +102,7 @@ def test_staged_work_that_a_power_cut_damaged_is_done_again(tmp_path, monkeypatc
 
 def test_a_second_run_on_a_folder_is_refused_until_the_first_has_ended(tmp_path):
     nightly = Nightly.under(tmp_path)
-    with open_output(str(nightly.output)), pytest.raises(FolderBusy):
+    with Job(None, "first", nightly.output), pytest.raises(FolderBusy):
         nightly.tokenize()
     assert nightly.tokenize().published
 

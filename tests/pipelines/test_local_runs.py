@@ -2,12 +2,10 @@
 
 import socket
 import subprocess
-import threading
 
 import datasets
 import duckdb
 import grpc
-import msgspec
 import polars
 import pyarrow.parquet as pq
 import pytest
@@ -99,22 +97,3 @@ def test_a_local_run_opens_no_socket_and_starts_no_program(flags, sample, tmp_pa
     )
     assert summary.tokenize.rows
     assert attempts == []
-
-
-class Item(msgspec.Struct):
-    cost: int
-
-
-BARRIER = threading.Barrier(2, timeout=60)
-
-
-def meet(_item, _advance):
-    return BARRIER.wait()
-
-
-def test_two_workers_really_run_at_once(tmp_path):
-    # Beam does not promise threads in this mode, so a new version could quietly take them away.
-    arrivals = pipelines.Runner(workers=2).map(
-        "Meeting", meet, [Item(1), Item(1)], int, str(tmp_path)
-    )
-    assert sorted(arrivals) == [0, 1]

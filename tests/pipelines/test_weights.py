@@ -9,13 +9,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from beamtok import Tokenizer, UsageError, load_config
+from beamtok.counts.counting import GroupCounter
+from beamtok.counts.mixing import whole_factors
 from beamtok.pipelines import count, run, train
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.trainers.trainer import check_training, settings_to_extend, train_files
 from beamtok.tokenizers.trainers.word_counts import WordCounts, WordFinder
 from beamtok.transforms import LearnTokenizer
-from beamtok.work.counting import GroupCounter
-from beamtok.work.mixing import whole_factors
 from tests.training_data import write_records
 
 KINDS = {
@@ -157,7 +157,7 @@ def test_a_tokenizer_that_was_trained_with_an_ignored_setting_is_kept(
 ):
     config = load_config("lossless", model="unigram", vocab_size=400, min_frequency=5)
     with monkeypatch.context() as unchecked:
-        for module in ("beamtok.pipelines.train", "beamtok.tokenizers.trainers.trainer"):
+        for module in ("beamtok.counts.learning", "beamtok.tokenizers.trainers.trainer"):
             unchecked.setattr(sys.modules[module], "check_training", lambda *_: None)
         run(sample / "hindi.txt", tmp_path, config, report=False)
     assert run(sample / "hindi.txt", tmp_path, config, report=False).train.kept

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -43,12 +43,17 @@ def as_inputs(inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]])
 
 
 def find_sources(
-    inputs: Sequence[str], given_format: InputFormat | None = None, outputs: Sequence[str] = ()
+    inputs: Sequence[str] | Mapping[str, str],
+    given_format: InputFormat | None = None,
+    outputs: Sequence[str] = (),
 ) -> list[Source]:
-    """Return each file once, sorted by name. Nothing at or under `outputs` is read."""
+    """Return each file once, sorted by name. Nothing at or under `outputs` is read.
+
+    `inputs` may come with their labels, as `label_inputs` gives them.
+    """
     reserved = tuple(f"{_real(_location(output))}/" for output in outputs)
     found: dict[str, _Match] = {}
-    for given, label in _labels(inputs).items():
+    for given, label in (inputs if isinstance(inputs, Mapping) else label_inputs(inputs)).items():
         for real, match in _expand(given, label, reserved, given_format).items():
             found[real] = max(found.get(real, match), match)
     matches = list(found.values())
@@ -132,7 +137,7 @@ def _expand(
     }
 
 
-def _labels(inputs: Sequence[str]) -> dict[str, str]:
+def label_inputs(inputs: Sequence[str]) -> dict[str, str]:
     """Name each INPUT by its last part before any wildcard or, if that is not unique, as given."""
     paths = {given: storage.absolute(given) for given in inputs}
     names = {path: PurePosixPath(_root_of(path, given)).name for given, path in paths.items()}

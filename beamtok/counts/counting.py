@@ -1,0 +1,195 @@
+"""Counting the words of a part, and summing the parts' counts."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beamtok.arrays import Int32s, Int64s, allocate, check_size
+from beamtok.configs.schema import Config
+from beamtok.dataset import spills
+from beamtok.dataset.formats.writers import ParquetWriter
+from beamtok.dataset.manifest import StoredFile
+from beamtok.dataset.recipe import Recipe
+from beamtok.dataset.staging import Staging
+from beamtok.layout import SPILLS
+from beamtok.ragged import Ragged
+from beamtok.readers.documents import GROUP, Reject
+from beamtok.readers.listing.sources import Source
+from beamtok.rows.preparing import as_plain_text, row_settings, with_rows
+from beamtok.rows.splits import TRAIN
+from beamtok.rows.table import Rows
+from beamtok.threads import map_batches
+from beamtok.tokenizers.formats.folder import training_settings
+from beamtok.tokenizers.lexicon import Lexicon, hash_words
+from beamtok.tokenizers.trainers.word_counts import SCHEMA, WordCounter, WordCounts
+
+GROUP_COLUMN = "group"
+MOST_TO_SUM = 128 << 20  # Bytes of counts in a partition.
+
+
+class Groups(NamedTuple):
+    """The group of each row of a table. Rows that have none are in the group ""."""
+
+    names: pa.Array
+    numbers: Int32s
+
+    @classmethod
+    def of(cls, table: pa.RecordBatch, column: str = GROUP_COLUMN) -> "Groups":
+        if column not in table.schema.names:
+            return cls(pa.array([""]), np.zeros(len(table), np.int32))
+        numbered = pc.fill_null(table[column], "").dictionary_encode()
+        return cls(numbered.dictionary, numbered.indices.to_numpy())
+
+    def totals(self, by_row: Int64s) -> dict[str, int]:
+        sums = np.zeros(len(self.names), np.int64)
+        np.add.at(sums, self.numbers, by_row)
+        return dict(zip(self.names.to_pylist(), sums.tolist(), strict=True))
+
+
+class GroupCounter:
+    """Word counts, which stay apart for each group if the tables that are added have groups.
+
+    Groups and words are numbered, and one table counts the pairs of numbers as words of 8 bytes.
+    So a group costs no more than its distinct words, however many groups there are.
+    """
+
+    def __init__(self) -> None:
+        self._clear()
+
+    def _clear(self) -> None:
+        self._groups, self._words, self._counter = Lexicon(), Lexicon(), WordCounter()
+
+    @property
+    def nbytes(self) -> int:
+        return self._groups.nbytes + self._words.nbytes + self._counter.nbytes
+
+    def add_words(self, words: Ragged, by_row: Int32s, labels: pa.RecordBatch) -> None:
+        """`by_row` says which words belong to each row of `labels`."""
+        if GROUP in labels.schema.names:
+            groups = self._group_numbers(labels[GROUP])
+            words = self._pairs(np.repeat(groups, np.diff(by_row)), words)
+        self._counter.add(words)
+
+    def add_counts(self, table: pa.RecordBatch) -> None:
+        counts = WordCounts.from_arrow(table)
+        words = counts.words
+        if GROUP_COLUMN in table.schema.names:
+            words = self._pairs(self._group_numbers(table[GROUP_COLUMN]), words)
+        self._counter.add(words, counts.counts)
+
+    def drain(self) -> list[pa.RecordBatch]:
+        """Return a table in the order of the groups' names, or none, and start from nothing."""
+        counts, names, words = self._counter.drain(), self._groups.words(), self._words.words()
+        self._clear()
+        if not len(counts.words):
+            return []
+        if not len(names):
+            return [counts.to_arrow()]
+        pairs = counts.words.values.view(np.int32).reshape(-1, 2)
+        ranks = pc.rank(names.to_binary()).to_numpy()
+        order = np.argsort(ranks.astype(np.min_scalar_type(len(names)))[pairs[:, 0]], kind="stable")
+        table = counts.for_words(words.take(pairs[order, 1]), order).to_arrow()
+        return [table.append_column(GROUP_COLUMN, names.take(pairs[order, 0]).to_strings())]
+
+    def _group_numbers(self, names: pa.Array) -> Int32s:
+        return self._groups.add(Ragged.from_arrow(pc.fill_null(names, "")))
+
+    def _pairs(self, groups: Int32s, words: Ragged) -> Ragged:
+        pairs = allocate(2 * len(words), np.int32)
+        pairs[::2], pairs[1::2] = groups, self._words.add(words)
+        check_size(pairs.nbytes)
+        return Ragged(pairs.view(np.uint8), np.arange(0, pairs.nbytes + 1, 8, dtype=np.int32))
+
+
+class PartCounter:
+    """Counts the words of a part, which is small enough for its distinct words to fit in memory."""
+
+    carry = None
+
+    def __init__(self, recipe: Recipe, staging: Staging, name: str) -> None:
+        self.counts, self.totals = GroupCounter(), Counter[str]()
+        self._config, self._finder = recipe.config, recipe.word_finder
+        self._staging, self._name = staging, name
+
+    def add(self, documents: pa.RecordBatch) -> list[Reject]:
+        documents = as_plain_text(documents, self._config)
+        return with_rows(documents, row_settings(self._config), self._add_rows, self.totals)
+
+    def _add_rows(self, rows: Rows) -> None:
+        # All are split before any is counted, in case one is bad.
+        found = [
+            list(map_batches(self._finder.words_by_text, texts)) for texts in rows.columns.values()
+        ]
+        for batches in found:
+            labels = rows.labels
+            for words, by_row in batches:
+                self.counts.add_words(words, by_row, labels[: len(by_row) - 1])
+                self.totals["words"] += len(words)
+                labels = labels[len(by_row) - 1 :]
+
+    def close(self) -> list[StoredFile]:
+        writer = spills.SpillWriter(CountRecipe.hash_keys, compression="lz4")
+        for table in (tables := self.counts.drain()):
+            writer.write(table)
+        return self._staging.put_all(writer, TRAIN, f"{SPILLS}/{self._name}") if tables else []
+
+
+class CountRecipe(Recipe):
+    name, stage, reduce_stage = "count", "Counting", "Summing"
+    keeps_spills = True  # A later run sums them again, with those of the parts that are new.
+
+    @classmethod
+    def define(cls, config: Config, sources: Sequence[Source], **more: Any) -> Self:
+        return super().define(config, sources, counted_for=training_settings(config), **more)
+
+    def part_writer(self, staging: Staging, name: str, carry: object) -> PartCounter:
+        return PartCounter(self, staging, name)
+
+    @staticmethod
+    def hash_keys(rows: pa.RecordBatch) -> Int64s:
+        return hash_words(Ragged.from_arrow(rows["word"])) >> (31 - spills.KEY_BITS)
+
+    def partition_bytes(self, spilled_bytes: int, text_bytes: int) -> int:
+        """Enough partitions to keep several workers busy, none of them too large to sum in memory."""
+        return min(max(spilled_bytes // 8 + 1, 4 << 20), MOST_TO_SUM)
+
+    def reduce(self, partition: Iterable[pa.RecordBatch]) -> ParquetWriter:
+        """Each group's commonest words come first."""
+        counter, writer = GroupCounter(), ParquetWriter()
+        for table in partition:
+            counter.add_counts(table)
+        for table in counter.drain():
+            order = np.lexsort((-table["count"].to_numpy(), Groups.of(table).numbers))
+            writer.write(spills.take(table, order))
+        return writer
+
+    def why_empty(self, totals: Counter[str]) -> tuple[str, str]:
+        if not self.config.dna:
+            return super().why_empty(totals)
+        return (
+            "The input has no text outside its DNA to train a base on",
+            "Add some, or use an existing base: beamtok tokenize INPUT --config dna --tokenizer BASE",
+        )
+
+
+class GivenCountsRecipe(CountRecipe):
+    """For batches of a user's own that have the columns `word` and `count`."""
+
+    takes_documents = False
+
+    def part_writer(self, staging: Staging, name: str, carry: object) -> PartCounter:
+        return _PartSummer(self, staging, name)
+
+
+class _PartSummer(PartCounter):
+    def add(self, documents: pa.RecordBatch) -> list[Reject]:
+        groups = [pa.field(GROUP_COLUMN, pa.string())] * (GROUP_COLUMN in documents.schema.names)
+        schema = pa.schema([*SCHEMA, *groups])
+        counts = documents.select(schema.names).cast(schema)
+        self.counts.add_counts(counts)
+        self.totals["words"] += int(counts["count"].to_numpy().sum())
+        return []

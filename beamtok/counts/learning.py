@@ -1,0 +1,258 @@
+"""From saved counts to checked tokenizers: weigh, sum across folders, cut rare words, and learn.
+
+These are the steps that see all the counts. `LearnTokenizer` spreads the work between them.
+"""
+
+import dataclasses
+import functools
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import pyarrow as pa
+
+from beamtok import storage
+from beamtok.configs.schema import Config, Mixture
+from beamtok.counts import mixing
+from beamtok.counts.counting import MOST_TO_SUM, CountRecipe
+from beamtok.counts.saved import CountsFile, SavedCounts, word_differences
+from beamtok.dataset import spills, tokenizer_folder
+from beamtok.dataset.publishing import OutputFolder
+from beamtok.dataset.recipe import Advance
+from beamtok.dataset.summary import TokenizerSummary, TrainingSummary
+from beamtok.dataset.update import Dataset
+from beamtok.errors import UsageError
+from beamtok.readers.listing.sources import Source
+from beamtok.tokenizers.formats import folder as formats
+from beamtok.tokenizers.sharing import loaded_once
+from beamtok.tokenizers.tokenizer import Tokenizer
+from beamtok.tokenizers.trainers import word_cap
+from beamtok.tokenizers.trainers.checking import check_tokenizer
+from beamtok.tokenizers.trainers.trainer import (
+    check_training,
+    settings_to_extend,
+    train_files,
+    with_size,
+)
+from beamtok.tokenizers.trainers.vocabulary import check_vocab_size, check_whole_words
+from beamtok.tokenizers.trainers.word_counts import SCHEMA, WordCounts, sum_by_word
+
+_UNPACKED_RATIO = 4  # Of counts in memory to their Parquet.
+
+
+@dataclasses.dataclass(frozen=True)
+class Goal:
+    """What to train."""
+
+    config: Config
+    sizes: Sequence[int] = ()
+    base: Tokenizer | None = None
+
+    def __post_init__(self) -> None:
+        for config in self.by_folder.values():
+            check_vocab_size(config)
+            if self.base is not None:
+                _check_extension(self.base, config)
+
+    @property
+    def by_folder(self) -> dict[str, Config]:
+        """The settings of each tokenizer, largest first, by its place in the output folder."""
+        sizes = sorted(set(self.sizes or [self.config.model.vocab_size]), reverse=True)
+        return {
+            f"{size}/" if len(sizes) > 1 else "": with_size(self.config, size) for size in sizes
+        }
+
+    def is_met_by(self, folder: str, retrain: bool, sources: Sequence[Source]) -> bool:
+        """Tell whether the folder's tokenizers stay. Raise if they can neither stay nor be trained."""
+        if tokenizer_folder.is_kept(OutputFolder(folder), self.by_folder, self.base, retrain):
+            return True
+        self.check()
+        if sources:
+            mixing.check_weighted_inputs(self.config, sources)
+        return False
+
+    def check(self) -> None:
+        """Refuse what training would ignore. A tokenizer that is kept may have been trained so."""
+        own = None if self.base is None else settings_to_extend(self.base.engine, self.base.config)
+        for config in self.by_folder.values():
+            check_training(config, own)
+            check_whole_words(config, self.config.layers.given)
+
+
+class LearnedTokenizer(Tokenizer):
+    """The largest that was asked for, with all else that `WriteTokenizer` saves."""
+
+    folders: dict[str, formats.Files]  # By place, as in `Goal.by_folder`.
+    rejects: formats.Files
+    summary: TrainingSummary
+
+    def summary_in(self, output: str) -> TrainingSummary:
+        tokenizers = [
+            msgspec.structs.replace(each, output=storage.join(output, each.output).rstrip("/"))
+            for each in self.summary.tokenizers
+        ]
+        return msgspec.structs.replace(self.summary, output=output, tokenizers=tokenizers)
+
+    def __reduce__(self) -> Any:
+        facts = {name: getattr(self, name) for name in ("folders", "rejects", "summary")}
+        return _unpickled, (self.fingerprint, self.files, facts)
+
+
+def _unpickled(fingerprint: str, files: formats.Files, facts: dict[str, Any]) -> Tokenizer:
+    """Each step would otherwise parse the files again, and start with cold caches."""
+    learned = LearnedTokenizer.__new__(LearnedTokenizer)
+    vars(learned).update(vars(loaded_once(fingerprint, lambda: Tokenizer(files))) | facts)
+    return learned
+
+
+class _Weighted(NamedTuple):
+    counts: CountsFile
+    factors: mixing.Factors
+
+    @property
+    def cost(self) -> int:
+        return self.counts.cost * _UNPACKED_RATIO
+
+    def read(self) -> pa.RecordBatch:
+        return mixing.weigh(self.counts, self.factors).to_arrow()
+
+    def tables(self) -> list[pa.RecordBatch]:
+        return [self.read()]
+
+
+class _Summed(NamedTuple):
+    path: str
+    cost: int
+
+    def tables(self) -> list[pa.RecordBatch]:
+        return [spills.Spill([self.path], self.cost).read(range(1))]
+
+
+class Learning:
+    def __init__(
+        self, config: Config, counts: Sequence[SavedCounts], counted: Dataset | None, scratch: bool
+    ) -> None:
+        """`counted` is the job's own counts, and `scratch` tells that they are not to be kept."""
+        self.config, self.counts = config, counts
+        self.sources = counted.sources if counted else ()
+        self._summary = TrainingSummary(
+            output="", counted=counted.summary if counted and scratch else None
+        )
+        self._rejects, self._started = counts[0].rejects() if scratch else {}, time.time()
+        self._files = [file for each in counts for file in each.files]
+        # Each has a `cost` and `tables`. Once they are summed, each word is in one table only.
+        self.tables: Sequence[Any] = self._files
+        if len(counts) > 1 or counts[0].manifest.settings.input.is_grouped:
+            self.tables = [_Weighted(file, {}) for file in self._files]
+
+    def to_measure(self) -> list[CountsFile]:
+        return [] if self.config.mixture == Mixture() else self._files
+
+    def weigh(self, measured: Sequence[dict[str, int]]) -> "Learning":
+        if measured:
+            sizes = {each.path: Counter[str]() for each in self.counts}
+            for file, groups in zip(self._files, measured, strict=True):
+                sizes[file.folder].update(groups)
+            names = {each.path: each.aliases for each in self.counts}
+            weights = mixing.choose_weights(sizes, names, self.config.mixture)
+            factors = mixing.whole_factors(weights, sizes)
+            self._summary.weights = mixing.by_name(weights, self.counts)
+            self.tables = [_Weighted(file, factors) for file in self._files]
+        return self
+
+    def plan_sums(self, scratch: str | None) -> tuple[spills.Shuffle, list[spills.MapTask]]:
+        """Only across folders can a word be in several files."""
+        tasks = spills.map_tasks("", self.tables, MOST_TO_SUM) if len(self.counts) > 1 else []
+        if tasks and not scratch:
+            raise UsageError("Sums need a folder that all workers reach. Give --temp_location.")
+        reduce = functools.partial(_sum, scratch or "")
+        return spills.Shuffle(CountRecipe.hash_keys, reduce, scratch or ""), tasks
+
+    def take_sums(self, sums: Sequence[_Summed]) -> "Learning":
+        self.tables = sums if len(self.counts) > 1 else self.tables
+        return self
+
+    def learn(
+        self,
+        goal: Goal,
+        kept: Iterable[tuple[pa.RecordBatch, int]],
+        sample: Sequence[str],
+        advance: Advance,
+    ) -> LearnedTokenizer:
+        (counts, all_bytes), summary = _joined(kept), self._summary
+        if all_bytes and not len(counts.words):
+            raise UsageError("--max-word-bytes leaves no word to train on. Raise it.")
+        summary.distinct_words = len(counts.words)
+        summary.cut_share = 1 - counts.text_bytes / all_bytes if all_bytes else 0.0
+        base, folders, tokenizers = goal.base, {}, []
+        results = train_files(
+            counts, self.config, goal.sizes, None if base is None else base.files, advance
+        )
+        for (place, config), trained in zip(goal.by_folder.items(), results, strict=True):
+            tokenizers.append(tokenizer := LearnedTokenizer(trained.files))
+            summary.tokenizers.append(
+                TokenizerSummary(
+                    output=place,
+                    vocab_size=tokenizer.vocab_size,
+                    asked_size=config.model.rounded_size,
+                    bytes_per_token=trained.compression[-1][1] if trained.compression else None,
+                    target_compression=config.model.target_compression,
+                    check=check_tokenizer(tokenizer, sample),
+                )
+            )
+            folders[place] = tokenizer_folder.with_training_facts(trained, summary, base)
+        summary.seconds, largest = time.time() - self._started, tokenizers[0]
+        largest.folders, largest.rejects, largest.summary = folders, self._rejects, summary
+        loaded_once(largest.fingerprint, lambda: largest)
+        return largest
+
+
+def measure_ranks(source: Any, advance: Advance) -> word_cap.Sizes:
+    return word_cap.added_up(map(word_cap.bytes_by_rank, _counts_in(source, advance)))
+
+
+def cut(lowest_rank: int, source: Any, advance: Advance) -> list[tuple[pa.RecordBatch, int]]:
+    """Return the words that are kept, and the bytes of text before the cut."""
+    tables = _counts_in(source, advance)
+    return [(word_cap.keep_from(each, lowest_rank).to_arrow(), each.text_bytes) for each in tables]
+
+
+def _counts_in(source: Any, advance: Advance) -> Iterable[WordCounts]:
+    advance(0)
+    return map(WordCounts.from_arrow, source.tables())
+
+
+def _sum(scratch: str, _: spills.Partition, tables: Iterable[pa.RecordBatch]) -> _Summed:
+    sums = sum_by_word(map(WordCounts.from_arrow, tables)).to_arrow()
+    path = storage.join(scratch, "sums", uuid.uuid4().hex)
+    storage.write(path, spills.packed(iter([sums])))
+    return _Summed(path, sums.nbytes)
+
+
+def _joined(kept: Iterable[tuple[pa.RecordBatch, int]]) -> tuple[WordCounts, int]:
+    parts = list(kept)
+    # An empty table may lack the column that weighted counts have.
+    tables = [table for table, _ in parts if len(table)] or [pa.RecordBatch.from_pylist([], SCHEMA)]
+    return WordCounts.from_arrow(pa.concat_batches(tables)), sum(size for _, size in parts)
+
+
+def _check_extension(base: Tokenizer, config: Config) -> None:
+    if config.model.rounded_size <= base.vocab_size:
+        raise UsageError(
+            f"The base has {base.vocab_size:,} tokens. Give --new-tokens, or a larger --vocab-size."
+        )
+    own = settings_to_extend(base.engine, base.config)
+    # Where rows end is up to the job: the base encodes a sentence as it does a document.
+    rows = msgspec.structs.replace(own.prepare, sentences=config.prepare.sentences)
+    changed = word_differences(msgspec.structs.replace(own, prepare=rows), config)
+    changed += ["special"] * (config.special != own.special)
+    changed += ["model.alphabet"] * (not config.model.alphabet.endswith("bytes"))
+    changed += ["model.kind"] * (config.model.kind != "bpe") + ["dna"] * bool(config.dna)
+    if changed:
+        raise UsageError(
+            "An extension keeps its base's model, normalization, pattern and special tokens, but "
+            f"these settings change them ({'; '.join(changed)}). Leave them out."
+        )

@@ -1,0 +1,204 @@
+"""What a dataset is made by: the settings, and what becomes of each part of the input."""
+
+import abc
+import dataclasses
+import functools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+import beamtok
+from beamtok import layout
+from beamtok.arrays import Int64s
+from beamtok.configs.schema import Config, Prepare
+from beamtok.dataset.formats.writers import Writer
+from beamtok.dataset.manifest import Kind, StoredFile, read_manifest
+from beamtok.dataset.staging import Staging, checksum
+from beamtok.errors import BadRows, UsageError
+from beamtok.ragged import Ragged
+from beamtok.readers.documents import ReadOptions, Reject
+from beamtok.readers.listing.clutter import holds_dataset
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.preflight import declared_types, inspect_sources
+from beamtok.rows.encoding import ONE_CORE, Cores, RowEncoder
+from beamtok.rows.maker import Carry
+from beamtok.rows.preparing import row_settings
+from beamtok.rows.settings import settings_for
+from beamtok.tokenizers.sharing import SharedTokenizer
+from beamtok.tokenizers.trainers.word_counts import WordFinder
+
+Advance = Callable[[int], None]  # Reports progress, and raises if the job has been cancelled.
+
+_SHARD = re.compile(rf"(?P<folder>.+)/{layout.DATA}/\w+/part-[^/]+")
+
+
+class DocumentFunction(NamedTuple):
+    """A filter or a cleaner of the user's. Its version stands for all that decides its results."""
+
+    apply: Callable[[pa.RecordBatch], Any]
+    version: str
+
+
+class PartWriter(Protocol):
+    """Takes the batches of one part, and stages its files."""
+
+    @property
+    def totals(self) -> Counter[str]: ...
+
+    @property
+    def carry(self) -> Carry | None: ...
+
+    def add(self, documents: pa.RecordBatch) -> list[Reject]: ...
+
+    def close(self) -> list[StoredFile]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe(abc.ABC):
+    """Each kind of dataset has a subclass: see `shards.py`, and `counts/counting.py`."""
+
+    name: ClassVar[Kind]
+    stage: ClassVar[str]  # As progress is labelled.
+    reduce_stage: ClassVar[str]
+    keeps_spills: ClassVar[bool] = False
+    takes_documents: ClassVar[bool] = True
+
+    config: Config
+    kept_types: dict[str, str]
+    coordinates: bool = False
+    tokenizer: SharedTokenizer | None = None
+    functions: tuple[DocumentFunction, ...] = ()
+    counted_for: Config | None = None
+    version: str = beamtok.__version__
+    cores: Cores = ONE_CORE
+
+    @classmethod
+    def define(cls, config: Config, sources: Sequence[Source], **more: Any) -> Self:
+        """Raise now, before anything is written, whatever a look at settings and input can find."""
+        config = cls.in_effect(config).canonical()
+        if config.input.keep_columns and config.output.format != "parquet":
+            raise UsageError("Only Parquet has a place for --keep-columns. Leave it out.")
+        if config.output.splits:
+            _refuse_sentences(sources)
+        if sources:
+            found = inspect_sources(sources, config)
+            recipe = cls(found.config, dict(found.kept_types), found.coordinates, **more)
+        else:  # There is no file to infer a kept column's type from.
+            declared = declared_types(config.input).items()
+            recipe = cls(config, {path: given or "string" for path, given in declared}, **more)
+        _ = recipe.encoder  # Making it checks the settings against the tokenizer.
+        return recipe
+
+    @classmethod
+    def in_effect(cls, config: Config) -> Config:
+        return settings_for(cls.name, config)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @abc.abstractmethod
+    def part_writer(self, staging: Staging, name: str, carry: Carry | None) -> PartWriter: ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def hash_keys(rows: pa.RecordBatch) -> Int64s:
+        """Return what decides the partition of each spilled row."""
+
+    @abc.abstractmethod
+    def partition_bytes(self, spilled_bytes: int, text_bytes: int) -> int: ...
+
+    @abc.abstractmethod
+    def reduce(self, partition: Iterable[pa.RecordBatch]) -> Writer:
+        """Return a writer that holds the shard of one partition, which is not empty."""
+
+    def why_empty(self, totals: Counter[str]) -> tuple[str, str]:
+        """Return the cause and the remedy if there is nothing to publish."""
+        if totals["dropped"]:
+            return "Every chat is too long", "Raise --max-length"
+        if totals["filtered"]:
+            return "Your function left no document", "Check it"
+        return "The input has no text", "Check the input"
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A hash of all that decides the output, apart from the input."""
+        facts = [self.name, self.config, self.kept_types, self.coordinates, self.fingerprint]
+        facts += [self.version, *self.function_versions]
+        return checksum(msgspec.msgpack.encode(facts, order="deterministic"))
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.tokenizer.fingerprint if self.tokenizer else None
+
+    @property
+    def function_versions(self) -> list[str]:
+        return [function.version for function in self.functions]
+
+    @functools.cached_property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(self.config, self.kept_types, self.coordinates, self._can_cut)
+
+    @functools.cached_property
+    def encoder(self) -> RowEncoder | None:
+        return RowEncoder(self.tokenizer.get(), self.config, self.cores) if self.tokenizer else None
+
+    @functools.cached_property
+    def word_finder(self) -> WordFinder:
+        return WordFinder(self.config)
+
+    @property
+    def preparation(self) -> Prepare:
+        return self.encoder.preparation if self.encoder else row_settings(self.config)
+
+    def apply_functions(self, documents: pa.RecordBatch, totals: Counter[str]) -> pa.RecordBatch:
+        for function in self.functions:
+            if len(before := documents):
+                documents = _as_batch(function.apply(before), before.schema)
+                totals["filtered"] += max(0, _count_documents(before) - _count_documents(documents))
+        return documents
+
+    def _can_cut(self, before: str, after: str) -> bool:
+        if self.encoder:
+            return self.encoder.can_cut(before, after)
+        if self.config.dna:  # Only the whole text shows whether a region is open.
+            return False
+        try:
+            whole, apart = (
+                self.word_finder.words(Ragged.from_texts(texts))
+                for texts in ([before + after], [before, after])
+            )
+        except BadRows:
+            return False
+        return bool(whole.to_binary().equals(apart.to_binary()))
+
+
+def _count_documents(documents: pa.RecordBatch) -> int:
+    return int(np.count_nonzero(documents["index"].to_numpy() == 0))
+
+
+def _as_batch(result: Any, schema: pa.Schema) -> pa.RecordBatch:
+    if isinstance(result, pa.RecordBatch | pa.Table) and {*result.schema.names} == {*schema.names}:
+        table = pa.table(result).select(schema.names).cast(schema)
+        if not table["text"].null_count:
+            return pa.concat_batches(table.to_batches() or [pa.RecordBatch.from_pylist([], schema)])
+    raise UsageError(
+        "Your function must return an Arrow batch with the columns that it got "
+        f"({', '.join(schema.names)}), and no null text. Use `filter` and `set_column`."
+    )
+
+
+def _refuse_sentences(sources: Sequence[Source]) -> None:
+    """Each row that `prepare` wrote is read as a document, so splits would share real documents."""
+    shards = filter(None, (_SHARD.fullmatch(source.path) for source in sources))
+    for folder in filter(holds_dataset, sorted({shard["folder"] for shard in shards})):
+        manifest = read_manifest(folder)
+        if manifest and manifest.settings.prepare.sentences:
+            raise UsageError(
+                f"{folder} holds sentences, so --split would scatter each document. Give --split "
+                "to `prepare`, or use the original corpus."
+            )

@@ -1,0 +1,284 @@
+"""Bringing a dataset up to date: compare, plan the missing tasks, plan the shuffle, publish.
+
+These are the steps that see the whole dataset. `WriteDataset` spreads the work between them.
+"""
+
+import dataclasses
+import functools
+import itertools
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import pyarrow as pa
+
+from beamtok import layout, storage
+from beamtok.configs.schema import Config
+from beamtok.dataset import changes, spills
+from beamtok.dataset.formats.card import dataset_card
+from beamtok.dataset.manifest import (
+    COUNTED,
+    InputFile,
+    Manifest,
+    Part,
+    StoredFile,
+    is_hidden,
+    read_manifest,
+)
+from beamtok.dataset.parts import Outcome
+from beamtok.dataset.publishing import OutputFolder
+from beamtok.dataset.recipe import Recipe
+from beamtok.dataset.rejects import OUR_REJECTS, RejectLimit, show_rejects
+from beamtok.dataset.staging import Staging, checksum
+from beamtok.dataset.summary import DatasetSummary
+from beamtok.errors import InputError, UsageError
+from beamtok.readers.documents import ReadOptions
+from beamtok.readers.hashing import RangeDigest
+from beamtok.readers.listing.clutter import holds_dataset
+from beamtok.readers.listing.sources import Source
+from beamtok.readers.plan import Task
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """Where a dataset goes, and what may keep it from being published."""
+
+    folder: OutputFolder
+    limit: RejectLimit
+    allow_shrink: bool = False
+    dry_run: bool = False
+    rejects_in: str | None = None  # Where too many rejects are shown, if not in the folder.
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """What `WriteDataset` gives."""
+
+    summary: DatasetSummary
+    manifest: Manifest | None  # None in a dry run.
+    settings: Config
+    sources: Sequence[Source]
+    inputs: Sequence[InputFile]
+
+    def hashes_for(self, sources: Sequence[Source], options: ReadOptions) -> Sequence[InputFile]:
+        """Return our inputs' digests, if they cover the very ranges that `options` would."""
+        ours = ReadOptions(self.settings)
+        alike = all(ours.part_bytes(each) == options.part_bytes(each) for each in sources)
+        return self.inputs if alike and sources == self.sources else ()
+
+
+class Update:
+    def __init__(
+        self,
+        recipe: Recipe,
+        sources: Sequence[Source],
+        target: Target,
+        after: Dataset | None,
+        is_all_files: bool,
+    ) -> None:
+        self._is_all_files = is_all_files  # Other input has no keys, and so is always new.
+        self.recipe, self.target, self._started = recipe, target, time.time()
+        folder = self._folder = target.folder
+        if folder.is_half_published:
+            raise InputError(
+                f"{folder.path} is half published. A run without --dry-run completes that."
+            )
+        self._old = refuse_other_job(folder.path, recipe.name)
+        hashed = after.hashes_for(sources, recipe.read_options) if after else ()
+        self.inventory = changes.Inventory(recipe, sources, folder, self._old, hashed)
+        self._parts: dict[str, list[Part]] = {}  # By task.
+        self._shards: list[StoredFile] = []
+
+    def plan_tasks(self, digests: Sequence[RangeDigest]) -> list[Task]:
+        """Return the tasks whose parts are not published yet."""
+        recipe, inventory, encoder = self.recipe, self.inventory, self.recipe.encoder
+        inventory.complete(digests)
+        self._refuse_foreign_files()
+        if self._old and not self.target.allow_shrink:
+            changes.refuse_other_corpus(self._folder.path, self._old, inventory.inputs)
+        tasks = inventory.tasks()
+        done = self._still_good([task.key for task in tasks])
+        self._parts = {task.key: done.get(task.key, []) for task in tasks}
+        read_as = Counter(_read_as(source, recipe.read_options) for source in inventory.sources)
+        self._summary = DatasetSummary(
+            job=recipe.name,
+            output=self._folder.path,
+            dry_run=self.target.dry_run,
+            read_as=dict(read_as),
+            changes=list(inventory.changes()),
+            prepared=recipe.preparation,
+            added=encoder.additions if encoder else [],
+            tasks=len(tasks),
+            tasks_to_do=len(tasks) - len(done),
+            parts_reused=sum(map(len, done.values())),
+        )
+        return [] if self.target.dry_run else [task for task in tasks if task.key not in done]
+
+    def plan_shuffle(
+        self, outcomes: Sequence[Outcome]
+    ) -> tuple[spills.Shuffle, list[spills.MapTask]]:
+        """Refuse a dataset that is not fit to publish. Only parts that were spilled need a shuffle."""
+        for outcome in outcomes:
+            parts = [*self._parts.get(outcome.key, ()), *outcome.parts]
+            self._parts[outcome.key] = sorted(parts, key=lambda part: part.number)
+            self._summary.parts_made += len(outcome.parts) - outcome.reused
+            self._summary.parts_reused += outcome.reused
+        recipe, staging, totals = self.recipe, self._folder.staging, self._totals()
+        if not self.target.dry_run:
+            self._refuse_losses(totals)
+        spilled = [] if self._shards or self.target.dry_run else self._files_in(layout.SPILLS)
+        by_split = defaultdict(list)
+        for file in spilled:
+            paths = [staging.path_of(file), storage.join(self._folder.path, file.path)]
+            by_split[file.split or ""].append(spills.Spill(paths, file.unpacked_size))
+        size = recipe.partition_bytes(sum(file.unpacked_size for file in spilled), totals["bytes"])
+        tasks = (spills.map_tasks(split, by_split[split], size) for split in sorted(by_split))
+        key = checksum(" ".join(file.checksum for file in spilled).encode())
+        reduce = functools.partial(_stage_partition, recipe, staging, key)
+        return spills.Shuffle(recipe.hash_keys, reduce, staging.path()), [*itertools.chain(*tasks)]
+
+    def publish(self, reduced: Sequence[list[StoredFile]]) -> Dataset:
+        summary, inventory, manifest = self._summary, self.inventory, None
+        if not self.target.dry_run:
+            self._folder.complete_publishing()  # In case this step is being tried again.
+            shards = self._shards or [*itertools.chain(*reduced)] or self._files_in(layout.DATA)
+            manifest = self._manifest(shards)
+            files = list(manifest.files)
+            arriving = [file for file in files if inventory.intact.get(file.path) != file.checksum]
+            leaving = self._our_files() - {file.path for file in files}
+            if arriving or leaving or manifest != self._old:
+                content = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
+                arriving.append(self._folder.staging.put(layout.MANIFEST, content))
+                self._folder.publish(arriving, leaving)
+            else:
+                self._folder.clear_staging()
+            summary.published = manifest != self._old or bool(summary.changes)
+            summary.add_totals(manifest)
+        summary.seconds = time.time() - self._started
+        return Dataset(summary, manifest, self.recipe.config, inventory.sources, inventory.inputs)
+
+    def _still_good(self, keys: list[str]) -> dict[str, list[Part]]:
+        """Return the published parts that can stay, by task. If all can, so do the shards."""
+        if not (old := self._old):
+            return {}
+
+        def are_intact(files: list[StoredFile]) -> bool:
+            return all(file.path in self.inventory.intact for file in files)
+
+        done = {
+            key: old.tasks[key]
+            for key in keys
+            if key in old.tasks and all(are_intact(part.files) for part in old.tasks[key])
+        }
+        if self._is_all_files and keys == list(old.tasks) == list(done) and are_intact(old.shards):
+            self._shards = old.shards
+            return done
+        # The spills of a shuffle are not kept, as they would double the dataset's size.
+        return done if self.recipe.config.output.shuffle is None else {}
+
+    def _refuse_losses(self, totals: Counter[str]) -> None:
+        folder, target = self._folder, self.target
+        if not target.limit.allows(totals):
+            place, parts = target.rejects_in or folder.path, self._all_parts()
+            raise show_rejects(parts, totals, folder.staging, place, self.inventory.intact)
+        if self._old and not target.allow_shrink:
+            changes.refuse_shrinking(folder.path, self._old, self.recipe, totals)
+
+    def _refuse_foreign_files(self) -> None:
+        ours = self._our_files() | {layout.MANIFEST}
+        if layout.CARD not in self.inventory.intact:  # Someone has written in it.
+            ours.discard(layout.CARD)
+        if foreign := [path for path in self.inventory.present - ours if not is_hidden(path)]:
+            raise InputError(
+                f"{storage.join(self._folder.path, min(foreign))} is not as beamtok wrote it, and "
+                "would be overwritten or read as part of the dataset. Move it away, or use another "
+                "folder."
+            )
+
+    def _manifest(self, shards: list[StoredFile]) -> Manifest:
+        recipe, totals = self.recipe, self._totals()
+        if not shards:
+            cause, remedy = recipe.why_empty(totals)
+            raise InputError(f"{cause}, so nothing was published in {self._folder.path}. {remedy}.")
+        kept = (layout.REJECTS, layout.SPILLS if recipe.keeps_spills else layout.DATA)
+        tasks = {
+            key: [msgspec.structs.replace(part, files=_within(kept, part.files)) for part in parts]
+            for key, parts in self._parts.items()
+        }
+        others = [file for file in self._files_in(*kept) if not file.path.startswith(layout.DATA)]
+        tokenizer = recipe.tokenizer.get() if recipe.tokenizer else None
+        files = {} if tokenizer is None else tokenizer.files
+        described = {f"{layout.TOKENIZER_COPY}/{name}": files[name] for name in sorted(files)}
+        described[layout.CARD] = dataset_card(recipe.name, shards, totals)
+        for path, content in described.items():
+            if self.inventory.intact.get(path) == (digest := checksum(content)):
+                others.append(StoredFile(path, len(content), digest))
+            else:
+                others.append(self._folder.staging.put(path, content))
+        return Manifest(
+            kind=recipe.name,
+            beamtok=recipe.version,
+            settings=recipe.config,
+            counted_for=recipe.counted_for,
+            kept_types=recipe.kept_types,
+            tokenizer=recipe.fingerprint,
+            engine=None if tokenizer is None else tokenizer.engine.name,
+            functions=recipe.function_versions,
+            totals=dict(totals),
+            shards=shards,
+            other_files=others,
+            inputs=self.inventory.inputs,
+            tasks=tasks,
+        )
+
+    def _our_files(self) -> set[str]:
+        """Return the files in the folder that were published, or that a failed run showed as rejects."""
+        listed = {file.path for file in self._old.files} if self._old else set()
+        return {
+            path for path in self.inventory.present if path in listed or OUR_REJECTS.fullmatch(path)
+        }
+
+    def _all_parts(self) -> list[Part]:
+        return [part for parts in self._parts.values() for part in parts]
+
+    def _files_in(self, *folders: str) -> list[StoredFile]:
+        return [file for part in self._all_parts() for file in _within(folders, part.files)]
+
+    def _totals(self) -> Counter[str]:
+        totals = Counter(dict.fromkeys(COUNTED, 0))
+        for part in self._all_parts():
+            totals.update(part.totals)
+        return totals
+
+
+def refuse_other_job(folder: str, command: str) -> Manifest | None:
+    """Return the folder's own manifest. Readers could not tell two commands' outputs apart."""
+    old = read_manifest(folder) if command != "run" or holds_dataset(folder) else None
+    is_of_run = all(
+        holds_dataset(storage.join(folder, job)) for job in (layout.COUNTS, layout.SHARDS)
+    )
+    writer = old.kind if old else "run" if is_of_run else command
+    if writer != command:
+        raise UsageError(f"{folder} holds the output of `beamtok {writer}`. Use another folder.")
+    return old
+
+
+def _stage_partition(
+    recipe: Recipe,
+    staging: Staging,
+    key: str,
+    partition: spills.Partition,
+    rows: Iterable[pa.RecordBatch],
+) -> list[StoredFile]:
+    stem = f"{layout.DATA}/{partition.split}/part-{partition.number:06}-{key[:8]}"
+    return staging.put_all(recipe.reduce(rows), partition.split, stem)
+
+
+def _within(folders: tuple[str, ...], files: list[StoredFile]) -> list[StoredFile]:
+    return [file for file in files if file.path.startswith(folders)]
+
+
+def _read_as(source: Source, options: ReadOptions) -> str:
+    details = [f"one document per {options.unit(source)}"] if source.format == "text" else []
+    return ", ".join([source.format, *details, *filter(None, [source.compression])])

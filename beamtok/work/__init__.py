@@ -1,1 +1,0 @@
-"""What workers do, as plain functions. Never imports Beam."""
