@@ -5,24 +5,30 @@ import pytest
 from beamtok.dataset import spills
 
 
-def addresses(rows):
-    return rows["address"].to_numpy()
+def keys(rows):
+    return rows["key"].to_numpy()
 
 
-@pytest.mark.parametrize("budget", [1 << 30, 20_000, 500])
-def test_every_row_is_gathered_once_in_lots_that_fit_the_budget(budget, tmp_path):
-    given = np.random.default_rng(1).integers(0, 1 << spills.ADDRESS_BITS, (3, 4000))
-    paths = [tmp_path / str(number) for number in range(len(given))]
-    for path, some in zip(paths, given, strict=True):
-        writer = spills.SpillWriter(addresses, compression="lz4")
-        writer.write(pa.record_batch({"address": some}))
-        path.write_bytes(writer.close()[0].data)
-    gatherer = spills.Gatherer(addresses, budget, str(tmp_path / "scratch"), lambda _: None)
-    lots = [
-        np.sort(np.concatenate([addresses(rows) for rows in lot]))
-        for share in spills.shares_of(given.nbytes, budget)
-        for lot in gatherer.gather(list(map(str, paths)), share)
-    ]
-    assert np.concatenate(lots).tolist() == np.sort(given, axis=None).tolist()
-    assert max(lot.nbytes for lot in lots) <= 2 * budget
-    assert list(tmp_path.glob("scratch/*")) == []
+@pytest.mark.parametrize("partitions", [1, 3, 40, 64, 65, 300])
+def test_every_row_goes_to_one_partition_and_partitions_are_ranges_of_even_size(
+    partitions, tmp_path
+):
+    given = np.random.default_rng(1).integers(0, 1 << spills.KEY_BITS, (3, 20_000))
+    files = [spills.Spill([str(tmp_path / str(at))], some.nbytes) for at, some in enumerate(given)]
+    for file, some in zip(files, given, strict=True):
+        writer = spills.SpillWriter(keys, compression="lz4")
+        writer.write(pa.record_batch({"key": some}))
+        (tmp_path / file.paths[0]).write_bytes(writer.close()[0].data)
+    size = -(-given.nbytes // partitions)
+    tasks = spills.map_tasks("train", files, size)
+    pieces = zip(*map(spills.Shuffle(keys, print, "").divide, tasks), strict=True)
+    divided = [keys(pa.concat_batches(each)) for each in pieces]
+    assert len(divided) == partitions
+    assert (
+        np.concatenate(list(map(np.sort, divided))).tolist() == np.sort(given, axis=None).tolist()
+    )
+    assert max(each.nbytes for each in divided) <= 2 * size
+    if partitions <= spills.BUCKETS:
+        for partition, rows in zip(tasks[0].partitions(), divided, strict=True):
+            read = [keys(file.read(partition.buckets)) for file in files]
+            assert np.concatenate(read).tolist() == rows.tolist()

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import random
 import uuid
 from collections import Counter
 
@@ -12,7 +13,17 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beamtok import InputError, Tokenizer, UsageError, load_config, pipelines
-from beamtok.transforms import CountWords, LearnTokenizer, Prepare, ReadDocuments, Tokenize
+from beamtok.transforms import (
+    CountWords,
+    LearnTokenizer,
+    Prepare,
+    ReadCounts,
+    ReadDocuments,
+    ToBatches,
+    Tokenize,
+)
+from tests.corpora import prose, write
+from tests.nightly import small_tokenizer
 
 CONFIG = load_config("bytelevel", vocab_size=500, shard_mb=0.004)
 SHAPES = {
@@ -27,11 +38,13 @@ SHAPES = {
 def collect(tmp_path):
     """Runs what `build` makes of a pipeline, on two threads, and returns the elements."""
 
-    def collect(build):
+    def collect(build, as_batches=True):
         (folder := tmp_path / uuid.uuid4().hex).mkdir()
         options = PipelineOptions([], runner="FnApiRunner", direct_num_workers=2)
         pipeline = beam.Pipeline(options=options)
-        _ = build(pipeline) | "Keep" >> beam.Map(
+        _ = (
+            build(pipeline) | "Last" >> ToBatches() if as_batches else build(pipeline)
+        ) | "Keep" >> beam.Map(
             lambda element: (folder / uuid.uuid4().hex).write_bytes(pickle.dumps(element))
         )
         collect.result = pipeline.run()
@@ -64,7 +77,7 @@ def test_any_kind_of_element_gives_the_commands_ids_and_counts(shape, records, o
     tokenized = collect(lambda p: p | beam.Create(elements) | Tokenize(out / "tokenizer"))
     columns = ("index", "input_ids", "attention_mask")
     assert rows(tokenized, *columns) == rows(written(out / "shards"), *columns)
-    counted = collect(lambda p: p | beam.Create(elements) | CountWords(CONFIG, partitions=3))
+    counted = collect(lambda p: p | beam.Create(elements) | CountWords(CONFIG))
     assert rows(counted) == rows(written(out / "counts"))
 
 
@@ -78,7 +91,9 @@ def test_one_pipeline_reads_learns_and_tokenizes_as_run_does(sample, collect, tm
 
 
 def test_the_learned_tokenizer_is_the_commands(records, out, collect):
-    [learned] = collect(lambda p: p | beam.Create(records) | CountWords() | LearnTokenizer(CONFIG))
+    [learned] = collect(
+        lambda p: p | beam.Create(records) | CountWords() | LearnTokenizer(CONFIG), False
+    )
     assert learned.files == Tokenizer.load(out).files
 
 
@@ -124,11 +139,11 @@ def test_rows_stay_in_their_windows(collect):
         windowed = pipeline | beam.Create(timed) | beam.WindowInto(beam.window.FixedWindows(60))
         with pytest.raises(UsageError, match="global window"):
             _ = windowed | CountWords()
-        return (windowed | Prepare()) | beam.Map(
+        return (windowed | Prepare() | ToBatches()) | beam.Map(
             lambda batch, window=beam.DoFn.WindowParam: (int(window.start), str(batch["text"][0]))
         )
 
-    assert sorted(collect(build)) == [(0, "At 1."), (60, "At 61.")]
+    assert sorted(collect(build, as_batches=False)) == [(0, "At 1."), (60, "At 61.")]
 
 
 @pytest.mark.parametrize(
@@ -146,7 +161,57 @@ def test_wrong_settings_fail_when_a_transform_is_made(out):
         lambda: Tokenize(out, max_length=4, stride=4),
         lambda: LearnTokenizer(vocab_size=10),
         lambda: LearnTokenizer(group_by="language"),
-        lambda: CountWords(partitions=0),
+        lambda: ReadCounts(out / "shards"),
     ):
         with pytest.raises(UsageError):
             make()
+
+
+def test_counts_of_the_users_own_train_a_tokenizer(records, out, collect):
+    def build(pipeline):
+        counts = pipeline | beam.Create(records) | CountWords() | ToBatches()
+        return counts | beam.FlatMap(lambda each: [each[:5], each[5:]]) | LearnTokenizer(CONFIG)
+
+    [learned] = collect(build, as_batches=False)
+    assert learned.files == Tokenizer.load(out).files
+
+
+def test_the_learner_starts_from_the_settings_of_its_counts_and_refuses_others(records, collect):
+    def learn(*config):
+        counting = CountWords("lossless") | LearnTokenizer(*config, vocab_size=300)
+        return collect(lambda pipeline: pipeline | beam.Create(records) | counting, False)[0]
+
+    texts = [record["text"] for record in records]
+    assert learn().files == Tokenizer.train(texts, "lossless", vocab_size=300).files
+    with pytest.raises(InputError, match="counted with other preparation"):
+        learn("bytelevel")
+
+
+def test_folders_of_counts_are_mixed_as_train_mixes_them(sample, collect, tmp_path):
+    folders = [tmp_path / name for name in ("stories.txt", "hindi.txt")]
+    for folder in folders:
+        pipelines.count(sample / folder.name, folder)
+    settings = {"vocab_size": 400, "weights": {"hindi.txt": 5}}
+    pipelines.train(folders, tmp_path / "out", load_config(None, **settings))
+    [learned] = collect(lambda p: p | ReadCounts(folders) | LearnTokenizer(**settings), False)
+    assert learned.files == Tokenizer.load(tmp_path / "out").files
+
+
+def test_a_long_document_keeps_its_split_and_its_numbering_across_a_shuffle(
+    collect, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("beamtok.readers.documents.CHUNK_BYTES", 70_000)
+    for number in range(4):
+        write(tmp_path / f"in/{number}.txt", prose(random.Random(number), 40_000))
+    settings = {"max_length": 500, "splits": {"test": 0.5}}
+    read = ReadDocuments(tmp_path / "in", "lossless", **settings)
+    direct = collect(lambda p: p | read | Tokenize(small_tokenizer(), **settings))
+    shuffled = read | ToBatches() | beam.Reshuffle() | Tokenize(small_tokenizer(), **settings)
+    assert rows(collect(lambda pipeline: pipeline | shuffled)) == rows(direct)
+    assert any(isinstance(each, pa.Table) for each in collect(lambda pipeline: pipeline | read))
+
+
+@pytest.mark.parametrize("use", [len, lambda each: each["text"], lambda each: each.to_pylist()])
+def test_taking_a_corpus_for_a_batch_says_what_to_do(use, sample, collect):
+    with pytest.raises((TypeError, AttributeError), match="apply ToBatches"):
+        collect(lambda pipeline: pipeline | ReadDocuments(sample) | beam.Map(use), False)
