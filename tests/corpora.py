@@ -88,6 +88,7 @@ def texts_of(*inputs, **settings):
 def files_in(folder):
     """Return the content of each file under a folder, by relative path."""
     paths = sorted(path for path in Path(folder).rglob("*") if path.is_file())
+    paths = [path for path in paths if not path.name.endswith(".beamtok-lock")]
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
