@@ -8,13 +8,17 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, cast
 
 from beamtok.storage.base import Entry, FileInfo, Store
+from beamtok.storage.overlap import overlapped
 from beamtok.storage.patterns import Pattern
 
+LONGEST_PAUSE = 5.0  # Seconds between tries. A lease must be renewed soon after an outage.
 _LEAST_FETCH, _MOST_READ_AHEAD = 64 << 10, 8 << 20
 
 
 class ObjectStore(Store):
     """A file's stamp is the store's own mark of its content."""
+
+    _hint = ""  # Follows the message of every failure.
 
     @abc.abstractmethod
     def with_prefix(self, prefix: str, deep: bool) -> Iterable[Entry]:
@@ -23,6 +27,27 @@ class ObjectStore(Store):
     @abc.abstractmethod
     def read_range(self, file: FileInfo, start: int, end: int) -> bytes:
         """Read part of an object. Raise if it has been replaced since it was described."""
+
+    @abc.abstractmethod
+    def read_stamped(self, path: str) -> tuple[bytes, str] | None:
+        """Return an object's content and its stamp, or None if there is no such object."""
+
+    @abc.abstractmethod
+    def write_if(self, path: str, content: bytes, stamp: str | None) -> bool:
+        """Write if the object has this stamp, or for None if there is no object. Tell if so.
+
+        A write that was repeated because its answer got lost gives False, although it took place.
+        """
+
+    @abc.abstractmethod
+    def _delete(self, path: str) -> None: ...
+
+    def read(self, path: str) -> bytes | None:
+        return found[0] if bucket_and_key(path)[1] and (found := self.read_stamped(path)) else None
+
+    def delete(self, paths: Iterable[str]) -> None:
+        """One by one, since stores disagree on the checksum that a bulk delete must carry."""
+        list(overlapped(self._delete, paths, "://"))
 
     def entries(
         self, folder: str, pattern: Pattern, is_wanted: Callable[[str], bool]
@@ -50,6 +75,9 @@ class ObjectStore(Store):
         if file := self.info(path):
             return file
         raise FileNotFoundError(errno.ENOENT, "No such object", path)
+
+    def _as_os_error(self, path: str) -> contextlib.AbstractContextManager[None]:
+        return as_os_error(path, self._hint)
 
 
 class RangeReader(io.BufferedIOBase):
@@ -107,11 +135,11 @@ def bucket_and_key(url: str) -> tuple[str, str]:
 
 
 @contextlib.contextmanager
-def as_os_error(path: str) -> Iterator[None]:
+def as_os_error(path: str, hint: str = "") -> Iterator[None]:
     """Each store's client has exceptions of its own."""
     try:
         yield
     except MemoryError:
         raise
     except Exception as error:
-        raise OSError(errno.EIO, str(error).rstrip("."), path) from error
+        raise OSError(errno.EIO, str(error).rstrip(".") + hint, path) from error

@@ -3,7 +3,7 @@
 import functools
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from apache_beam.io.filesystem import CompressionTypes
@@ -78,20 +78,14 @@ class BeamStore(ObjectStore):
             stream.seek(start)
             return bytes(stream.read(end - start))
 
-    def write(self, path: str, content: bytes | memoryview) -> None:
-        self._refuse()
-
-    def move(self, source: str, target: str) -> None:
-        self._refuse()
-
-    def delete(self, paths: Iterable[str]) -> None:
-        self._refuse()
-
-    def _refuse(self) -> NoReturn:
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise UsageError(
             f"beamtok only reads {self._system.scheme()}:// locations. "
             "Write to a path, s3:// or gs://."
         )
+
+    read = Store.read
+    write = write_if = read_stamped = move = _delete = _refuse
 
 
 class BeamFolderStore(BeamStore):
