@@ -5,13 +5,14 @@ finds a journal carries it out. Until it is gone, `verify` and the reader refuse
 """
 
 import contextlib
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 import msgspec
 
 from beamtok import storage
-from beamtok.dataset.lock import locked
+from beamtok.dataset.lock import Lease
 from beamtok.dataset.manifest import StoredFile, is_inside
 from beamtok.dataset.staging import Staging
 from beamtok.errors import InputError, UsageError
@@ -136,7 +137,12 @@ def open_output(path: str) -> Iterator[OutputFolder]:
         raise UsageError(f"{path} is not a name in UTF-8. Give -o another folder.")
     if storage.store_for(path).info(path):
         raise UsageError(f"{path} is a file. Give -o a folder.")
-    with locked(path) as check_lock:
-        folder = OutputFolder(path, check_lock)
-        folder.complete_publishing()
-        yield folder
+    lease = Lease(path, uuid.uuid4().hex)
+    lease.acquire()
+    try:
+        with lease.held():
+            folder = OutputFolder(path, lease.check)
+            folder.complete_publishing()
+            yield folder
+    finally:
+        lease.release()

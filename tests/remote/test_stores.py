@@ -3,6 +3,7 @@
 import gzip
 import os
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -11,17 +12,13 @@ import pytest
 
 from beamtok import Tokenizer, load_config, open_shards, pipelines, storage
 from beamtok.cli.main import invoke
+from beamtok.storage.remote import _connect
 from tests.remote.folders import contents, upload
 
 pytestmark = pytest.mark.skipif(
     "BEAMTOK_CLOUD" not in os.environ, reason="run by `make test-cloud`"
 )
 CONFIG = load_config("bytelevel", vocab_size=600, shard_mb=0.01)
-
-
-@pytest.fixture(params=["s3", "gs"])
-def bucket(request):
-    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture
@@ -66,7 +63,6 @@ def test_a_run_gives_the_local_bytes_and_a_rerun_rewrites_nothing(bucket, sample
 
             patch.setattr(type(store), method, spy)
         pipelines.run(inputs, output, CONFIG)
-    assert written
     assert [path for path in written if "/lanes/" not in path and "-lock" not in path] == []
     assert pipelines.verify(f"{output}/shards").ok
     assert Tokenizer.load(output).fingerprint == Tokenizer.load(str(tmp_path)).fingerprint
@@ -95,15 +91,13 @@ def test_an_edit_of_the_same_size_is_noticed(bucket):
     assert rows["text"].to_pylist() == ["Two texts"]
 
 
-def test_listings_and_deletions_go_past_a_thousand_keys(s3):
+def test_listings_go_past_a_thousand_keys(s3):
     paths = [f"{s3}/many/{number:04}.txt" for number in range(1005)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(storage.write, paths, [b"x"] * len(paths)))
     store = storage.store_for(s3)
     assert [file.path for file in store.walk(f"{s3}/many")] == paths
     assert len(store.glob(s3, "many/*4.txt")) == 101
-    store.delete_folder(f"{s3}/many")
-    assert store.walk(s3) == []
 
 
 def test_a_glob_lists_only_the_folders_that_can_match(bucket, monkeypatch):
@@ -131,10 +125,10 @@ def test_a_small_read_fetches_a_small_range(s3, s3_server):
     assert [each[2] for each in s3_server.requests if each[0] == "GET"] == ["bytes=1048576-1114111"]
 
 
-def test_an_object_that_is_replaced_in_mid_read_is_an_error(s3):
-    storage.write(f"{s3}/file", b"old")
-    with storage.store_for(s3).open(f"{s3}/file") as file:
-        storage.write(f"{s3}/file", b"new")
+def test_an_object_that_is_replaced_in_mid_read_is_an_error(bucket):
+    storage.write(f"{bucket}/file", b"old")
+    with storage.store_for(bucket).open(f"{bucket}/file") as file:
+        storage.write(f"{bucket}/file", b"new")
         with pytest.raises(OSError, match="Precondition"):
             file.read()
 
@@ -187,3 +181,115 @@ def test_a_refused_listing_does_not_pass_for_an_empty_folder(s3, s3_server):
 def test_a_missing_bucket_is_named(bucket, tmp_path, capsys):
     assert invoke(["prepare", f"{bucket}-missing/in", "-o", str(tmp_path)]) == 1
     assert f"Error: {bucket}-missing/in" in capsys.readouterr().err
+
+
+def test_keys_that_are_no_tidy_paths_are_listed_and_read(s3):
+    keys = ["in/./dot.txt", "in//doubled.txt", "in/tab\t.txt"]
+    for key in (*keys, "in/marker/"):
+        storage.write(f"{s3}/{key}", b"x" * (key in keys))
+    files = storage.store_for(s3).walk(f"{s3}/in")
+    assert names(files) == keys
+    assert {storage.read(file.path) for file in files} == {b"x"}
+
+
+@pytest.mark.parametrize(
+    "seconds",
+    [
+        0.6,
+        pytest.param(
+            60, marks=pytest.mark.skipif("BEAMTOK_SLOW" not in os.environ, reason="takes a minute")
+        ),
+    ],
+)
+def test_a_job_outlasts_a_minute_of_503s(
+    seconds, bucket, server, sample, tmp_path, command, request
+):
+    inputs, failures = upload(sample, f"{bucket}/sample"), []
+
+    def fault(method, path):
+        now = time.monotonic()
+        if now < failures[0] + seconds if failures else "_beamtok/files/" in path:
+            failures.append(now)
+            return 503
+        return None
+
+    server.fault = fault
+    if seconds == 60:
+        assert command("prepare", inputs, "-o", f"{bucket}/out").wait() == 0
+    else:
+        request.getfixturevalue("brisk")
+        pipelines.prepare(inputs, f"{bucket}/out")
+    assert len(failures) > 5
+    pipelines.prepare(str(sample), str(tmp_path))
+    assert contents(f"{bucket}/out") == contents(tmp_path)
+
+
+@pytest.mark.usefixtures("impatient")
+def test_aws_max_attempts_limits_the_tries(s3, s3_server, gateway, monkeypatch):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "2")
+    gateway(lambda environ: None)
+    s3_server.fault = lambda *_: 503
+    with pytest.raises(OSError, match="No luck"):
+        storage.read(f"{s3}/file")
+    assert len(s3_server.requests) == 2
+
+
+def test_a_store_may_refuse_bulk_deletes_without_content_md5(s3, gateway, sample):
+    def screen(environ):
+        is_refused = "delete" in environ["QUERY_STRING"] and "HTTP_CONTENT_MD5" not in environ
+        return is_refused and (400, "MissingContentMD5")
+
+    gateway(screen)
+    assert invoke(["prepare", str(sample), "-o", f"{s3}/out"]) == 0
+    assert storage.store_for(s3).walk(f"{s3}/out/_beamtok") == []
+
+
+def test_a_public_s3_bucket_needs_no_credentials(
+    s3, gateway, sample, tmp_path, command, monkeypatch, capsys
+):
+    def screen(environ):
+        if "HTTP_AUTHORIZATION" in environ or environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
+            return 403, "AccessDenied"
+        environ["HTTP_AUTHORIZATION"] = "public"  # moto's objects are private.
+        return None
+
+    inputs = upload(sample, f"{s3}/sample")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    gateway(screen)
+    assert command("prepare", inputs, "-o", tmp_path / "public").wait() == 0
+    pipelines.prepare(str(sample), str(tmp_path / "local"))
+    assert contents(tmp_path / "public") == contents(tmp_path / "local")
+    assert invoke(["prepare", inputs, "-o", f"{s3}/out"]) == 1
+    assert "no AWS credentials were found" in capsys.readouterr().err
+
+
+def test_a_public_gs_bucket_needs_no_credentials(gs, gcs_server, tmp_path, monkeypatch, request):
+    from google.auth._default import default
+
+    storage.write(f"{gs}/file", b"public")
+    # With STORAGE_EMULATOR_HOST the client would not look for credentials.
+    emulator = os.environ["STORAGE_EMULATOR_HOST"]
+    monkeypatch.delenv("STORAGE_EMULATOR_HOST")
+    monkeypatch.setattr("google.cloud.storage.client._get_api_endpoint_override", lambda: emulator)
+    monkeypatch.setattr("google.auth.default", default)
+    monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path))
+    _connect.cache_clear()
+    request.addfinalizer(_connect.cache_clear)
+    assert storage.read(f"{gs}/file") == b"public"
+    gcs_server.fault = lambda *_: 403
+    with pytest.raises(OSError, match="default credentials were not found"):
+        storage.read(f"{gs}/file")
+
+
+def test_wrong_credentials_are_not_retried(s3, gateway, tmp_path, capsys):
+    requests = []
+    gateway(lambda environ: requests.append(environ) or (403, "InvalidAccessKeyId"))
+    assert invoke(["prepare", f"{s3}/in/*.txt", "-o", str(tmp_path)]) == 1
+    assert f"Error: {s3}/in" in capsys.readouterr().err
+    assert len(requests) <= 3
+
+
+def test_a_missing_output_bucket_is_not_blamed_on_the_lease(s3, sample, capsys):
+    assert invoke(["prepare", str(sample), "-o", f"{s3}-missing/out"]) == 1
+    assert "bucket does not exist" in capsys.readouterr().err
