@@ -50,7 +50,9 @@ class S3Store(ObjectStore):
 
     def read_stamped(self, path: str) -> tuple[bytes, str] | None:
         with self._as_os_error(path), _unless("404", "NoSuchKey"):
-            return self._download(path)
+            content, stamp = self._download(path)
+            if stamp != '""':  # Else it is a folder, which SeaweedFS sends as an empty object.
+                return content, stamp
         return None
 
     def read_range(self, file: FileInfo, start: int, end: int) -> bytes:

@@ -293,3 +293,8 @@ def test_wrong_credentials_are_not_retried(s3, gateway, tmp_path, capsys):
 def test_a_missing_output_bucket_is_not_blamed_on_the_lease(s3, sample, capsys):
     assert invoke(["prepare", str(sample), "-o", f"{s3}-missing/out"]) == 1
     assert "bucket does not exist" in capsys.readouterr().err
+
+
+def test_a_folder_that_is_sent_without_an_etag_is_no_file(s3, monkeypatch):
+    monkeypatch.setattr(storage.store_for(s3), "_download", lambda path: (b"", '""'))
+    assert storage.read(f"{s3}/folder") is None
