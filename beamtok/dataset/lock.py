@@ -57,20 +57,22 @@ class Lease:
     folder: str
     token: str
 
-    def acquire(self) -> None:
-        """Make the folder this job's. Raise FolderBusy if another job is alive in it."""
+    def acquire(self, dead: str | None = None) -> str | None:
+        """Make the folder this job's. Raise FolderBusy if another job is alive in it.
+
+        Return the token of the job that had it. Given as `dead`, that job is not waited for again.
+        """
         with self._alive():
             seen = self._look()
-            if seen.token != self.token and not seen.released:
+            if seen.token != self.token and not seen.released and not (dead and seen.token == dead):
                 seen = self._outwait(seen)
             if seen.token != self.token or seen.released:
                 self._write(seen, released=False)
             if self._store:
                 if seen.stamp is None:  # A store may be able to create a file, but not to renew it.
                     self.check()
-                if any(
-                    self._swap(stamp, released=True) for stamp in (None, "1")
-                ):  # Both are wrong.
+                wrong_stamps = (None, "1")
+                if any(self._swap(stamp, released=True) for stamp in wrong_stamps):
                     raise self._unsafe_store()
             else:
                 self._enter("grace")
@@ -79,6 +81,7 @@ class Lease:
                 timer.start()
                 for path in self._signs_of(seen.token) if seen.token != self.token else ():
                     _remove(path)
+        return seen.token
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:

@@ -126,16 +126,17 @@ class OutputFolder:
         self.store.delete_folder(self.staging.path())
 
 
-def take_folder(lease: Lease) -> None:
+def take_folder(lease: Lease, dead: str | None = None) -> str | None:
     """Keep other runs out of a folder, and finish what one that died there was publishing."""
     path = lease.folder
     if storage.portable(path) != path:
         raise UsageError(f"{path} is not a name in UTF-8. Give -o another folder.")
     if storage.store_for(path).info(path):
         raise UsageError(f"{path} is a file. Give -o a folder.")
-    lease.acquire()
+    dead = lease.acquire(dead)
     with lease.held():
         OutputFolder(path, [lease]).complete_publishing()
+    return dead
 
 
 def finish_publishing(path: str) -> None:

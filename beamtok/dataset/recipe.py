@@ -28,7 +28,7 @@ from beamtok.readers.preflight import declared_types, inspect_sources
 from beamtok.rows.encoding import ONE_CORE, Cores, RowEncoder
 from beamtok.rows.maker import Carry
 from beamtok.rows.preparing import row_settings
-from beamtok.rows.settings import settings_for
+from beamtok.rows.settings import settings_for, with_fields
 from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.trainers.word_counts import WordFinder
 
@@ -80,8 +80,10 @@ class Recipe(abc.ABC):
     @classmethod
     def define(cls, config: Config, sources: Sequence[Source], **more: Any) -> Self:
         """Raise now, before anything is written, whatever a look at settings and input can find."""
-        config = cls.in_effect(config).canonical()
-        if config.input.keep_columns and config.output.format != "parquet":
+        fields, config = config.input, cls.in_effect(config)
+        if more.get("functions"):  # They may read any field, even where no column has it.
+            config = with_fields(config, fields)
+        elif config.input.keep_columns and config.output.format != "parquet":
             raise UsageError("Only Parquet has a place for --keep-columns. Leave it out.")
         if config.output.splits:
             _refuse_sentences(sources)
@@ -127,8 +129,13 @@ class Recipe(abc.ABC):
     @functools.cached_property
     def key(self) -> str:
         """A hash of all that decides the output, apart from the input."""
-        facts = [self.name, self.config, self.kept_types, self.coordinates, self.fingerprint]
-        facts += [self.version, *self.function_versions]
+        facts: list[object] = [
+            self.name,
+            self.config.canonical(),
+            self.kept_types,
+            self.coordinates,
+        ]
+        facts += [self.fingerprint, self.version, *self.function_versions]
         return checksum(msgspec.msgpack.encode(facts, order="deterministic"))
 
     @property

@@ -106,8 +106,14 @@ class _RowCopier:
         self._emit, self.totals = emit, Counter[str]()
 
     def add(self, rows: pa.RecordBatch) -> list[Reject]:
-        fields = (each.with_type(_IDS) if each.name in ID_COLUMNS else each for each in rows.schema)
-        rows = rows.cast(pa.schema(fields))
+        fields = [
+            pa.field(each.name, _IDS, False) if each.name in ID_COLUMNS else each
+            for each in rows.schema
+        ]
+        try:
+            rows = rows.cast(pa.schema(fields))
+        except (ValueError, pa.ArrowException) as error:
+            raise InputError(f"A batch's ids cannot be used: {error}.") from None
         for fault in token_faults(rows, 1 << 31):
             raise InputError(f"A batch has {fault}. Check the step that made it.")
         self.totals["written"] += len(rows)

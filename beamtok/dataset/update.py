@@ -219,8 +219,8 @@ class Update:
         return Manifest(
             kind=recipe.name,
             beamtok=recipe.version,
-            settings=recipe.config,
-            counted_for=recipe.counted_for,
+            settings=recipe.config.canonical(),
+            counted_for=recipe.counted_for and recipe.counted_for.canonical(),
             kept_types=recipe.kept_types,
             tokenizer=recipe.fingerprint,
             engine=None if tokenizer is None else tokenizer.engine.name,

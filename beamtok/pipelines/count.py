@@ -6,7 +6,7 @@ from operator import attrgetter
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.counts.counting import CountRecipe
 from beamtok.dataset.summary import DatasetSummary
-from beamtok.pipelines.inputs import read_documents
+from beamtok.pipelines.inputs import Documents
 from beamtok.rows.settings import check_settings
 from beamtok.runners.runner import Job, Runner
 from beamtok.transforms import CountWords, WriteDataset
@@ -27,13 +27,13 @@ def count(
 ) -> DatasetSummary:
     """Write the counts of the words in `inputs`, redoing only what changed since the last run."""
     settings = load_config(config)
-    check_settings("count", settings)
-    read, sources = read_documents(inputs, output, settings, map_documents, map_version)
-    CountRecipe.define(settings, sources)  # Refuses all it can before anything is written.
+    check_settings("count", settings, maps=map_documents)
+    corpus = Documents(inputs, output, settings, map_documents, map_version)
+    corpus.check(CountRecipe, settings)
     write = WriteDataset(
         output, max_rejects=max_rejects, allow_shrink=allow_shrink, dry_run=dry_run
     )
 
-    with Job(runner, "count", output, sources, writes=not dry_run) as job:
-        dataset = job.pipeline | read | CountWords(settings) | write
+    with Job(runner, "count", output, corpus.sources, writes=not dry_run) as job:
+        dataset = job.pipeline | corpus.read | CountWords(settings) | write
         return job.run(dataset, DatasetSummary, attrgetter("summary"))

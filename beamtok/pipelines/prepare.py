@@ -6,7 +6,7 @@ from operator import attrgetter
 from beamtok.configs.loading import ConfigSource, load_config
 from beamtok.dataset.shards import PrepareRecipe
 from beamtok.dataset.summary import DatasetSummary
-from beamtok.pipelines.inputs import read_documents
+from beamtok.pipelines.inputs import Documents
 from beamtok.rows.settings import check_settings
 from beamtok.runners.runner import Job, Runner
 from beamtok.transforms import Prepare, WriteDataset
@@ -29,12 +29,12 @@ def prepare(
     settings = load_config(config)
     PrepareRecipe.in_effect(settings)  # It has the better reasons for what it refuses.
     check_settings("prepare", settings)
-    read, sources = read_documents(inputs, output, settings, map_documents, map_version)
-    PrepareRecipe.define(settings, sources)  # Refuses all it can before anything is written.
+    corpus = Documents(inputs, output, settings, map_documents, map_version)
+    corpus.check(PrepareRecipe, settings)
     write = WriteDataset(
         output, max_rejects=max_rejects, allow_shrink=allow_shrink, dry_run=dry_run
     )
 
-    with Job(runner, "prepare", output, sources, writes=not dry_run) as job:
-        dataset = job.pipeline | read | Prepare(settings) | write
+    with Job(runner, "prepare", output, corpus.sources, writes=not dry_run) as job:
+        dataset = job.pipeline | corpus.read | Prepare(settings) | write
         return job.run(dataset, DatasetSummary, attrgetter("summary"))

@@ -24,8 +24,7 @@ from beamtok.layout import (
     TOKENIZER,
     TOKENIZER_COPY,
 )
-from beamtok.pipelines.inputs import read_documents
-from beamtok.readers.listing.sources import Source
+from beamtok.pipelines.inputs import Documents
 from beamtok.report.files import refuse_foreign, update_for_run
 from beamtok.rows.encoding import reconcile_dna_settings
 from beamtok.rows.settings import check_settings
@@ -70,20 +69,22 @@ def run(
     counts_path, tokenizer_path, shards_path = folders
     settings, kept = _checked(config, output, retrain, report, dry_run)
     goal, function = Goal(settings), (map_documents, map_version)
-    read, sources = read_documents(inputs, output, settings, *function, kept, _OWN_NAMES)
-    _check_stages(settings, sources)
-    goal.is_met_by(tokenizer_path, retrain, sources)
+    corpus = Documents(inputs, output, settings, *function, kept, _OWN_NAMES)
+    corpus.check(CountRecipe, settings)
+    untrained, _ = reconcile_dna_settings(Tokenizer.untrained(settings), settings)
+    corpus.check(TokenizeRecipe, settings, untrained)  # Now, and not after hours of counting.
+    goal.is_met_by(tokenizer_path, retrain, corpus.sources)
     write = functools.partial(
         WriteDataset, max_rejects=max_rejects, allow_shrink=allow_shrink, dry_run=dry_run
     )
 
     # Shards are of no use beside another tokenizer, so the two are published together.
     places = {"subfolders": folders, "together": [tokenizer_path, shards_path]}
-    with Job(runner, "run", output, sources, writes=not dry_run, **places) as job:
-        documents = job.pipeline | read
+    with Job(runner, "run", output, corpus.sources, writes=not dry_run, **places) as job:
+        documents = job.pipeline | corpus.read
         counts = documents | CountWords(settings) | "WriteCounts" >> write(counts_path)
         tokenizer, learned, shards = None, [], []
-        if goal.is_met_by(tokenizer_path, retrain, sources):
+        if goal.is_met_by(tokenizer_path, retrain, corpus.sources):
             tokenizer = Tokenizer.load(tokenizer_path)
         elif not dry_run:
             tokenizer = (
@@ -113,13 +114,6 @@ def _checked(
         paths = [storage.join(output, name) for name in REPORT_NAMES]
         refuse_foreign(paths, "Move it away, or give --no-report.")
     return settings, kept
-
-
-def _check_stages(settings: Config, sources: Sequence[Source]) -> None:
-    """Refuse now all that can be refused, rather than after hours of counting."""
-    CountRecipe.define(settings, sources)
-    untrained, _ = reconcile_dna_settings(Tokenizer.untrained(settings), settings)
-    TokenizeRecipe.define(settings, sources, tokenizer=SharedTokenizer.of(untrained))
 
 
 def _publish_and_report(

@@ -7,11 +7,10 @@ from typing import Any
 from beamtok.configs.loading import ConfigSource
 from beamtok.dataset.shards import TokenizeRecipe
 from beamtok.dataset.summary import DatasetSummary
-from beamtok.pipelines.inputs import read_documents
+from beamtok.pipelines.inputs import Documents
 from beamtok.rows.encoding import reconcile_dna_settings
 from beamtok.rows.settings import check_settings, with_settings
 from beamtok.runners.runner import Job, Runner
-from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.transforms import Tokenize, WriteDataset
 from beamtok.transforms.documents import BatchFunction
@@ -39,15 +38,13 @@ def tokenize(
     tokenizer = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
     tokenizer, settings = with_settings(tokenizer, config, **overrides)
     check_settings("tokenize", settings, tokenizer.config)
-    function = (map_documents, map_version)
-    read, sources = read_documents(inputs, output, settings, *function, tokenizer.config)
+    corpus = Documents(inputs, output, settings, map_documents, map_version, tokenizer.config)
     tokenizer, settings = reconcile_dna_settings(tokenizer, settings)
-    # Refuses all it can before anything is written.
-    TokenizeRecipe.define(settings, sources, tokenizer=SharedTokenizer.of(tokenizer))
+    corpus.check(TokenizeRecipe, settings, tokenizer)
     write = WriteDataset(
         output, max_rejects=max_rejects, allow_shrink=allow_shrink, dry_run=dry_run
     )
 
-    with Job(runner, "tokenize", output, sources, writes=not dry_run) as job:
-        dataset = job.pipeline | read | Tokenize(tokenizer, settings) | write
+    with Job(runner, "tokenize", output, corpus.sources, writes=not dry_run) as job:
+        dataset = job.pipeline | corpus.read | Tokenize(tokenizer, settings) | write
         return job.run(dataset, DatasetSummary, attrgetter("summary"))

@@ -14,7 +14,7 @@ from beamtok.dataset.summary import TrainingSummary
 from beamtok.dataset.tokenizer_folder import trained_with
 from beamtok.errors import UsageError
 from beamtok.layout import REJECTS
-from beamtok.pipelines.inputs import read_documents
+from beamtok.pipelines.inputs import Documents
 from beamtok.readers.listing.sources import Source
 from beamtok.rows.settings import check_settings
 from beamtok.runners.runner import Job, Runner
@@ -44,12 +44,17 @@ def train(
     base = extend if extend is None or isinstance(extend, Tokenizer) else Tokenizer.load(extend)
     largest = storage.join(output, f"{max(sizes)}" if len(set(sizes)) > 1 else "")
     kept = None if retrain else trained_with(largest)
-    settings = _checked(load_config(config, base=underlying_settings(inputs, base)), kept, counts)
+    settings = load_config(config, base=underlying_settings(inputs, base))
+    if kept:
+        settings = as_trained(settings, kept, counts[0].manifest.counted_for if counts else None)
+    check_settings("train", settings, kept, map_documents)
+    _check_counts(settings, counts, kept)
     goal, sources = Goal(settings, sizes, base), list[Source]()
     if not counts:
         function, own = (map_documents, map_version), (*ALL_NAMES, REJECTS)
-        read, sources = read_documents(inputs, output, settings, *function, kept, own)
-        CountRecipe.define(settings, sources)  # Refuses all it can before anything is written.
+        corpus = Documents(inputs, output, settings, *function, kept, own)
+        corpus.check(CountRecipe, settings)
+        sources = corpus.sources
     elif map_documents or map_version:
         raise UsageError("These are counts, so there are no documents to map. Give it to `count`.")
 
@@ -58,7 +63,7 @@ def train(
             return TrainingSummary(output=output, dry_run=dry_run, kept=is_kept)
         tokenizer = (
             job.pipeline
-            | (ReadCounts(inputs) if counts else read | CountWords(settings))
+            | (ReadCounts(inputs) if counts else corpus.read | CountWords(settings))
             | LearnTokenizer(settings, sizes=sizes, extend=base, max_rejects=max_rejects)
             | WriteTokenizer(output, retrain=retrain)
         )
@@ -73,14 +78,9 @@ def underlying_settings(inputs: str | Sequence[str], base: Tokenizer | None) -> 
     return counts[0].manifest.counted_for if counts else None
 
 
-def _checked(settings: Config, kept: Config | None, counts: list[saved.SavedCounts]) -> Config:
-    """`kept` are the settings of the tokenizer that the folder has."""
-    if kept:
-        settings = as_trained(settings, kept, counts[0].manifest.counted_for if counts else None)
-    check_settings("train", settings, kept)
+def _check_counts(settings: Config, counts: list[saved.SavedCounts], kept: Config | None) -> None:
     counted_with = [each.manifest.settings for each in counts] or [settings]
     check_mixable(settings.mixture, counted_with, are_saved=bool(counts))
     if counts and not kept:
         saved.check_alike(counts, settings)
         refuse_given(settings, {"output.shard_mb": "the words have been counted"}, *counted_with)
-    return settings

@@ -12,7 +12,7 @@ from beamtok.configs.loading import (
     setting_places,
     with_default,
 )
-from beamtok.configs.schema import Chats, Config, Special
+from beamtok.configs.schema import Chats, Config, Input, Special
 from beamtok.configs.unused import refuse_given, refuse_keywords, refuse_unused
 from beamtok.readers.listing.sources import Source
 from beamtok.rows.encoding import effective_preparation
@@ -61,6 +61,12 @@ def settings_for(kind: str, config: Config) -> Config:
     )
 
 
+def with_fields(config: Config, given: Input) -> Config:
+    """Read the id and the kept columns that were given, for a function of the user's to see."""
+    fields = {"id_field": given.id_field, "keep_columns": given.keep_columns}
+    return msgspec.structs.replace(config, input=msgspec.structs.replace(config.input, **fields))
+
+
 def check_keywords(
     name: str,
     kind: str,
@@ -104,9 +110,15 @@ def with_settings(
     return tokenizer, config
 
 
-def check_settings(command: str, config: Config, trained_with: Config | None = None) -> None:
-    """`trained_with` are the settings of a tokenizer that exists, in which they took effect."""
+def check_settings(
+    command: str, config: Config, trained_with: Config | None = None, maps: object = None
+) -> None:
+    """`trained_with` are the settings of a tokenizer that exists, in which they took effect.
+
+    `maps` is any function of the user's.
+    """
     in_effect = [settings_for(kind, config) for kind in _STAGES[command]]
+    in_effect += [with_fields(in_effect[0], config.input)] if maps else []
     trains = "count" in _STAGES[command]
     in_effect += [training_settings(config)] * trains
     if config.input.chat and config.output.overflow == "split":

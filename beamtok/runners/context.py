@@ -51,9 +51,12 @@ class Watcher:
         self._advances: dict[str, Advance] = {}
 
     def report(self, stage: str, amount: int, unit: str) -> None:
-        """With a unit, this is a new stage and its total. Else it is progress."""
         if self.stopped.is_set():
             raise Cancelled
+        self.show(stage, amount, unit)
+
+    def show(self, stage: str, amount: int, unit: str) -> None:
+        """With a unit, this is a new stage and its total. Else it is progress."""
         if unit:
             self._shown.close()
             self._advances = {stage: self._shown.enter_context(self._show(stage, amount, unit))}

@@ -105,9 +105,10 @@ class Job:
     def __enter__(self) -> "Job":
         with contextlib.ExitStack() as held:
             held.callback(last_used.clear)
+            dead = None
             for lease in self.context.leases:
                 held.callback(self._release, lease)
-                take_folder(lease)
+                dead = take_folder(lease, dead)
                 held.enter_context(lease.held())
             self._held = held.pop_all()
         return self
@@ -134,6 +135,7 @@ class Job:
             self._watcher.stop(error)
             raise
         finally:
+            self._read_notes()
             self._watcher.close()
             if not context.in_process and not self._is_left_running:
                 with contextlib.suppress(OSError):
@@ -198,7 +200,7 @@ class Job:
                 _, *note = path.rpartition("/")[2].split("_")
                 if note and path not in self._notes_read:
                     self._notes_read.add(path)
-                    self._watcher.report(note[0], int(note[1]), note[2])
+                    self._watcher.show(note[0], int(note[1]), note[2])
 
 
 class TemplateWritten(Exception):

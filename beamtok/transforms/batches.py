@@ -37,7 +37,7 @@ class ToBatches(beam.PTransform):  # type: ignore[misc]
 
     def expand(self, corpora: beam.PCollection) -> beam.PCollection:
         context = Context.of(corpora.pipeline)
-        can_gather = corpora.windowing.is_default() and corpora.is_bounded
+        can_gather = bool(corpora.windowing.is_default() and corpora.is_bounded)
         sorting = beam.FlatMap(_of_elements, can_gather).with_outputs(
             "files", "counts", main="ready"
         )

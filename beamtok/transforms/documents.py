@@ -36,10 +36,10 @@ class MapDocuments(beam.PTransform):  # type: ignore[misc]
             raise UsageError(
                 "Give a function and its version: a string that you change whenever its results would."
             )
-        self._function = DocumentFunction(_Pickled(pickler.dumps(function)), version)
+        self.function = DocumentFunction(_Pickled(pickler.dumps(function)), version)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        return _described(documents, Config(), _with_function, self._function)
+        return _described(documents, Config(), _with_function, self.function)
 
 
 class _Stage(beam.PTransform):  # type: ignore[misc]

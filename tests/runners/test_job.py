@@ -175,7 +175,7 @@ def test_progress_and_errors_reach_the_launcher_from_elsewhere(elsewhere, tmp_pa
 
     nightly = Nightly.under(tmp_path)
     write(nightly.corpus / 'नदी "two".jsonl', '{"text": "a"}\n{broken')
-    with elsewhere(), pytest.raises(InputError, match='^1 of .*\n  नदी "two".jsonl:2'):
+    with elsewhere(), pytest.raises(InputError, match=r'^1 of .*\n  नदी "two".jsonl:2'):
         pipelines.prepare(nightly.corpus, nightly.output, runner=Runner(progress=show))
     [(stage, total, done)] = shown
     assert (stage, done) == ("Preparing", total)

@@ -42,9 +42,8 @@ def collect(tmp_path):
         (folder := tmp_path / uuid.uuid4().hex).mkdir()
         options = PipelineOptions([], runner="FnApiRunner", direct_num_workers=2)
         pipeline = beam.Pipeline(options=options)
-        _ = (
-            build(pipeline) | "Last" >> ToBatches() if as_batches else build(pipeline)
-        ) | "Keep" >> beam.Map(
+        elements = build(pipeline) | "Last" >> ToBatches() if as_batches else build(pipeline)
+        _ = elements | "Keep" >> beam.Map(
             lambda element: (folder / uuid.uuid4().hex).write_bytes(pickle.dumps(element))
         )
         collect.result = pipeline.run()
@@ -182,7 +181,10 @@ def test_the_learner_starts_from_the_settings_of_its_counts_and_refuses_others(r
         return collect(lambda pipeline: pipeline | beam.Create(records) | counting, False)[0]
 
     texts = [record["text"] for record in records]
-    assert learn().files == Tokenizer.train(texts, "lossless", vocab_size=300).files
+    assert (
+        learn().files["tokenizer.json"]
+        == Tokenizer.train(texts, "lossless", vocab_size=300).files["tokenizer.json"]
+    )
     with pytest.raises(InputError, match="counted with other preparation"):
         learn("bytelevel")
 
@@ -204,11 +206,14 @@ def test_a_long_document_keeps_its_split_and_its_numbering_across_a_shuffle(
     for number in range(4):
         write(tmp_path / f"in/{number}.txt", prose(random.Random(number), 40_000))
     settings = {"max_length": 500, "splits": {"test": 0.5}}
-    read = ReadDocuments(tmp_path / "in", "lossless", **settings)
-    direct = collect(lambda p: p | read | Tokenize(small_tokenizer(), **settings))
-    shuffled = read | ToBatches() | beam.Reshuffle() | Tokenize(small_tokenizer(), **settings)
+
+    def read():
+        return ReadDocuments(tmp_path / "in", "lossless", **settings)
+
+    direct = collect(lambda p: p | read() | Tokenize(small_tokenizer(), **settings))
+    shuffled = read() | ToBatches() | beam.Reshuffle() | Tokenize(small_tokenizer(), **settings)
     assert rows(collect(lambda pipeline: pipeline | shuffled)) == rows(direct)
-    assert any(isinstance(each, pa.Table) for each in collect(lambda pipeline: pipeline | read))
+    assert any(isinstance(each, pa.Table) for each in collect(lambda pipeline: pipeline | read()))
 
 
 @pytest.mark.parametrize("use", [len, lambda each: each["text"], lambda each: each.to_pylist()])

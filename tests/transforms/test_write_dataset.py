@@ -82,11 +82,13 @@ def test_a_pipeline_redoes_only_what_changed_and_shares_its_work_with_the_comman
 
 @pytest.mark.parametrize("settings", WRITTEN)
 def test_records_of_the_users_own_make_a_dataset_with_rejects(settings, records, tmp_path):
-    elements = beam.Create([*records, {"body": "no text"}, ""])
-    tokenize = elements | Tokenize(small_tokenizer())
+    def tokenize(**options):
+        rows = beam.Create([*records, {"body": "no text"}, ""]) | Tokenize(small_tokenizer())
+        run(lambda pipeline: pipeline | rows | WriteDataset(tmp_path, **options, **settings))
+
     with pytest.raises(InputError, match='An element: "text" is missing'):
-        run(lambda pipeline: pipeline | tokenize | WriteDataset(tmp_path, **settings))
-    run(lambda pipeline: pipeline | tokenize | WriteDataset(tmp_path, max_rejects=1, **settings))
+        tokenize()
+    tokenize(max_rejects=1)
     totals = read_manifest(str(tmp_path)).totals
     assert [totals[name] for name in ("written", "empty", "rejected")] == [len(records), 1, 1]
     assert pipelines.verify(tmp_path).problems == []
