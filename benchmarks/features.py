@@ -34,8 +34,9 @@ def formats(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
 
 def interfaces(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     """Each transform and `Tokenizer.train`, against the command that does the same."""
-    for job, definition in (("tokenize", [inputs.gpt2]), ("prepare", []), ("train", [])):
-        flags = ["--tokenizer", *definition] if definition else []
+    for job in ("run", "tokenize", "prepare", "train"):
+        definition = [inputs.gpt2] * (job == "tokenize")
+        flags = ["--tokenizer", *definition] if definition else ["--no-report"] * (job == "run")
         others = {
             "in your own pipeline": Program.script(
                 "", "beamtok", "own_pipeline", job, inputs.mix, OUTPUT, *definition

@@ -1,52 +1,26 @@
 """The entry point of the Flex Template.
 
-A template must describe a single job and then exit, while a beamtok command runs several, each
-planned from the results of the last. So the template's job has one element: the command. Its one
-worker launches the others, and if it is lost, the retry goes on from the finished work.
+Google's launcher calls this with the template's parameters and Beam's options. Among those is
+`--template_location`, so the command only describes its job, which the service then runs.
 """
 
+import argparse
 import shlex
 import sys
 
-import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions, WorkerOptions
-
-PASSED_ON = (
-    "project",
-    "region",
-    "temp_location",
-    "sdk_container_image",
-    "service_account_email",
-    "network",
-    "subnetwork",
-)
+from beamtok.cli.main import invoke
+from beamtok.runners.options import known_options
 
 
-class TemplateOptions(PipelineOptions):
-    @classmethod
-    def _add_argparse_args(cls, parser):
-        parser.add_argument("--command", help="What follows `beamtok` on a command line.")
-
-
-def run_command(arguments: list[str]) -> None:
-    from beamtok.cli.main import invoke
-
-    if status := invoke(arguments):
-        raise RuntimeError(f"beamtok ended with status {status}. The worker's log says why.")
-
-
-def launch(flags: list[str]) -> None:
-    options = PipelineOptions(flags, num_workers=1, max_num_workers=1, save_main_session=False)
-    given = options.get_all_options()
-    inherited = [f"--{name}={given[name]}" for name in PASSED_ON if given[name]]
-    if options.view_as(WorkerOptions).use_public_ips is False:
-        inherited.append("--no_use_public_ips")
-    job, *arguments = shlex.split(given["command"])
-    command = [job, "--runner=DataflowRunner", *inherited, *arguments]
-    pipeline = beam.Pipeline(options=options)
-    _ = pipeline | beam.Create([command]) | "Run beamtok" >> beam.Map(run_command)
-    pipeline.run()
+def launch(flags: list[str]) -> int:
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--command", required=True, help="What follows `beamtok`.")
+    given, others = parser.parse_known_args(flags)
+    job, *arguments = shlex.split(given.command)
+    # Beam ignores the service's options that it does not know, but beamtok would refuse them.
+    beams = [flag for flag in others if flag.partition("=")[0] in known_options()]
+    return invoke([job, "--runner=DataflowRunner", *beams, *arguments])
 
 
 if __name__ == "__main__":
-    launch(sys.argv[1:])
+    sys.exit(launch(sys.argv[1:]))
