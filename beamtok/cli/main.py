@@ -36,8 +36,12 @@ def cli() -> None:
 class _WithoutUnusedImports(MetaPathFinder):
     """pyarrow and Beam import these if they can, which costs 0.4 s that we have no use for."""
 
+    def __init__(self) -> None:
+        self._refused_once = {"apache_beam.io.gcp.bigquery"}  # Dataflow's runner asks again.
+
     def find_spec(self, fullname: str, *_: object) -> None:
-        if fullname in ("pandas", "bson", "pymongo"):
+        if fullname in ("pandas", "bson", "pymongo", *self._refused_once):
+            self._refused_once.discard(fullname)
             raise ModuleNotFoundError(name=fullname)
 
 

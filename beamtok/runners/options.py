@@ -36,6 +36,16 @@ class _FlinkJavaOptions(PipelineOptions):  # type: ignore[misc]
         parser.add_argument("--flink_conf_dir")
 
 
+class _LocalOptions(PipelineOptions):  # type: ignore[misc]
+    """Beam parses the flags anew for every view, of which it takes several for each transform."""
+
+    def view_as(self, kind: type) -> Any:
+        views = vars(self).setdefault("_views", {})
+        if kind not in views:
+            views[kind] = super().view_as(kind)
+        return views[kind]
+
+
 @functools.cache
 def known_options() -> dict[str, argparse.Action]:
     parser = argparse.ArgumentParser(add_help=False, conflict_handler="resolve")
@@ -47,7 +57,7 @@ def known_options() -> dict[str, argparse.Action]:
 
 def beam_options(flags: Sequence[str], workers: int | None, cores: int) -> PipelineOptions:
     """Complete the user's flags. Without `workers`, this machine uses its cores, and a cluster decides."""
-    given = _parse(flags)
+    given = _parse(flags) if flags else {}
     runner = _runner_named(given.pop("runner", LOCAL))
     defaults: dict[str, object] = dict(_DEFAULTS)
     if workers or runner == LOCAL:
@@ -59,7 +69,8 @@ def beam_options(flags: Sequence[str], workers: int | None, cores: int) -> Pipel
         raise UsageError("PortableRunner needs --job_endpoint, the address of a job server.")
     named = {known_options()[name].dest for name in _names(flags)}
     unset = {name: value for name, value in defaults.items() if name not in named}
-    options = PipelineOptions(list(flags), runner=runner, **unset)
+    kind = _LocalOptions if runner == LOCAL else PipelineOptions
+    options = kind(list(flags), runner=runner, **unset)
     if runner != LOCAL:  # Or else every job would first run `pip freeze`.
         options.view_as(DebugOptions).add_experiment("disable_logging_submission_environment")
     return options

@@ -36,7 +36,13 @@ class Work(NamedTuple):
     items: Sequence[Costed]
 
 
-class _Step(beam.DoFn):  # type: ignore[misc]
+class Stateless(beam.DoFn):  # type: ignore[misc]
+    def __dir__(self) -> list[str]:
+        """Beam searches every method for state and timers, many times over, which slows a small job."""
+        return []
+
+
+class _Step(Stateless):
     def __init__(self, context: Context, function: Callable[..., Iterable[Any]]) -> None:
         self._context, self._function = context, function
 
@@ -48,6 +54,12 @@ class _Step(beam.DoFn):  # type: ignore[misc]
 def step(context: Context, function: Callable[..., Iterable[Any]], *arguments: Any) -> beam.ParDo:
     """Like `beam.FlatMap`, but the launcher hears of errors and the job's folders are kept."""
     return beam.ParDo(_Step(context, function), *arguments)
+
+
+def typed(elements: beam.PCollection, kind: type) -> beam.PCollection:
+    """Say what the elements are, even if Beam's own type checks are off."""
+    elements.element_type = kind
+    return elements
 
 
 class Gather(beam.PTransform):  # type: ignore[misc]

@@ -25,7 +25,7 @@ from beamtok.readers.plan import Task, has_ranges, plan_tasks
 from beamtok.rows.finishing import count_real_tokens, finish
 from beamtok.rows.preparing import with_documents
 from beamtok.runners.context import Context, count_metrics
-from beamtok.runners.steps import Spread, Work, items_of, step
+from beamtok.runners.steps import Spread, Work, items_of, step, typed
 from beamtok.transforms.corpus import Corpus, as_corpora, merged
 from beamtok.transforms.writing import SaveCounts
 
@@ -51,9 +51,10 @@ class ToBatches(beam.PTransform):  # type: ignore[misc]
             | "CountLines" >> Spread(context, _plan_line_counts)
             | "Read" >> _Stream(context, _plan_reading)
         )
-        given.counts.element_type = Corpus
         _, of_counts = (
-            given.counts | SaveCounts(context) | "ReadCounts" >> _Stream(context, _plan_counts)
+            typed(given.counts, Corpus)
+            | SaveCounts(context)
+            | "ReadCounts" >> _Stream(context, _plan_counts)
         )
         return (given.ready, of_files, of_counts) | beam.Flatten()
 

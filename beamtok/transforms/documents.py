@@ -19,7 +19,7 @@ from beamtok.errors import UsageError
 from beamtok.rows.encoding import RowEncoder, reconcile_dna_settings
 from beamtok.rows.settings import check_keywords, settings_for, with_settings
 from beamtok.runners.context import Context
-from beamtok.runners.steps import step
+from beamtok.runners.steps import step, typed
 from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.transforms.corpus import Corpus, as_corpora
@@ -129,7 +129,7 @@ def _described(
     documents: beam.PCollection, config: Config, describe: Callable[..., Any], *arguments: Any
 ) -> beam.PCollection:
     describing = step(Context.of(documents.pipeline), describe, *arguments)
-    return as_corpora(documents, config) | "Describe" >> describing.with_output_types(Corpus)
+    return typed(as_corpora(documents, config) | "Describe" >> describing, Corpus)
 
 
 def _with_function(corpus: Corpus, function: DocumentFunction) -> list[Corpus]:

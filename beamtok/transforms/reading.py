@@ -16,7 +16,7 @@ from beamtok.dataset.reader import open_dataset
 from beamtok.errors import UsageError
 from beamtok.readers.listing.sources import as_inputs, label_inputs
 from beamtok.runners.context import Context
-from beamtok.runners.steps import step
+from beamtok.runners.steps import step, typed
 from beamtok.transforms.corpus import Corpus, Files
 
 _Locations = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -54,7 +54,7 @@ class ReadDocuments(beam.PTransform):  # type: ignore[misc]
         context, key = Context.of(begin.pipeline), id(self._corpus)
         _listed[key] = self._corpus
         listing = step(context, _list, self._corpus.files, key if context.in_process else None)
-        return begin | "Once" >> beam.Impulse() | "List" >> listing.with_output_types(Corpus)
+        return typed(begin | "Once" >> beam.Impulse() | "List" >> listing, Corpus)
 
 
 class ReadCounts(beam.PTransform):  # type: ignore[misc]
@@ -69,8 +69,8 @@ class ReadCounts(beam.PTransform):  # type: ignore[misc]
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         folders = [(each.name, each.path) for each in self.counts]
         opening = step(Context.of(begin.pipeline), _open, folders)
-        hint = saved.SavedCounts if len(folders) == 1 else Any
-        return begin | "Once" >> beam.Impulse() | "Open" >> opening.with_output_types(hint)
+        counts = begin | "Once" >> beam.Impulse() | "Open" >> opening
+        return typed(counts, saved.SavedCounts) if len(folders) == 1 else counts
 
 
 def _list(_: bytes, files: Files, key: int | None) -> list[Corpus]:

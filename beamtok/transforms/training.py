@@ -26,7 +26,7 @@ from beamtok.dataset.update import Dataset
 from beamtok.errors import InputError, UsageError
 from beamtok.report.sampling import draw_sample
 from beamtok.runners.context import Context
-from beamtok.runners.steps import Gather, Spread, Work, step
+from beamtok.runners.steps import Gather, Spread, Work, step, typed
 from beamtok.threads import available_cores, confined_to
 from beamtok.tokenizers.batches import as_strings
 from beamtok.tokenizers.formats.folder import training_settings
@@ -74,8 +74,10 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
         if kind not in (Dataset, SavedCounts):
             sorting = beam.FlatMap(_sorted, goal.config).with_outputs("unsaved", main="saved")
             given = counts | "Sort" >> sorting
-            given.unsaved.element_type = Corpus
-            saved, unsaved = [given.saved], [given.unsaved | SaveCounts(context, self._max_rejects)]
+            saved, unsaved = (
+                [given.saved],
+                [typed(given.unsaved, Corpus) | SaveCounts(context, self._max_rejects)],
+            )
         opening = step(context, _open, goal.config, self._inherits, *map(as_list, saved + unsaved))
         state = counts.pipeline | "Once" >> beam.Impulse() | "Open" >> opening
         if self._inherits or goal.config.mixture != Mixture():

@@ -28,7 +28,7 @@ from beamtok.readers.hashing import RangeDigest, hash_range
 from beamtok.readers.plan import Task, shared_out
 from beamtok.rows.encoding import Cores
 from beamtok.runners.context import Context, count_metrics
-from beamtok.runners.steps import Gather, Spread, Work, step
+from beamtok.runners.steps import Gather, Spread, Stateless, Work, step, typed
 from beamtok.transforms.corpus import Corpus, as_corpora, merged, size_of
 from beamtok.transforms.documents import require_global_window
 from beamtok.transforms.regroup import Regroup
@@ -85,8 +85,7 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]
             | "Shuffle" >> Regroup(context, _plan_shuffle, as_list(given.parts))
             | "Publish" >> Gather(context, _publish, sink)
         )
-        dataset.element_type = Dataset
-        return dataset
+        return typed(dataset, Dataset)
 
     def _sink(self, context: Context) -> "_Sink":
         path, own = storage.absolute(self._output), context
@@ -135,7 +134,7 @@ class _Sink:
         return dataclasses.replace(corpus, tokenizer=staged)
 
 
-class _StageElements(beam.DoFn):  # type: ignore[misc]
+class _StageElements(Stateless):
     """Pass on files, and make parts of other elements where they arrive. Then pass on how."""
 
     def __init__(self, sink: _Sink) -> None:
