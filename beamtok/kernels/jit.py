@@ -46,17 +46,23 @@ def step(function: _Function) -> _Function:
     return cast(_Function, compiled)
 
 
-def kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def kernel(
+    function: Callable[_Arguments, _Result], *, check_once: bool = False
+) -> Callable[_Arguments, _Result]:
     """Compile a loop that Python calls, on first use, for the types that it is annotated with."""
     compiled: Callable[..., _Result] | None = None
 
     @functools.wraps(function)
     def call(*arguments: Any) -> _Result:
         nonlocal compiled
-        if compiled is None:
-            with _compile_lock:
-                compiled = compiled or _compile(function)
-        return compiled(*arguments)
+        if compiled:
+            return compiled(*arguments)
+        with _compile_lock:
+            checked: Any = _compile(function)
+        result: _Result = checked(*arguments)
+        (overload,) = checked.overloads.values()
+        compiled = overload.entry_point if check_once and not numba.config.BOUNDSCHECK else checked
+        return result
 
     return cast(Callable[_Arguments, _Result], call)
 
@@ -66,21 +72,7 @@ def frequent_kernel(function: Callable[_Arguments, _Result]) -> Callable[_Argume
 
     They are checked on the first call only, so its one caller must always pass the same types.
     """
-    unchecked: Callable[..., _Result] | None = None
-
-    @functools.wraps(function)
-    def call(*arguments: Any) -> _Result:
-        nonlocal unchecked
-        if unchecked:
-            return unchecked(*arguments)
-        with _compile_lock:
-            checked: Any = _compile(function)
-        result: _Result = checked(*arguments)
-        (overload,) = checked.overloads.values()
-        unchecked = checked if numba.config.BOUNDSCHECK else overload.entry_point
-        return result
-
-    return cast(Callable[_Arguments, _Result], call)
+    return kernel(function, check_once=True)
 
 
 def as_step(compiled: _Function) -> _Function:
