@@ -58,33 +58,36 @@ HASH_FACTOR = 1_000_003
 HASH_MASK = (1 << 42) - 1  # Leaves room to multiply without overflow.
 
 
-class Tables(NamedTuple):
+class Text(NamedTuple):
+    """A batch of documents, with the tables by which it is read."""
+
+    bytes: ReadBytes
     kinds: Int32s  # By code point.
     words: Int64s  # Linear probing; an entry is `hash << ROLE_BITS | roles`, or 0.
 
 
 @step
-def kind_at(tables: Tables, text: ReadBytes, position: int, end: int) -> tuple[int, int]:
+def kind_at(text: Text, position: int, end: int) -> tuple[int, int]:
     """Return the kind of a character and the position after it. The end reads as a line break."""
     if position >= end:
         return BREAK, position
-    character, length = read_character(text, position)
+    character, length = read_character(text.bytes, position)
     index = character if character < LAST_CHARACTER else LAST_CHARACTER
-    return tables.kinds[at(index)], position + length
+    return text.kinds[at(index)], position + length
 
 
 @step
-def kind_before(tables: Tables, text: ReadBytes, position: int) -> tuple[int, int]:
+def kind_before(text: Text, position: int) -> tuple[int, int]:
     """Return the kind and the start of the character that ends at `position`."""
-    start = character_start(text, position - 1)
-    return kind_at(tables, text, start, position)[0], start
+    start = character_start(text.bytes, position - 1)
+    return kind_at(text, start, position)[0], start
 
 
 @step
-def skip(tables: Tables, text: ReadBytes, position: int, end: int, kinds: int) -> int:
+def skip(text: Text, position: int, end: int, kinds: int) -> int:
     """Return where the run of characters of these kinds that starts at `position` ends."""
     while position < end:
-        kind, after = kind_at(tables, text, position, end)
+        kind, after = kind_at(text, position, end)
         if not kind & kinds:
             break
         position = after
@@ -92,10 +95,10 @@ def skip(tables: Tables, text: ReadBytes, position: int, end: int, kinds: int) -
 
 
 @step
-def skip_back(tables: Tables, text: ReadBytes, position: int, start: int, kinds: int) -> int:
+def skip_back(text: Text, position: int, start: int, kinds: int) -> int:
     """Return where the run of characters of these kinds that ends at `position` starts."""
     while position > start:
-        kind, before = kind_before(tables, text, position)
+        kind, before = kind_before(text, position)
         if not kind & kinds:
             break
         position = before
@@ -103,15 +106,15 @@ def skip_back(tables: Tables, text: ReadBytes, position: int, start: int, kinds:
 
 
 @step
-def roles_of(tables: Tables, text: ReadBytes, start: int, end: int) -> int:
+def roles_of(text: Text, start: int, end: int) -> int:
     """Return the roles of the word `text[start:end]`, or 0 if it is not listed."""
     key = 0
     while start < end:
-        key = (key * HASH_FACTOR + text[at(start)]) & HASH_MASK
+        key = (key * HASH_FACTOR + text.bytes[at(start)]) & HASH_MASK
         start += 1
     slot = key
     while True:
-        entry = int(tables.words[at(slot & WORD_SLOTS - 1)])
+        entry = int(text.words[at(slot & WORD_SLOTS - 1)])
         if entry == 0 or entry >> ROLE_BITS == key:
             return entry & (1 << ROLE_BITS) - 1
         slot += 1

@@ -16,7 +16,7 @@ from beamtok.kernels.intrinsics import (
     without_lowest_bit,
 )
 from beamtok.kernels.jit import kernel, step
-from beamtok.kernels.punctuation import Tables, kind_at, skip, skip_back
+from beamtok.kernels.punctuation import Text, kind_at, skip, skip_back
 from beamtok.kernels.stops import ends_sentence, read_tail
 from beamtok.kernels.utf8 import is_continuation
 
@@ -37,24 +37,24 @@ class Pieces(NamedTuple):
 
 
 @kernel
-def cut_pieces(tables: Tables, text: ReadBytes, documents: ReadInt32s, pieces: Pieces) -> None:
+def cut_pieces(text: Text, documents: ReadInt32s, pieces: Pieces) -> None:
     """Fill `pieces`, which has room for one per document and one per two bytes."""
     count = 0
     pieces.offsets[0] = 0
     for document in range(len(documents) - 1):
         position, end = documents[document], documents[document + 1]
-        start = position = skip(tables, text, position, end, p.WHITE)
+        start = position = skip(text, position, end, p.WHITE)
         while start < end:
-            position, kind = _find_stop_or_break(tables, text, position, end)
+            position, kind = _find_stop_or_break(text, position, end)
             if kind & p.STOP:
-                tail = read_tail(tables, text, position, end)
+                tail = read_tail(text, position, end)
                 piece_end = tail.end
-                position, ending = _skip_white_space(tables, text, piece_end, end)
-                if ending & AT_PARAGRAPH or ends_sentence(tables, text, start, tail, position, end):
+                position, ending = _skip_white_space(text, piece_end, end)
+                if ending & AT_PARAGRAPH or ends_sentence(text, start, tail, position, end):
                     ending |= AT_STOP
             else:
-                piece_end = skip_back(tables, text, position, start, p.SPACE)
-                position, ending = _skip_white_space(tables, text, position, end)
+                piece_end = skip_back(text, position, start, p.SPACE)
+                position, ending = _skip_white_space(text, position, end)
             if ending:
                 pieces.starts[at(count)] = start
                 pieces.ends[at(count)] = piece_end
@@ -65,36 +65,36 @@ def cut_pieces(tables: Tables, text: ReadBytes, documents: ReadInt32s, pieces: P
 
 
 @step
-def _skip_white_space(tables: Tables, text: ReadBytes, position: int, end: int) -> tuple[int, int]:
+def _skip_white_space(text: Text, position: int, end: int) -> tuple[int, int]:
     """Return where the white space ends, and whether it ends a line or a paragraph."""
     breaks = 0
     while position < end:
-        kind, after = kind_at(tables, text, position, end)
+        kind, after = kind_at(text, position, end)
         if not kind & p.WHITE:
             return position, (breaks > 0) * AT_LINE | (breaks > 1) * AT_PARAGRAPH
         if kind & p.BREAK:
-            last = text[at(after - 1)]
-            if not (last == _RETURN and after < end and text[at(after)] == _LINE_FEED):
+            last = text.bytes[at(after - 1)]
+            if not (last == _RETURN and after < end and text.bytes[at(after)] == _LINE_FEED):
                 breaks += 1 + (last == _PARAGRAPH_SEPARATOR_LAST_BYTE)
         position = after
     return position, AT_LINE | AT_PARAGRAPH
 
 
 @step
-def _find_stop_or_break(tables: Tables, text: ReadBytes, start: int, end: int) -> tuple[int, int]:
+def _find_stop_or_break(text: Text, start: int, end: int) -> tuple[int, int]:
     """Return the position and kind of the next one. The end counts as a line break."""
-    while start < end and start + 66 <= len(text):
-        candidates = _find_candidates(text, start)
+    while start < end and start + 66 <= len(text.bytes):
+        candidates = _find_candidates(text.bytes, start)
         while candidates:
             position = start + lowest_bit(candidates)
-            kind = kind_at(tables, text, position, end)[0]
+            kind = kind_at(text, position, end)[0]
             if kind & (p.STOP | p.BREAK):
                 return position if position < end else end, kind
             candidates = without_lowest_bit(candidates)
         start += 64
     while start < end:  # A wide load would overrun the buffer here.
-        if not is_continuation(text[at(start)]):
-            kind = kind_at(tables, text, start, end)[0]
+        if not is_continuation(text.bytes[at(start)]):
+            kind = kind_at(text, start, end)[0]
             if kind & (p.STOP | p.BREAK):
                 return start, kind
         start += 1

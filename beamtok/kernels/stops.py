@@ -11,12 +11,11 @@ sentence splitter linear.
 
 from typing import NamedTuple
 
-from beamtok.arrays import ReadBytes
 from beamtok.kernels import punctuation as p
 from beamtok.kernels.intrinsics import at
 from beamtok.kernels.jit import step
 from beamtok.kernels.numbers import is_ordinal, skip_citation, skip_verse_number, word_before
-from beamtok.kernels.punctuation import Tables, kind_at, kind_before, roles_of, skip
+from beamtok.kernels.punctuation import Text, kind_at, kind_before, roles_of, skip
 from beamtok.kernels.utf8 import read_character
 
 _LEFT_PARENTHESIS, _LEFT_BRACKET, _DOT = b"([."
@@ -40,20 +39,20 @@ class Word(NamedTuple):
 
 
 @step
-def read_tail(tables: Tables, text: ReadBytes, stop: int, end: int) -> Tail:
+def read_tail(text: Text, stop: int, end: int) -> Tail:
     """Take in further stops, closing quotes and brackets, emoji, citations and verse numbers."""
     position, kinds, stops, enclosed, cited = stop, 0, 0, False, False
     while True:
-        after = skip_citation(tables, text, position, end)
+        after = skip_citation(text, position, end)
         if after > position:
             position, cited = after, True
             continue
-        kind, after = kind_at(tables, text, position, end)
+        kind, after = kind_at(text, position, end)
         if kind & p.SPACE:  # As in ". . ." and "« Oui. »", but not in ".NET" or "»Ja«".
-            kind, after = kind_at(tables, text, after, end)
+            kind, after = kind_at(text, after, end)
             if not kind & (p.STOP | p.TRAILER | p.CLOSER | p.DIGIT):
                 break
-            beyond = kind_at(tables, text, after, end)[0]
+            beyond = kind_at(text, after, end)[0]
             if beyond & p.ALPHANUMERIC and not kind & p.DIGIT:
                 break
             if kind & p.OPENER and not kind & p.TRAILER and not beyond & p.BREAK:
@@ -62,12 +61,14 @@ def read_tail(tables: Tables, text: ReadBytes, stop: int, end: int) -> Tail:
             kinds |= kind | (p.SURE_STOP if kinds & kind & p.HALF_STOP else 0)
             stops += 1
         elif kind & p.DIGIT:
-            after = skip_verse_number(tables, text, after, end)
+            after = skip_verse_number(text, after, end)
             if not after or not kinds & p.SURE_STOP:
                 break
         elif kind & (p.CLOSER | p.TRAILER):
             # With no space to go by, “ after 。 opens the next sentence. ASCII quotes still close.
-            may_open = kind & (p.OPENER | p.TRAILER) == p.OPENER and text[at(after - 1)] >= 0x80
+            may_open = (
+                kind & (p.OPENER | p.TRAILER) == p.OPENER and text.bytes[at(after - 1)] >= 0x80
+            )
             if kinds & p.SURE_STOP and may_open:
                 break
             enclosed = True
@@ -78,36 +79,36 @@ def read_tail(tables: Tables, text: ReadBytes, stop: int, end: int) -> Tail:
 
 
 @step
-def ends_sentence(
-    tables: Tables, text: ReadBytes, start: int, tail: Tail, following: int, end: int
-) -> bool:
+def ends_sentence(text: Text, start: int, tail: Tail, following: int, end: int) -> bool:
     """Judge a tail in the text from `start` on, within one line. More text begins at `following`."""
-    first = kind_at(tables, text, following, end)[0]
+    first = kind_at(text, following, end)[0]
     if tail.stop == start or first & (p.PAUSE | p.STOP):
         return False
     if following == tail.end and not (tail.cited and first & p.UPPER):
         return _ends_without_space(text, tail, first)
 
     reach = following + p.LONGEST_WORD if following + p.LONGEST_WORD < end else end
-    next_start = skip(tables, text, following, reach, p.OPENER | p.DASH | p.SPACE)
-    next_kind = kind_at(tables, text, next_start, end)[0]
-    word = _read_word(tables, text, start, tail.stop)
+    next_start = skip(text, following, reach, p.OPENER | p.DASH | p.SPACE)
+    next_kind = kind_at(text, next_start, end)[0]
+    word = _read_word(text, start, tail.stop)
     is_period = tail.kinds == p.PERIOD and tail.stops == 1
-    roles = roles_of(tables, text, word.start, tail.stop)
+    roles = roles_of(text, word.start, tail.stop)
     is_short_form = is_period and _is_short_form(word, roles)
     is_number = word.shared_kinds & (p.DIGIT | p.ROMAN) != 0
 
     next_roles = 0
     if is_short_form or is_number or (tail.enclosed and next_kind & p.CASELESS):
-        next_end = skip(tables, text, next_start, reach, p.LETTER | p.MARK)
-        is_initial = next_end == next_start + 1 and next_end < end and text[at(next_end)] == _DOT
-        next_roles = 0 if is_initial else roles_of(tables, text, next_start, next_end)
+        next_end = skip(text, next_start, reach, p.LETTER | p.MARK)
+        is_initial = (
+            next_end == next_start + 1 and next_end < end and text.bytes[at(next_end)] == _DOT
+        )
+        next_roles = 0 if is_initial else roles_of(text, next_start, next_end)
 
     if tail.enclosed and next_roles & p.QUOTATIVE:
         return False
     if tail.kinds & p.SURE_STOP:
         return True
-    previous = text[at(tail.stop - 1)]
+    previous = text.bytes[at(tail.stop - 1)]
     if tail.enclosed and (previous == _LEFT_PARENTHESIS) | (previous == _LEFT_BRACKET):
         return False  # An aside, such as "(!)" or "[...]".
     if next_kind & p.LOWER:
@@ -117,8 +118,8 @@ def ends_sentence(
         if not is_period:
             return tail.kinds & p.QUESTION != 0 or (tail.kinds == p.EXCLAMATION and tail.stops > 1)
         if is_number and word.longest_part > 3:  # Many languages write years as ordinals.
-            link_start, link_end = word_before(tables, text, start, word.start)
-            is_link = roles_of(tables, text, link_start, link_end) & p.LINK != 0
+            link_start, link_end = word_before(text, start, word.start)
+            is_link = roles_of(text, link_start, link_end) & p.LINK != 0
             return is_link and link_end - link_start > 1  # "a" is also Hungarian's "the".
         # Abbreviations that no list has are mostly short.
         is_whole = word.longest_part > 3 or word.start == tail.stop or roles & p.PLAIN != 0
@@ -133,9 +134,7 @@ def ends_sentence(
         if word.start == start and _is_list_number(word):
             return False
         may_be_ordinal = is_number and (word.longest_part <= 3 or word.shared_kinds & p.ROMAN != 0)
-        if may_be_ordinal and is_ordinal(
-            tables, text, start, word.start, following, end, next_roles
-        ):
+        if may_be_ordinal and is_ordinal(text, start, word.start, following, end, next_roles):
             return False
     if is_short_form:
         is_set_off = tail.enclosed or (next_start > following and first & p.CLOSER != 0)
@@ -144,7 +143,7 @@ def ends_sentence(
 
 
 @step
-def _ends_without_space(text: ReadBytes, tail: Tail, first: int) -> bool:
+def _ends_without_space(text: Text, tail: Tail, first: int) -> bool:
     """Elsewhere than in CJK text, this is what keeps decimals, URLs and addresses whole."""
     if not tail.kinds & p.SURE_STOP:
         return (
@@ -153,18 +152,18 @@ def _ends_without_space(text: ReadBytes, tail: Tail, first: int) -> bool:
             and not tail.enclosed
         )
     if tail.enclosed:
-        character = read_character(text, tail.end)[0]
+        character = read_character(text.bytes, tail.end)[0]
         return character != _QUOTATIVE_TO and character != _QUOTATIVE_TTE
-    return not (first & p.DIGIT and read_character(text, tail.stop)[0] == _WIDE_PERIOD)
+    return not (first & p.DIGIT and read_character(text.bytes, tail.stop)[0] == _WIDE_PERIOD)
 
 
 @step
-def _read_word(tables: Tables, text: ReadBytes, start: int, stop: int) -> Word:
+def _read_word(text: Text, start: int, stop: int) -> Word:
     """Read the word before a stop, with the periods of "U.S" and the apostrophe of "don't"."""
     position, word_start, kinds, shared_kinds, part, longest_part = stop, stop, 0, -1, 0, 0
     joiner = 0
     while position > start and stop - position < p.LONGEST_WORD:
-        kind, position = kind_before(tables, text, position)
+        kind, position = kind_before(text, position)
         if kind & p.ALPHANUMERIC:
             part = (0 if joiner & p.PERIOD else part) + (kind & p.MARK == 0)
             longest_part = part if part > longest_part else longest_part

@@ -17,7 +17,7 @@ from beamtok.kernels import punctuation as p
 from beamtok.kernels.intrinsics import at, bits_at_least, count_bits
 from beamtok.kernels.jit import kernel, step
 from beamtok.kernels.numbers import word_before
-from beamtok.kernels.punctuation import Tables, kind_at, kind_before, roles_of, skip
+from beamtok.kernels.punctuation import Text, kind_at, kind_before, roles_of, skip
 from beamtok.kernels.sentences import AT_LINE, AT_PARAGRAPH, AT_STOP, Pieces
 from beamtok.kernels.utf8 import FIRST_LEAD_BYTE, is_continuation
 
@@ -80,19 +80,14 @@ def find_passages(pieces: Pieces, passages: Passages) -> int:
 
 @kernel
 def find_margins(
-    tables: Tables,
-    text: ReadBytes,
-    pieces: Pieces,
-    passages: Passages,
-    files: ReadInt32s,
-    scratch: Scratch,
+    text: Text, pieces: Pieces, passages: Passages, files: ReadInt32s, scratch: Scratch
 ) -> None:
     """Judge every passage. Only those with the same number in `files` bear on each other."""
     for passage in range(len(files)):
         first, last = passages.firsts[passage], passages.lasts[passage]
         width = _typical_width(text, pieces, first, last, scratch)
         is_wrapped = NARROWEST <= width <= WIDEST and _is_wrapped(
-            _weigh(tables, text, pieces, first, last, scratch.widths, width)
+            _weigh(text, pieces, first, last, scratch.widths, width)
         )
         passages.own_margins[passage] = width if is_wrapped else 0
     for passage in range(len(files)):
@@ -103,15 +98,13 @@ def find_margins(
             nearby = before or _margin_nearby(passages, files, passage, 1)
             if not nearby:
                 margin = 0
-            elif _may_be_wrapped(_weigh(tables, text, pieces, first, last, scratch.widths, nearby)):
+            elif _may_be_wrapped(_weigh(text, pieces, first, last, scratch.widths, nearby)):
                 margin = nearby
         passages.margins[passage] = margin
 
 
 @kernel
-def rejoin_lines(
-    tables: Tables, text: ReadBytes, pieces: Pieces, passages: Passages, widths: Int32s
-) -> None:
+def rejoin_lines(text: Text, pieces: Pieces, passages: Passages, widths: Int32s) -> None:
     """Turn the starts, ends and offsets of pieces into those of sentences, in place."""
     count = piece = passage = 0
     for document in range(len(pieces.offsets) - 1):
@@ -121,9 +114,7 @@ def rejoin_lines(
                 while passages.lasts[at(passage)] <= piece:
                     passage += 1
                 margin = passages.margins[at(passage)]
-                if not margin or not _runs_on(
-                    tables, text, pieces, piece, widths[at(piece)], margin
-                ):
+                if not margin or not _runs_on(text, pieces, piece, widths[at(piece)], margin):
                     break
                 piece += 1
             pieces.ends[at(count)] = pieces.ends[at(piece)]
@@ -139,10 +130,8 @@ def _margin_nearby(passages: Passages, files: ReadInt32s, passage: int, directio
     other = passage
     while _is_in_file(files, other, files[passage]) and lines < _NEARBY:
         breaks = passages.breaks[other]
-        if (
-            other == passage and breaks > _ENOUGH_LINES
-        ):  # Or one long sentence would outvote the rest.
-            breaks = _ENOUGH_LINES
+        if other == passage and breaks > _ENOUGH_LINES:
+            breaks = _ENOUGH_LINES  # Or one long sentence would outvote the rest.
         lines += breaks
         if passages.own_margins[other]:
             wrapped += breaks
@@ -161,13 +150,13 @@ def _is_in_file(files: ReadInt32s, passage: int, file: int) -> bool:
 
 
 @step
-def _typical_width(text: ReadBytes, pieces: Pieces, first: int, last: int, scratch: Scratch) -> int:
+def _typical_width(text: Text, pieces: Pieces, first: int, last: int, scratch: Scratch) -> int:
     """Measure the lines, and return the median width of the open ones, or 0 if there are none."""
     open_lines, line_start = 0, first
     for piece in range(first, last):
         ending = pieces.endings[at(piece)]
         if ending & AT_LINE:
-            width = _width(text, pieces.starts[at(line_start)], pieces.ends[at(piece)])
+            width = _width(text.bytes, pieces.starts[at(line_start)], pieces.ends[at(piece)])
             scratch.widths[at(piece)] = width
             scratch.histogram[at(width)] += ending == AT_LINE
             open_lines += ending == AT_LINE
@@ -200,13 +189,7 @@ def _width(text: ReadBytes, start: int, end: int) -> int:
 
 @step
 def _weigh(
-    tables: Tables,
-    text: ReadBytes,
-    pieces: Pieces,
-    first: int,
-    last: int,
-    widths: Int32s,
-    margin: int,
+    text: Text, pieces: Pieces, first: int, last: int, widths: Int32s, margin: int
 ) -> Evidence:
     open_lines = full = misfits = overlong = closed = continued = stops = 0
     after_open_line = False
@@ -225,7 +208,7 @@ def _weigh(
             overlong += line > 2 * margin or line > WIDEST
             closed += ending == AT_LINE | AT_STOP
             if is_open:
-                continued += _reads_on(tables, text, pieces, piece)
+                continued += _reads_on(text, pieces, piece)
     return Evidence(open_lines, full, misfits, overlong, closed, continued, stops)
 
 
@@ -246,47 +229,45 @@ def _may_be_wrapped(found: Evidence) -> bool:
 
 
 @step
-def _reads_on(tables: Tables, text: ReadBytes, pieces: Pieces, piece: int) -> bool:
+def _reads_on(text: Text, pieces: Pieces, piece: int) -> bool:
     """Do the words around the break after an open line look like the middle of a sentence?"""
-    before = kind_before(tables, text, pieces.ends[at(piece)])[0]
-    after = kind_at(tables, text, pieces.starts[at(piece + 1)], pieces.ends[at(piece + 1)])[0]
+    before = kind_before(text, pieces.ends[at(piece)])[0]
+    after = kind_at(text, pieces.starts[at(piece + 1)], pieces.ends[at(piece + 1)])[0]
     if before & p.STOP:  # A title before a name; before lower case it may be a stop after all.
         return not after & p.LOWER
     if after & (p.LOWER | p.CASELESS | p.WIDE) or before & p.PAUSE or before & after & p.UPPER:
         return True
-    return _last_roles(tables, text, pieces, piece) & p.LINK != 0
+    return _last_roles(text, pieces, piece) & p.LINK != 0
 
 
 @step
-def _last_roles(tables: Tables, text: ReadBytes, pieces: Pieces, piece: int) -> int:
-    first, last = word_before(tables, text, pieces.starts[at(piece)], pieces.ends[at(piece)])
-    return roles_of(tables, text, first, last)
+def _last_roles(text: Text, pieces: Pieces, piece: int) -> int:
+    first, last = word_before(text, pieces.starts[at(piece)], pieces.ends[at(piece)])
+    return roles_of(text, first, last)
 
 
 @step
-def _runs_on(
-    tables: Tables, text: ReadBytes, pieces: Pieces, piece: int, line_width: int, width: int
-) -> bool:
+def _runs_on(text: Text, pieces: Pieces, piece: int, line_width: int, width: int) -> bool:
     """In wrapped text, was this open line broken for lack of room? Headings and code were not."""
     start, end = pieces.starts[at(piece + 1)], pieces.ends[at(piece + 1)]
-    first, after = kind_at(tables, text, start, end)
-    if (first | kind_before(tables, text, pieces.ends[at(piece)])[0]) & p.BRACE:
+    first, after = kind_at(text, start, end)
+    if (first | kind_before(text, pieces.ends[at(piece)])[0]) & p.BRACE:
         return False
     if first & (p.BULLET | p.DIGIT):
-        marker_end = skip(tables, text, after, end, first & p.DIGIT)
+        marker_end = skip(text, after, end, first & p.DIGIT)
         if first & p.DIGIT and marker_end < end and marker_end - start <= 2:
-            sign = text[at(marker_end)]
-            word = skip(tables, text, marker_end + 1, end, p.SPACE) if sign == _PERIOD else end
-            next_roles = roles_of(tables, text, word, skip(tables, text, word, end, p.LETTER))
-            roles = _last_roles(tables, text, pieces, piece)
+            sign = text.bytes[at(marker_end)]
+            word = skip(text, marker_end + 1, end, p.SPACE) if sign == _PERIOD else end
+            next_roles = roles_of(text, word, skip(text, word, end, p.LETTER))
+            roles = _last_roles(text, pieces, piece)
             is_ordinal = roles & p.BEFORE_ORDINAL or next_roles & p.AFTER_ORDINAL
             if (sign == _PERIOD and not is_ordinal) or sign == _PARENTHESIS:
                 first, marker_end = p.BULLET, marker_end + 1
-        if first & p.BULLET and kind_at(tables, text, marker_end, end)[0] & p.SPACE:
+        if first & p.BULLET and kind_at(text, marker_end, end)[0] & p.SPACE:
             return False
     needed = (2 if first & p.LOWER else 3) * width
     while 4 * (line_width + 1) < needed:  # A long word, such as a URL, leaves a short line behind.
-        kind, start = kind_at(tables, text, start, end)
+        kind, start = kind_at(text, start, end)
         if kind & (p.WHITE | p.WIDE):
             return False
         line_width += 1

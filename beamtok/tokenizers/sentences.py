@@ -69,17 +69,6 @@ _CHARACTER_KINDS = {
     "IVX": p.UPPER | p.ROMAN,
     "ivx": p.LOWER | p.ROMAN,
 }
-_ROLES = {
-    "title": p.TITLE,
-    "abbreviation": p.ABBREVIATION,
-    "before-number": p.BEFORE_NUMBER,
-    "before-ordinal": p.BEFORE_ORDINAL,
-    "after-ordinal": p.AFTER_ORDINAL,
-    "starter": p.STARTER,
-    "plain": p.PLAIN,
-    "link": p.LINK,
-    "quotative": p.QUOTATIVE,
-}
 _NOT_WHITESPACE = r"[^\t-\r\x85\p{Z}]"
 
 
@@ -94,7 +83,7 @@ def split_sentences(documents: Ragged, margins: Int32s | None = None) -> tuple[R
     if margins is not None:
         given = margins[passages.documents]
         np.copyto(passages.margins, given, where=given != UNKNOWN_MARGIN)
-    wrapping.rejoin_lines(_tables(), documents.values, pieces, passages, widths)
+    wrapping.rejoin_lines(_as_text(documents), pieces, passages, widths)
     count = pieces.offsets[-1]
     return documents.spans(pieces.starts[:count], pieces.ends[:count]), pieces.offsets
 
@@ -112,15 +101,15 @@ def paragraph_margins(paragraphs: Ragged) -> Int32s:
 
 
 def _judge(documents: Ragged, *, in_one_file: bool) -> tuple[Pieces, wrapping.Passages, Int32s]:
-    text, tables = documents.values, _tables()
-    room = len(text) // 2 + len(documents)  # Pages that are never written cost nothing.
+    text = _as_text(documents)
+    room = len(text.bytes) // 2 + len(documents)  # Pages that are never written cost nothing.
     pieces = Pieces(
         starts=allocate(room, np.int32),
         ends=allocate(room, np.int32),
         endings=allocate(room, np.uint8),
         offsets=np.empty(len(documents) + 1, np.int32),
     )
-    cut_pieces(tables, text, documents.offsets, pieces)
+    cut_pieces(text, documents.offsets, pieces)
     room = int(pieces.offsets[-1])
     passages = wrapping.Passages(
         *(allocate(room // 2, np.int32) for _ in wrapping.Passages._fields)
@@ -129,7 +118,7 @@ def _judge(documents: Ragged, *, in_one_file: bool) -> tuple[Pieces, wrapping.Pa
     passages = wrapping.Passages(*(column[:count] for column in passages))
     files = np.zeros(count, np.int32) if in_one_file else passages.documents
     scratch = wrapping.Scratch(allocate(room, np.int32), np.zeros(wrapping.WIDEST + 2, np.int32))
-    wrapping.find_margins(tables, text, pieces, passages, files, scratch)
+    wrapping.find_margins(text, pieces, passages, files, scratch)
     return pieces, passages, scratch.widths
 
 
@@ -153,8 +142,8 @@ def word_roles() -> dict[str, int]:
     roles: dict[str, int] = {}
     role = 0
     for line in listing.splitlines():
-        if line.startswith("["):
-            role = _ROLES[line.strip("[]")]
+        if line.startswith("["):  # The words under [before-number] have the role BEFORE_NUMBER.
+            role = getattr(p, line.strip("[]").replace("-", "_").upper())
         elif not line.startswith("#"):
             for word in line.split():
                 for spelling in word, word[0].upper() + word[1:]:
@@ -164,23 +153,26 @@ def word_roles() -> dict[str, int]:
 
 def _hash_table(roles: dict[str, int]) -> Int64s:
     """Lay words out as `roles_of` looks them up."""
-    entries: dict[int, int] = {}
+    table = np.zeros(p.WORD_SLOTS, np.int64)
     for word, role in roles.items():
         key = 0
         for byte in word.encode():
             key = (key * p.HASH_FACTOR + byte) & p.HASH_MASK
         slot = key % p.WORD_SLOTS
-        while slot in entries:
+        while table[slot]:
             slot = (slot + 1) % p.WORD_SLOTS
-        entries[slot] = key << p.ROLE_BITS | role
-    table = np.zeros(p.WORD_SLOTS, np.int64)
-    table[list(entries)] = list(entries.values())
+        table[slot] = key << p.ROLE_BITS | role
     return table
 
 
 @functools.cache
-def _tables() -> p.Tables:
-    return p.Tables(character_kinds(), _hash_table(word_roles()))
+def _tables() -> tuple[Int32s, Int64s]:
+    return character_kinds(), _hash_table(word_roles())
+
+
+def _as_text(documents: Ragged) -> p.Text:
+    # Numba does not convert the arrays within a tuple, so this one must be read-only already.
+    return p.Text(np.frombuffer(documents.values.data.toreadonly(), np.uint8), *_tables())
 
 
 def into_rows(
