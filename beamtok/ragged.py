@@ -12,9 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from beamtok.arrays import MAX_ITEMS, Bytes, Flags, Int32s, allocate, check_size, with_room
 from beamtok.kernels import gather
 
-BATCH_BYTES = (
-    5 << 20
-)  # Of text: enough to hide Python's overhead, and to take a reader's block whole.
+# Of text: enough to hide Python's overhead, and to take a reader's block whole.
+BATCH_BYTES = 5 << 20
 
 
 def offsets_of(lengths: NDArray[Any]) -> Int32s:

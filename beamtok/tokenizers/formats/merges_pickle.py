@@ -54,7 +54,6 @@ def read_pickle(content: bytes) -> Bpe:
         size += len(tokens[result])
         if size > _MAX_VOCABULARY_BYTES:
             raise InputError(f"its tokens spell over {_MAX_VOCABULARY_BYTES:,} bytes")
-    spellings = Ragged.from_texts(
-        [tokens.get(token_id, b"") for token_id in range(max(tokens) + 1)]
-    )
-    return Bpe(spellings, Merges.from_triples(triples), PreTokenizer((made_portable(_PATTERN),)))
+    spellings = [tokens.get(token_id, b"") for token_id in range(max(tokens) + 1)]
+    words = PreTokenizer((made_portable(_PATTERN),))
+    return Bpe(words, tokens=Ragged.from_texts(spellings), merges=Merges.from_triples(triples))

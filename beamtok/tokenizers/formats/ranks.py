@@ -36,7 +36,7 @@ def read_ranks(content: bytes, pattern: str | None, specials: Mapping[str, int |
     if not tokens or min(tokens) < 0 or max(tokens) >= MAX_ID:
         raise InputError(f"it must hold ranks from 0 to {MAX_ID - 1:,}")
     spellings = Ragged.from_texts([tokens.get(rank, b"") for rank in range(max(tokens) + 1)])
-    model = Bpe(spellings, Merges.from_triples([]), pre_tokenizer, added=added, ignore_merges=True)
+    model = Bpe(pre_tokenizer, tokens=spellings, added=added, ignore_merges=True)
     if model.lacks_bytes or spellings.lengths.max() > _LONGEST_TOKEN:
         raise InputError(f"it must have all 256 bytes, and no token over {_LONGEST_TOKEN} bytes")
     return dataclasses.replace(model, merges=implied_merges(model))

@@ -5,10 +5,9 @@ import regex
 
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError
-from beamtok.ragged import Ragged
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import hf_json
-from beamtok.tokenizers.models.bpe import Bpe, Merges
+from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.patterns.portability import made_portable
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
@@ -26,14 +25,8 @@ def read_pair(vocab: bytes, merges: bytes, pattern: str | None, prefix_space: bo
     # The files do not mark special tokens. They are the bracketed ones that no merge makes.
     unmade = vocabulary.keys() - {left + right for left, right in pairs}
     specials = sorted((vocabulary[name], name) for name in unmade if _BRACKETED.fullmatch(name))
-    pattern = pattern or PATTERNS["gpt2"]
-    empty = Bpe(
-        Ragged.from_texts([]),
-        Merges.from_triples([]),
-        PreTokenizer((made_portable(pattern),)),
-        prefix_space=prefix_space,
-    )
-    file = hf_json.write_bpe(empty)
+    pre_tokenizer = PreTokenizer((made_portable(pattern or PATTERNS["gpt2"]),))
+    file = hf_json.write_bpe(Bpe(pre_tokenizer, prefix_space=prefix_space))
     file["model"] |= {"vocab": vocabulary, "merges": pairs}
     file["added_tokens"] = [msgspec.to_builtins(AddedToken(*special)) for special in specials]
     return file

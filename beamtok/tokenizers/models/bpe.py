@@ -78,11 +78,14 @@ class CharacterAlphabet(msgspec.Struct, frozen=True, forbid_unknown_fields=True)
 
 @dataclasses.dataclass(frozen=True)
 class Bpe:
-    tokens: Ragged  # The bytes of each id; none for an id that is not in use.
-    merges: Merges
+    """Without tokens, it can only find words."""
+
     pre_tokenizer: PreTokenizer
     normalizer: Normalizer = dataclasses.field(default_factory=Normalizer)
     prefix_space: bool = False
+    # The bytes of each id; none for an id that is not in use.
+    tokens: Ragged = dataclasses.field(default_factory=lambda: Ragged.from_texts([]))
+    merges: Merges = dataclasses.field(default_factory=lambda: Merges.from_triples([]))
     added: tuple[AddedToken, ...] = ()
     ignore_merges: bool = False  # A word that is a token is that token, whatever merges give.
     characters: CharacterAlphabet | None = None  # Otherwise words are spelled in bytes.

@@ -1,6 +1,8 @@
 """The vocabulary that training starts from: special tokens, an alphabet, and whole words."""
 
+import dataclasses
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from beamtok.kernels.characters import END_OF_WORD, UPPER
 from beamtok.ragged import Ragged, owners
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.lexicon import Lexicon
-from beamtok.tokenizers.models.bpe import Bpe, CharacterAlphabet, Merges
+from beamtok.tokenizers.models.bpe import Bpe, CharacterAlphabet
 from beamtok.tokenizers.models.byte_names import BYTES_BY_NAME
 from beamtok.tokenizers.models.characters import Spelling, case_pairs, into_characters
 from beamtok.tokenizers.models.dna import ALIGNMENT
@@ -64,28 +66,23 @@ def starting_model(counts: WordCounts, config: Config) -> tuple[Bpe, WordCounts]
     if config.model.alphabet == "bytes":
         tokens = specials + _singles(BYTES_BY_NAME)
     elif config.model.alphabet == "ordered-bytes":
-        tokens = _singles(list(range(256))) + specials
+        tokens = _singles(range(256)) + specials
     else:
         spelling = _spelling(config.model)
         counts = _recount(counts, *spelling.pieces(counts.words))
-        tokens = specials + _singles(list(dict.fromkeys([*spelling.markers, *range(256)])))
+        tokens = specials + _singles(dict.fromkeys([*spelling.markers, *range(256)]))
         units = _add_units(tokens, spelling, counts, config.model)
         listed = finder.words(Ragged.from_texts(config.model.whole_words.include))
         whole_words = _add_whole_words(tokens, spelling, counts, listed, config.model)
         characters = CharacterAlphabet(spelling, units, whole_words)
-    model = Bpe(
-        tokens=Ragged.from_texts(tokens),
-        merges=Merges.from_triples([]),
-        pre_tokenizer=finder.pre_tokenizer,
-        normalizer=finder.normalizer,
-        prefix_space=config.words.prefix_space,
-        added=tuple(AddedToken(tokens.index(token), token.decode()) for token in specials),
-        characters=characters,
+    added = tuple(AddedToken(tokens.index(token), token.decode()) for token in specials)
+    model = dataclasses.replace(
+        finder.model, tokens=Ragged.from_texts(tokens), added=added, characters=characters
     )
     return model, counts
 
 
-def _singles(values: list[int]) -> list[bytes]:
+def _singles(values: Iterable[int]) -> list[bytes]:
     return [bytes([value]) for value in values]
 
 

@@ -13,6 +13,7 @@ from beamtok.kernels.lexicon import tally
 from beamtok.ragged import Ragged, offsets_of
 from beamtok.threads import map_batches
 from beamtok.tokenizers.lexicon import Lexicon
+from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.dna import Regions
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.patterns.portability import made_portable
@@ -120,9 +121,9 @@ class WordFinder:
     """The normalizer and pre-tokenizer of a tokenizer that is yet to be trained."""
 
     def __init__(self, config: Config) -> None:
-        self.normalizer = Normalizer.of(config.prepare)
         self.pre_tokenizer = PreTokenizer(tuple(map(made_portable, config.words.patterns)))
-        self._prefix_space = config.words.prefix_space
+        normalizer = Normalizer.of(config.prepare)
+        self.model = Bpe(self.pre_tokenizer, normalizer, config.words.prefix_space)
         self._regions = config.dna and Regions(config.dna)
 
     def words(self, texts: Ragged) -> Ragged:
@@ -132,18 +133,13 @@ class WordFinder:
     def words_by_text(self, texts: Ragged) -> tuple[Ragged, Int32s]:
         """Also return offsets that say which words belong to each text."""
         if not self._regions:
-            return self._split(texts)
+            return self.model.words(texts)
         segments, is_dna, _ = self._regions.divide(texts)
         with segments.faults_by_text(~is_dna):
-            words, by_segment = self._split(segments.texts.take(~is_dna))
+            words, by_segment = self.model.words(segments.texts.take(~is_dna))
         return words, by_segment[offsets_of(~is_dna)[segments.rows]]
 
     def count(self, texts: Ragged, counter: WordCounter) -> None:
         # Split every batch before counting any, so that a bad text leaves the counts as they were.
         for words in list(map_batches(self.words, texts)):
             counter.add(words)
-
-    def _split(self, texts: Ragged) -> tuple[Ragged, Int32s]:
-        return self.pre_tokenizer.split(
-            self.normalizer.apply(texts, prefix_space=self._prefix_space)
-        )
