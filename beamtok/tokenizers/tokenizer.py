@@ -38,18 +38,14 @@ from beamtok.tokenizers.truncation import LengthOptions, PaddingRule, Side, Trun
 _DECODED_TOGETHER = 1 << 17
 
 
-class Tokenizer:
+class Tokenizer(folder.Definition):
     """Immutable, picklable, and safe to share between threads. Get one from `load` or `train`.
 
     A special token's spelling in a text is ordinary text unless `allow_special` is set.
     """
 
     def __init__(self, files: folder.Files, _model: Bpe | None = None) -> None:
-        self.files = files
-        definition = folder.define(files, _model)
-        self.engine, self.config = definition.engine, definition.config
-        self.single, self.pair = definition.single, definition.pair
-        self.chat_template, self.roles = definition.chat_template, definition.roles
+        super().__init__(files, _model)
         self.pad_token_id, self.unk_token_id = self.roles.get("pad"), self.roles.get("unk")
         self.bos_token_id, self.eos_token_id = self.roles.get("bos"), self.roles.get("eos")
         self._head, self._tail = self.single.head, self.single.tail
@@ -76,9 +72,8 @@ class Tokenizer:
         if not isinstance(special_tokens, Mapping | None):
             raise UsageError("`special_tokens` must be a dict from spellings to ids, or to None.")
         try:
-            return cls(
-                *resolving.resolve(os.fspath(source), revision, pattern, special_tokens or {})
-            )
+            found = resolving.resolve(os.fspath(source), revision, pattern, special_tokens or {})
+            return cls(folder.compose_bpe(found), found) if isinstance(found, Bpe) else cls(found)
         except UsageError:
             raise
         except (InputError, OSError) as error:
@@ -139,9 +134,7 @@ class Tokenizer:
         start = Config(dna=settings or self.preparation.dna or Dna())
         settings = load_config(start, k=k, auto_tags=auto_tags).dna or Dna()
         config = self.config and msgspec.structs.replace(self.config, dna=settings)
-        return Tokenizer(
-            folder.with_dna(self.files, settings, self.engine.text_engine.size, config)
-        )
+        return Tokenizer(folder.with_dna(self, settings, config))
 
     @functools.cached_property
     def fingerprint(self) -> str:

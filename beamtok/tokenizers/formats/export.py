@@ -28,7 +28,8 @@ def export(tokenizer: Tokenizer, target: Target) -> Files:
         }
     )
     if target == "huggingface" and folder.NATIVE in files:
-        return _write_huggingface(tokenizer)
+        files = folder.with_roles_named(tokenizer)
+        return {name: files[name] for name in (folder.NATIVE, folder.SETTINGS)}
     if not obstacles:
         if target == "huggingface":
             obstacles = ["this pattern, with which it would find other words or special tokens"]
@@ -51,11 +52,6 @@ def export(tokenizer: Tokenizer, target: Target) -> Files:
 
 def _present(features: dict[str, object]) -> list[str]:
     return [name for name, present in features.items() if present]
-
-
-def _write_huggingface(tokenizer: Tokenizer) -> Files:
-    files = folder.with_roles_named(tokenizer.files, tokenizer.roles, tokenizer.engine)
-    return {name: files[name] for name in (folder.NATIVE, folder.SETTINGS)}
 
 
 def _write_tiktoken(model: Bpe) -> Files:

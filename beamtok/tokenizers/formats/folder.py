@@ -10,12 +10,11 @@ tokenization_beamtok.py how `transformers` loads a folder that has no tokenizer.
 """
 
 import contextlib
-import dataclasses
 from collections.abc import Mapping
 
 import msgspec
 
-from beamtok.configs.schema import Config, Dna, Input, Output, Special
+from beamtok.configs.schema import Config, Dna, Input, Output
 from beamtok.errors import InputError
 from beamtok.tokenizers.formats import hf_json, hf_settings, hf_templates
 from beamtok.tokenizers.formats.hf_json import Json
@@ -28,7 +27,6 @@ from beamtok.tokenizers.models.bpe_engine import BpeEngine
 from beamtok.tokenizers.models.engine import Engine
 from beamtok.tokenizers.models.library_engines import HuggingFaceEngine, SentencePieceEngine
 from beamtok.tokenizers.normalizer import Normalizer
-from beamtok.tokenizers.post_processor import Template
 
 Files = Mapping[str, bytes]
 
@@ -74,14 +72,37 @@ class DnaRecord(msgspec.Struct):
     auto_dna_tags: bool = False
 
 
-@dataclasses.dataclass(frozen=True)
 class Definition:
+    """The engine, templates and roles that a folder's files describe. The base of `Tokenizer`.
+
+    A `_model` without templates that has just been written to the files is not read back.
+    """
+
     engine: Engine
-    single: Template
-    pair: Template
     roles: dict[str, int]  # The ids of "pad", "unk", "bos", "eos" and "mask", where there are any.
-    config: Config | None
-    chat_template: str | None
+
+    def __init__(self, files: Files, _model: Bpe | None = None) -> None:
+        config, settings = read_record(files[RECORD]).config, from_json(files[SETTINGS])
+        name = _model_name(files)
+        if name == SENTENCEPIECE:
+            engine, roles, templates = _define_sentencepiece(files[name], settings, config)
+        else:
+            file = {} if _model else from_json(files[name])
+            engine = BpeEngine(_model) if _model else _engine_for(file)
+            added = engine.model.added if engine.model else hf_json.added_tokens(file)
+            ids = {token.content: token.id for token in added}
+            roles = named_roles(settings, ids) if config else usual_roles(settings, ids)
+            templates = hf_templates.read_templates(file.get("post_processor"))
+        if any(token >= engine.size for template in templates for token in template.tokens):
+            raise InputError("its template has an id that is not in its vocabulary")
+        if DNA in files:
+            engine = _add_dna(engine, msgspec.convert(from_json(files[DNA]), DnaRecord))
+            templates = hf_templates.BARE
+            roles = {"pad": roles["eos"], **roles} if "eos" in roles else roles
+        self.files, self.config, self.engine, self.roles = files, config, engine, roles
+        self.single, self.pair = templates
+        chat_templates = hf_settings.chat_templates(settings.get("chat_template"))
+        self.chat_template = chat_templates.get("default")
 
 
 def to_json(value: object, *, indent: int = 2) -> bytes:
@@ -107,10 +128,13 @@ def training_settings(config: Config) -> Config:
 
 
 def compose(
-    model: Files, settings: Json, config: Config | None, regions: DnaRecord | None = None
+    name: str,
+    content: bytes,
+    settings: Json,
+    config: Config | None,
+    regions: DnaRecord | None = None,
 ) -> Files:
     """Make a folder around one model file. `settings` are for `tokenizer_config.json`."""
-    ((name, content),) = model.items()
     name = NOT_NATIVE if regions and name == NATIVE else name
     files = {RECORD: to_json(Record(config=config and training_settings(config))), name: content}
     settings = hf_settings.with_tokens_spelled(settings)
@@ -131,27 +155,29 @@ def compose_bpe(model: Bpe, config: Config | None = None, base: Files | None = N
     """Take the templates and roles from the `base` that the model extends, else from `config`."""
     file = hf_json.write_bpe(model)
     settings: Json = {"clean_up_tokenization_spaces": False}
+    ids, templates = {token.content: token.id for token in model.added}, None
     if base:
-        (content,) = model_file(base).values()
-        templates = hf_templates.read_templates(from_json(content).get("post_processor"))
-        file["post_processor"] = hf_templates.write_templates(templates, model.names())
+        base_file = from_json(base[_model_name(base)])
+        templates = hf_templates.read_templates(base_file.get("post_processor"))
         settings = from_json(base[SETTINGS]) | {"tokenizer_class": _PLAIN_CLASS}
         settings.pop("vocab_size", None)
     elif config:
-        templates = _templates(config.special, {token.content: token.id for token in model.added})
-        file["post_processor"] = hf_templates.write_templates(templates, model.names())
+        templates = hf_templates.parse_templates(config.special, ids)
         settings |= role_settings(config)
     else:
-        settings |= hf_settings.usual_tokens({token.content: token.id for token in model.added})
+        settings |= hf_settings.usual_tokens(ids)
+    file["post_processor"] = templates and hf_templates.write_templates(templates, model.names())
     settings["add_prefix_space"] = file["pre_tokenizer"].get("add_prefix_space", False)
     name = NATIVE if hf_json.is_native(model) else NOT_NATIVE
-    return compose({name: to_json(file, indent=-1)}, settings, config)
+    return compose(name, to_json(file, indent=-1), settings, config)
 
 
 def role_settings(config: Config) -> Json:
     settings = {f"{role}_token": token for role, token in config.special.roles.items()}
     ids = {token: number for number, token in enumerate(config.special.tokens)}
-    settings |= hf_settings.template_tokens(_templates(config.special, ids)[0], ids)
+    settings |= hf_settings.template_tokens(
+        hf_templates.parse_templates(config.special, ids)[0], ids
+    )
     if config.special.chat_template:
         settings["chat_template"] = config.special.chat_template
     return settings
@@ -161,54 +187,25 @@ def role_tokens(roles: Mapping[str, int], engine: Engine) -> Json:
     return {f"{role}_token": engine.tokens[token_id] for role, token_id in roles.items()}
 
 
-def with_roles_named(files: Files, roles: Mapping[str, int], engine: Engine) -> Files:
+def with_roles_named(tokenizer: Definition) -> Files:
     """Write down which tokens start, end and pad. GPT-2, for one, leaves that to its class."""
-    return {**files, SETTINGS: to_json(role_tokens(roles, engine) | from_json(files[SETTINGS]))}
+    settings = role_tokens(tokenizer.roles, tokenizer.engine) | from_json(tokenizer.files[SETTINGS])
+    return {**tokenizer.files, SETTINGS: to_json(settings)}
 
 
-def with_dna(files: Files, settings: Dna, first_id: int, config: Config | None) -> Files:
+def with_dna(base: Definition, settings: Dna, config: Config | None) -> Files:
+    files, first_id = base.files, base.engine.text_engine.size
     size = len(dna.own_tokens(settings, first_id))
     record = DnaRecord(settings.k, first_id, size, auto_dna_tags=settings.auto_tags)
-    return compose(model_file(files), from_json(files[SETTINGS]), config, record)
+    name = _model_name(files)
+    return compose(name, files[name], from_json(files[SETTINGS]), config, record)
 
 
-def model_file(files: Files) -> Files:
+def _model_name(files: Files) -> str:
     for name in (NOT_NATIVE, NATIVE, SENTENCEPIECE):
         if name in files:
-            return {name: files[name]}
+            return name
     raise InputError(f"it has no {NATIVE}")
-
-
-def define(files: Files, model: Bpe | None = None) -> Definition:
-    """Build the tokenizer that the files describe.
-
-    A `model` without templates that has just been written to them is not read back.
-    """
-    config, settings = read_record(files[RECORD]).config, from_json(files[SETTINGS])
-    ((name, content),) = model_file(files).items()
-    engine: Engine
-    if name == SENTENCEPIECE:
-        engine, roles, templates = _define_sentencepiece(content, settings, config)
-    else:
-        file = {} if model else from_json(content)
-        engine = BpeEngine(model) if model else _engine_for(file)
-        added = engine.model.added if engine.model else hf_json.added_tokens(file)
-        ids = {token.content: token.id for token in added}
-        roles = named_roles(settings, ids) if config else usual_roles(settings, ids)
-        templates = hf_templates.read_templates(file.get("post_processor"))
-    if any(token >= engine.size for template in templates for token in template.tokens):
-        raise InputError("its template has an id that is not in its vocabulary")
-    if DNA in files:
-        engine = _add_dna(engine, msgspec.convert(from_json(files[DNA]), DnaRecord))
-        templates = hf_templates.BARE
-        roles = {"pad": roles["eos"], **roles} if "eos" in roles else roles
-    chat_template = hf_settings.chat_templates(settings.get("chat_template")).get("default")
-    return Definition(engine, *templates, roles, config, chat_template)
-
-
-def _templates(special: Special, ids: Mapping[str, int]) -> Templates:
-    parse = hf_templates.parse_template
-    return parse(special.single, ids), parse(special.pair, ids)
 
 
 def _define_sentencepiece(
@@ -219,7 +216,7 @@ def _define_sentencepiece(
     ids = {piece: token_id for token_id, piece in enumerate(engine.tokens)}
     roles = engine.roles | named_roles(settings, ids)
     if config:
-        return engine, roles, _templates(config.special, ids)
+        return engine, roles, hf_templates.parse_templates(config.special, ids)
     return engine, roles, hf_templates.flagged_templates(settings, roles)
 
 

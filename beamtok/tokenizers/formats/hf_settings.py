@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping
 
+import msgspec
+
+from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats.hf_json import Json
+from beamtok.tokenizers.formats.hf_templates import read_templates
 from beamtok.tokenizers.post_processor import Template
 
+PLAIN_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")  # These add no rules of their own.
 # In the order in which `transformers` gives them new ids.
 _STANDARD = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 _GROUPS = ("model_specific_special_tokens", "extra_special_tokens", "additional_special_tokens")
@@ -85,11 +90,18 @@ def template_tokens(single: Template, ids: Mapping[str, int]) -> dict[str, str]:
     return {}
 
 
-def class_defaults(single: Template, special_ids: Mapping[str, int]) -> dict[str, str]:
-    """Return the tokens that a model's class would name. A copy has no `config.json` to find it by."""
-    usual = usual_tokens(special_ids)
+def with_class_defaults(settings: Json, file: Json) -> Json:
+    """Add the tokens that a model's class would name. A copy has no `config.json` to find it by."""
+    if (settings.get("tokenizer_class") or "").startswith(PLAIN_CLASSES):
+        return settings
+    added = msgspec.convert(file.get("added_tokens", []), list[AddedToken])
+    ids = {token.content: token.id for token in added if token.special}
+    usual = usual_tokens(ids)
     if usual.get("eos_token") == _END_OF_TEXT:  # As in GPT-2.
         usual.setdefault("unk_token", _END_OF_TEXT)
     # BERT's class knows these two only as `cls_token` and `sep_token`.
-    defaults = {name: token for name, token in usual.items() if token not in ("[CLS]", "[SEP]")}
-    return defaults | template_tokens(single, special_ids)
+    defaults: Json = {name: each for name, each in usual.items() if each not in ("[CLS]", "[SEP]")}
+    defaults |= template_tokens(read_templates(file.get("post_processor"))[0], ids)
+    if defaults.get("cls_token") == "[CLS]" and not settings.get("tokenizer_class"):  # As in BERT.
+        defaults["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
+    return defaults | settings

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from beamtok.configs.schema import Special
 from beamtok.errors import InputError
 from beamtok.tokenizers.formats.hf_json import Json, steps
 from beamtok.tokenizers.post_processor import FIRST, SECOND, Slot, Template
@@ -13,7 +14,11 @@ _TEXTS = {"A": FIRST, "B": SECOND}
 _TEXT_NAMES = {FIRST: "A", SECOND: "B"}
 
 
-def parse_template(template: str, ids: Mapping[str, int]) -> Template:
+def parse_templates(special: Special, ids: Mapping[str, int]) -> Templates:
+    return _parse(special.single, ids), _parse(special.pair, ids)
+
+
+def _parse(template: str, ids: Mapping[str, int]) -> Template:
     """Read a template such as `<s> $A </s>`. All from `$B` on has type 1."""
     tokens = [{"$A": FIRST, "$B": SECOND, **ids}[name] for name in template.split()]
     second = tokens.index(SECOND) if SECOND in tokens else len(tokens)
@@ -26,9 +31,7 @@ def flagged_templates(settings: Json, roles: Mapping[str, int]) -> Templates:
         [roles[role]] if settings.get(f"add_{role}_token") and role in roles else []
         for role in ("bos", "eos")
     )
-    first = tuple(Slot(token) for token in (*head, FIRST, *tail))
-    second = tuple(Slot(token, 1) for token in (*head, SECOND, *tail))
-    return Template(first), Template(first + second)
+    return _in_turn([*head, FIRST, *tail], [*head, SECOND, *tail])
 
 
 def write_templates(templates: Templates, names: Mapping[int, str] | Sequence[str]) -> Json:
@@ -56,19 +59,20 @@ def read_templates(post_processor: Json | None) -> Templates:
         case [{"type": "TemplateProcessing"} as step]:
             return _read_template(step, "single"), _read_template(step, "pair")
         case [{"type": "BertProcessing", "cls": [_, start], "sep": [_, end]}]:
-            return _around(start, end, (Slot(SECOND, 1), Slot(end, 1)))
+            return _in_turn([start, FIRST, end], [SECOND, end])
         case [{"type": "RobertaProcessing", "cls": [_, start], "sep": [_, end]}]:
             return roberta_templates(start, end)
     raise InputError("beamtok cannot follow its post-processor. Make it one template")
 
 
 def roberta_templates(start: int, end: int) -> Templates:
-    return _around(start, end, (Slot(end), Slot(SECOND), Slot(end)))
+    return _in_turn([start, FIRST, end], [end, SECOND, end], second_type=0)
 
 
-def _around(start: int, end: int, second: tuple[Slot, ...]) -> Templates:
-    first = (Slot(start), Slot(FIRST), Slot(end))
-    return Template(first), Template(first + second)
+def _in_turn(first: list[int], second: list[int], second_type: int = 1) -> Templates:
+    """Make the templates in which a pair is the single text's template and then `second`."""
+    slots = tuple(map(Slot, first))
+    return Template(slots), Template((*slots, *(Slot(token, second_type) for token in second)))
 
 
 def _read_template(processor: Json, kind: str) -> Template:

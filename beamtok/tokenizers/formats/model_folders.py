@@ -5,11 +5,10 @@ import re
 import msgspec
 
 from beamtok.errors import InputError
-from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import folder, hf_settings, hf_templates, vocab_merges
 from beamtok.tokenizers.formats.folder import Files, from_json, to_json
 from beamtok.tokenizers.formats.hf_json import Json, added_tokens
-from beamtok.tokenizers.formats.hf_settings import special_tokens, token_name
+from beamtok.tokenizers.formats.hf_settings import PLAIN_CLASSES, special_tokens, token_name
 from beamtok.tokenizers.formats.hub import Fetch
 from beamtok.tokenizers.models.library_engines import SentencePieceEngine
 
@@ -19,7 +18,6 @@ _SENTENCEPIECE_NAMES = (
     "sentencepiece.bpe.model",
     "sentencepiece.model",
 )
-_PLAIN_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")  # These add no rules of their own.
 _ROBERTA_CLASSES = ("Roberta", "Bart", "LED", "Longformer", "Mvp")
 # The class that `transformers` picks for a `model_type`, of those that beamtok can follow.
 _MODEL_TYPES = {
@@ -53,8 +51,8 @@ def read_folder(fetch: Fetch) -> Files:
         if changes := _changes(outline, settings):
             outline = _changed(from_json(content), changes)
             content = to_json(outline, indent=-1)
-        settings = _with_class_defaults(settings, outline)
-        return folder.compose({folder.NATIVE: content}, settings, None, _dna_record(fetch))
+        settings = hf_settings.with_class_defaults(settings, outline)
+        return folder.compose(folder.NATIVE, content, settings, None, _dna_record(fetch))
     for name in _SENTENCEPIECE_NAMES:
         if content := fetch(name):
             return _read_sentencepiece(name, content, fetch)
@@ -72,7 +70,7 @@ def read_pair(fetch: Fetch, pattern: str | None) -> Files:
     settings = _settings(fetch)
     kind = _tokenizer_class(settings, fetch) or "GPT2Tokenizer"
     is_roberta = kind.startswith(_ROBERTA_CLASSES)
-    if not (pattern or is_roberta or kind.startswith(("GPT2", *_PLAIN_CLASSES))):
+    if not (pattern or is_roberta or kind.startswith(("GPT2", *PLAIN_CLASSES))):
         raise InputError(
             f"{kind} keeps its pattern and template in code. Save it with `transformers` to get "
             "a tokenizer.json, or give the path of vocab.json and --pattern"
@@ -99,9 +97,9 @@ def read_pair(fetch: Fetch, pattern: str | None) -> Files:
     file["post_processor"] = hf_templates.write_templates(
         templates, {ids[name]: name for name in ids}
     )
-    settings = _with_class_defaults(settings, file)
+    settings = hf_settings.with_class_defaults(settings, file)
     name = folder.NOT_NATIVE if "beamtok" in file else folder.NATIVE
-    return folder.compose({name: to_json(file, indent=-1)}, settings, None, _dna_record(fetch))
+    return folder.compose(name, to_json(file, indent=-1), settings, None, _dna_record(fetch))
 
 
 def _read_our_folder(fetch: Fetch) -> Files:
@@ -125,13 +123,13 @@ def _read_sentencepiece(name: str, content: bytes, fetch: Fetch) -> Files:
     renumbered = any(
         pieces[token["id"] : token["id"] + 1] != [token["content"]] for token in listed
     )
-    if renumbered or not kind.startswith(("Llama", "Gemma", *_PLAIN_CLASSES)):
+    if renumbered or not kind.startswith(("Llama", "Gemma", *PLAIN_CLASSES)):
         raise InputError(
             f"its tokenizer class adds to or renumbers the tokens of {name}. Save it with "
             f"`transformers` to get a tokenizer.json, or give the path of {name} for that alone"
         )
     settings = folder.role_tokens(engine.roles, engine) | settings
-    return folder.compose({folder.SENTENCEPIECE: content}, settings, None, _dna_record(fetch))
+    return folder.compose(folder.SENTENCEPIECE, content, settings, None, _dna_record(fetch))
 
 
 def _tokenizer_class(settings: Json, fetch: Fetch) -> str | None:
@@ -143,18 +141,6 @@ def _tokenizer_class(settings: Json, fetch: Fetch) -> str | None:
         return None
     known = (kind for kind, types in _MODEL_TYPES.items() if model_type in types.split())
     return next(known, f"the tokenizer of a {model_type} model")
-
-
-def _with_class_defaults(settings: Json, file: Json) -> Json:
-    if (settings.get("tokenizer_class") or "").startswith(_PLAIN_CLASSES):
-        return settings
-    added = msgspec.convert(file.get("added_tokens", []), list[AddedToken])
-    ids = {token.content: token.id for token in added if token.special}
-    single, _ = hf_templates.read_templates(file.get("post_processor"))
-    defaults: Json = hf_settings.class_defaults(single, ids)
-    if defaults.get("cls_token") == "[CLS]" and not settings.get("tokenizer_class"):  # As in BERT.
-        defaults["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
-    return defaults | settings
 
 
 def _dna_record(fetch: Fetch) -> folder.DnaRecord | None:
@@ -228,7 +214,7 @@ def _changes(file: Json, settings: Json) -> Json:
         fields = named if isinstance(named, dict) else {"content": named}
         tokens.setdefault(fields["content"], fields | {"id": 0, "special": True})
     parts["added_tokens"] = list(tokens.values())
-    if not (settings.get("tokenizer_class") or "").startswith(_PLAIN_CLASSES):
+    if not (settings.get("tokenizer_class") or "").startswith(PLAIN_CLASSES):
         for setting, (name, kind, field) in _OVERRIDES.items():
             part = parts.get(name) or file.get(name) or {}
             if settings.get(setting) is not None and part.get("type") == kind:

@@ -22,46 +22,42 @@ _FILE_SUFFIXES = (".json", ".txt", ".model", ".tiktoken", *_PICKLE_SUFFIXES)
 
 def resolve(
     source: str, revision: str | None, pattern: str | None, special_tokens: Mapping[str, int | None]
-) -> tuple[Files, Bpe | None]:
-    """Return the files, and the model too if it had to be built in order to write them."""
+) -> Files | Bpe:
+    """Return the files, or else the model if the format holds nothing more."""
     path = storage.absolute(source)
     parent, _, name = path.rpartition("/")
     content, suffix = storage.read(path), Path(name).suffix.lower()
     if content is None and not storage.is_url(path) and not Path(path).is_dir():
         repository = _repository(source, revision)
         _refuse_options(source, pattern=pattern, special_token=special_tokens)
-        return read_folder(repository), None
+        return read_folder(repository)
     _refuse_options(source, revision=revision)
     pattern = pattern and load_config(None, pattern=pattern).words.patterns[0]
     # Llama 3 calls its ranks `tokenizer.model`.
     if content is not None and (suffix == ".tiktoken" or ranks.looks_like_ranks(content)):
-        return _composed(ranks.read_ranks(content, pattern, special_tokens))
+        return ranks.read_ranks(content, pattern, special_tokens)
     _refuse_options(source, special_token=special_tokens)
     beside = in_folder(parent)
     if content is not None and name in (vocab_merges.VOCAB, vocab_merges.MERGES):
-        return read_pair(beside, pattern), None
+        return read_pair(beside, pattern)
     _refuse_options(source, pattern=pattern)
     if content is None:
         # The output of `run` or `tokenize` stands for its tokenizer.
         places = (path, storage.join(path, TOKENIZER), storage.join(path, TOKENIZER_COPY))
         ours = (fetch for fetch in map(in_folder, places) if fetch(folder.RECORD))
-        return read_folder(next(ours, in_folder(path))), None
+        return read_folder(next(ours, in_folder(path)))
     if name in (folder.NATIVE, folder.SETTINGS) or (name in folder.NAMES and beside(folder.RECORD)):
-        return read_folder(beside), None
+        return read_folder(beside)
     if suffix in _PICKLE_SUFFIXES:
-        return _composed(read_pickle(content))
+        return read_pickle(content)
     if suffix == ".model":
-        return folder.compose({folder.SENTENCEPIECE: content}, {}, None), None
+        return folder.compose(folder.SENTENCEPIECE, content, {}, None)
     if not content.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
         raise InputError(
             "it is not a tokenizer.json, vocab.json, .tiktoken or .model file. Give one of those, "
             "or the model's folder"
         )
-    return read_folder(Fetch({folder.NATIVE: content}.get)), None
-
-
-def _composed(model: Bpe) -> tuple[Files, Bpe]:
-    return folder.compose_bpe(model), model
+    return read_folder(Fetch({folder.NATIVE: content}.get))
 
 
 def _refuse_options(source: str, **options: object) -> None:

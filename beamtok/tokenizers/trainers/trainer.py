@@ -41,18 +41,18 @@ def train_files(
         raise InputError("There is no text to train on. Check the input and --text-field.")
     base_model = base_settings = None
     if base:
-        definition = folder.define(base)
+        definition = folder.Definition(base)
         base_model = extendable_model(definition.engine)
         base_settings = settings_to_extend(definition.engine, definition.config)
-        base = folder.with_roles_named(base, definition.roles, definition.engine)
+        base = folder.with_roles_named(definition)
     learned: Learned | None = None
     for size in sorted(set(sizes or [config.model.vocab_size]), reverse=True):
         recorded = with_size(config, size)
         check_training(recorded, base_settings)
         settings = with_size(config, recorded.model.rounded_size)
         if config.model.kind == "unigram":
-            model_file = {folder.SENTENCEPIECE: learn_unigram(counts, settings)}
-            files = folder.compose(model_file, folder.role_settings(config), recorded)
+            content, roles = learn_unigram(counts, settings), folder.role_settings(config)
+            files = folder.compose(folder.SENTENCEPIECE, content, roles, recorded)
         else:
             if learned and not learned.model.characters:
                 learned = learned.first(settings.model.vocab_size)
@@ -62,7 +62,7 @@ def train_files(
                 _filled(learned.model, config.model.multiple_of), recorded, base
             )
         if config.dna:
-            files = folder.with_dna(files, config.dna, folder.define(files).engine.size, recorded)
+            files = folder.with_dna(folder.Definition(files), config.dna, recorded)
         old_ids = _old_ids(learned.model, base_model) if learned and base_model else {}
         yield Trained(files, learned.compression if learned else [], old_ids)
 
