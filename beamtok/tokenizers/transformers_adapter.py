@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -76,13 +77,9 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
         self, text: str, pair: str | None = None, add_special_tokens: bool = False, **options: Any
     ) -> list[str]:
         _refuse(options.keys() - _TOKENIZE_OPTIONS)
-        first, second = (
-            None if each is None else self._ids(each, **options) for each in (text, pair)
-        )
-        ids = [*(first or ()), *(second or ())]
-        if add_special_tokens:
-            ids = self.build_inputs_with_special_tokens(first or [], second)
-        return list(map(self._convert_id_to_token, ids))
+        texts = [self._ids(each, **options) for each in (text, pair) if each is not None]
+        join = self.build_inputs_with_special_tokens if add_special_tokens else itertools.chain
+        return list(map(self._convert_id_to_token, join(*texts)))
 
     def encode(
         self, text: Any, text_pair: Any = None, add_special_tokens: bool = True, **options: Any
@@ -195,18 +192,16 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
         auto_dna_tags: bool | None = None,
         return_token_mask: bool = False,
     ) -> list[int]:
-        if not self.beamtok.preparation.dna and (auto_dna_tags or return_token_mask):
+        dna = self.beamtok.preparation.dna
+        if not dna and (auto_dna_tags or return_token_mask):
             raise UsageError("`auto_dna_tags` and `return_token_mask` are for DNA tokenizers.")
-        tokenizer = self._tagging(auto_dna_tags)
+        retags = dna and auto_dna_tags not in (None, dna.auto_tags)
+        tokenizer = self._retagging if retags else self.beamtok
         split = self.split_special_tokens if split_special_tokens is None else split_special_tokens
         if not return_token_mask:
             return tokenizer.encode(text, add_special_tokens=False, allow_special=not split)
         encoded = tokenizer(text, allow_special=not split, return_token_mask=True)
         return list(map(_masked_id, encoded["input_ids"], encoded["token_mask"]))
-
-    def _tagging(self, auto_tags: bool | None) -> Tokenizer:
-        dna = self.beamtok.preparation.dna
-        return self._retagging if dna and auto_tags not in (None, dna.auto_tags) else self.beamtok
 
     @functools.cached_property
     def _retagging(self) -> Tokenizer:

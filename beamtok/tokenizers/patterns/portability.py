@@ -1,5 +1,6 @@
 """Writing a pattern so that `regex` and Hugging Face's engine, Oniguruma, read it alike."""
 
+import contextlib
 import itertools
 
 import regex
@@ -108,12 +109,8 @@ def _portable_item(item: str) -> str:
 
 def _is_shared_property(name: str) -> bool:
     """General categories and scripts agree. Names such as Word and XDigit do not."""
-    return name in _SHARED_PROPERTIES or any(_names_a(kind, name) for kind in ("gc", "sc"))
-
-
-def _names_a(kind: str, name: str) -> bool:
-    try:
-        regex.compile(rf"\p{{{kind}={name}}}")
-    except regex.error:
-        return False
-    return name.isidentifier()
+    for kind in ("gc", "sc"):
+        with contextlib.suppress(regex.error):
+            regex.compile(rf"\p{{{kind}={name}}}")
+            return name.isidentifier()
+    return name in _SHARED_PROPERTIES
