@@ -8,15 +8,24 @@ Words are merged in groups, laid out in cells that form a linked list, with a bo
 A group goes in rounds: every word makes one merge, and then all the new pairs are looked up. No step
 waits for the one before, so the CPU overlaps their cache misses. A word's best pair is found with a
 few vector instructions. A word that is alone, or too long for that, uses a tournament tree.
+
+Ranks come from a hash table, in which a merge is one integer: left id, right id and rank, 21 bits
+each. A pair's home is a bucket of two slots, which are searched without a branch. A full bucket
+overflows into the next.
 """
 
 from typing import NamedTuple
 
 from beamtok.arrays import Int32s, Int64s, ReadInt32s
 from beamtok.kernels.gather import copy_items
-from beamtok.kernels.intrinsics import at, smallest, widen
+from beamtok.kernels.intrinsics import at, prefetch, smallest, widen
 from beamtok.kernels.jit import kernel, step
-from beamtok.kernels.merge_table import NO_ID, NO_RANK, MergeTable, expect, pair_of, rank_of
+
+_ID_BITS = 21
+NO_RANK = NO_ID = (1 << _ID_BITS) - 1
+MAX_ID = NO_ID - 1
+EMPTY = -1
+_MULTIPLIER = 0x2545F4914F6CDD1D
 
 _BORDER, _GONE = NO_ID, NO_ID + 1
 _SHORT = 64  # Symbols: as many as `smallest` looks at.
@@ -24,6 +33,11 @@ _CELL_BITS = 10
 GROUP_CELLS = 1 << _CELL_BITS
 _CELL = GROUP_CELLS - 1
 _ONE_MERGE = 1 << 2 * _CELL_BITS
+
+
+class MergeTable(NamedTuple):
+    slots: Int64s
+    results: Int32s  # The id that each rank gives.
 
 
 class Workspace(NamedTuple):
@@ -118,10 +132,10 @@ def _merge_group(table: MergeTable, work: Workspace, words: int, cells: int) -> 
 def _look_up_changed(table: MergeTable, work: Workspace, changes: int) -> None:
     for index in range(changes):
         work.keys[at(index)] = pair = _pair_at(work, work.changed[at(index)])
-        expect(table.slots, pair)
+        prefetch(table.slots, _home(table.slots, pair))
     for index in range(changes):
         cell = work.changed[at(index)]
-        work.pairs[at(cell)] = rank_of(table.slots, work.keys[at(index)]) << _CELL_BITS | cell
+        work.pairs[at(cell)] = _rank_of(table.slots, work.keys[at(index)]) << _CELL_BITS | cell
 
 
 @step
@@ -141,7 +155,7 @@ def _merge_alone(table: MergeTable, work: Workspace, cells: int, fewest: int) ->
     """Leaf `leaves + i` holds rank << 32 | i, and node n the smaller of nodes 2n and 2n + 1."""
     tree, leaves = work.tree, cells - 1
     for cell in range(leaves):
-        tree[at(leaves + cell)] = rank_of(table.slots, _pair_at(work, cell)) << 32 | cell
+        tree[at(leaves + cell)] = _rank_of(table.slots, _pair_at(work, cell)) << 32 | cell
     for node in range(leaves - 1, 0, -1):
         tree[at(node)] = min(tree[at(2 * node)], tree[at(2 * node + 1)])
     for _ in range(cells - 2 - fewest):
@@ -150,7 +164,7 @@ def _merge_alone(table: MergeTable, work: Workspace, cells: int, fewest: int) ->
             break
         _set_leaf(tree, leaves + _join(table, work, left, rank), NO_RANK << 32)
         for cell in (widen(work.preceding[at(left)]), left):
-            _set_leaf(tree, leaves + cell, rank_of(table.slots, _pair_at(work, cell)) << 32 | cell)
+            _set_leaf(tree, leaves + cell, _rank_of(table.slots, _pair_at(work, cell)) << 32 | cell)
 
 
 @step
@@ -164,7 +178,7 @@ def _set_leaf(tree: Int64s, node: int, value: int) -> None:
 
 @step
 def _pair_at(work: Workspace, cell: int) -> int:
-    return pair_of(work.symbols[at(cell)], work.symbols[at(work.following[at(cell)])])
+    return _pair_of(work.symbols[at(cell)], work.symbols[at(work.following[at(cell)])])
 
 
 @step
@@ -188,3 +202,37 @@ def _write_out(cells: Int32s, out: Int32s, written: int, ends: Int32s) -> int:
     for index in range(kept):
         out[at(written + index)] = cells[at(index)]
     return written + kept
+
+
+@kernel
+def enter_merges(slots: Int64s, lefts: Int32s, rights: Int32s, ranks: Int32s) -> None:
+    """Fill slots that are all EMPTY. A pair that is listed twice keeps its later rank."""
+    for index in range(len(lefts)):
+        pair = _pair_of(lefts[index], rights[index])
+        slot = _home(slots, pair)
+        while slots[slot] != EMPTY and slots[slot] >> _ID_BITS != pair:
+            slot = (slot + 1) & len(slots) - 1
+        slots[slot] = pair << _ID_BITS | ranks[index]
+
+
+@step
+def _pair_of(left: int, right: int) -> int:
+    return left << _ID_BITS | right
+
+
+@step
+def _rank_of(slots: Int64s, pair: int) -> int:
+    slot = _home(slots, pair)
+    while True:
+        first, second = slots[at(slot)], slots[at(slot + 1)]
+        # The pair cancels itself in its own slot, which leaves the rank.
+        rank = min(at(first ^ pair << _ID_BITS), at(second ^ pair << _ID_BITS))
+        # One test for both ways to stop, so that whether the pair exists causes no misprediction.
+        if min(rank, at(second ^ EMPTY)) < at(NO_RANK):
+            return int(min(rank, at(NO_RANK))) & NO_RANK
+        slot = (slot + 2) & len(slots) - 2
+
+
+@step
+def _home(slots: Int64s, pair: int) -> int:
+    return int(at(pair) * at(_MULTIPLIER) >> at(40)) & len(slots) - 2

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from beamtok.arrays import Bytes, Int32s, Int64s, ReadBytes
 from beamtok.kernels import gather, lexicon, merge, normalize, split
 from beamtok.kernels.jit import as_step, frequent_kernel, step
-from beamtok.kernels.merge_table import MergeTable
 
 LONGEST = 2000  # Bytes.
 ROOM = 2 * LONGEST + 64  # Items in each scratch array, and to spare in the cache.
@@ -24,7 +23,7 @@ class Encoder(NamedTuple):
     prefix_space: bool
     scanner: split.Scanner
     byte_ids: Int32s  # Empty if the alphabet is anything but all 256 bytes.
-    merges: MergeTable
+    merges: merge.MergeTable
     cells: Int32s  # The merge workspace, in two arrays, since each argument adds to a call's cost.
     wide_cells: Int64s
     words: lexicon.Table

@@ -8,7 +8,7 @@ import regex
 
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError
-from beamtok.kernels.merge_table import MAX_ID
+from beamtok.kernels.merge import MAX_ID
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import hf_json

@@ -7,7 +7,7 @@ from typing import NoReturn
 import msgspec
 
 from beamtok.errors import InputError
-from beamtok.kernels.merge_table import MAX_ID
+from beamtok.kernels.merge import MAX_ID
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.models.bpe import Bpe, Merges
 from beamtok.tokenizers.patterns.portability import made_portable

@@ -11,7 +11,7 @@ import numpy as np
 from beamtok.arrays import Int64s
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError, UsageError
-from beamtok.kernels.merge_table import MAX_ID
+from beamtok.kernels.merge import MAX_ID
 from beamtok.ragged import Ragged, owners, positions_within
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.lexicon import Lexicon

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from beamtok.arrays import Flags, Int32s, Int64s, allocate
-from beamtok.kernels import merge, merge_table
+from beamtok.kernels import merge
 from beamtok.kernels.gather import translate
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.added_tokens import AddedToken
@@ -54,14 +54,14 @@ class Merges:
         return Ragged(symbols.values[: offsets[-1]], offsets)
 
     @functools.cached_property
-    def table(self) -> merge_table.MergeTable:
+    def table(self) -> merge.MergeTable:
         ranks, results = np.arange(len(self), dtype=np.int32), self.results
         if self.ranked_by_result:
             ranks = self.results
             results = np.arange(ranks.max(initial=0) + 1, dtype=np.int32)
-        slots = np.full(1 << (3 * len(self) + 1).bit_length(), merge_table.EMPTY, np.int64)
-        merge_table.enter_merges(slots, self.lefts, self.rights, ranks)
-        return merge_table.MergeTable(slots, results)
+        slots = np.full(1 << (3 * len(self) + 1).bit_length(), merge.EMPTY, np.int64)
+        merge.enter_merges(slots, self.lefts, self.rights, ranks)
+        return merge.MergeTable(slots, results)
 
 
 def workspace(longest: int) -> tuple[Int32s, Int64s]:
