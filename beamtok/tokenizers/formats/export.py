@@ -35,9 +35,9 @@ def export(tokenizer: Tokenizer, target: Target) -> Files:
             obstacles = ["this pattern, with which it would find other words or special tokens"]
         elif not model:
             obstacles = ["a model that is not plain byte-level BPE"]
-        elif target == "tiktoken" and not (obstacles := _tiktoken_obstacles(model)):
+        elif target == "tiktoken" and not (obstacles := _present(_tiktoken_obstacles(model))):
             return _write_tiktoken(model)
-        elif target == "vocab-merges" and not (obstacles := _pair_obstacles(model)):
+        elif target == "vocab-merges" and not (obstacles := _present(_pair_obstacles(model))):
             return vocab_merges.write_pair(model)
     remedy = (
         "Use --to huggingface."
@@ -65,44 +65,38 @@ def _write_tiktoken(model: Bpe) -> Files:
     }
 
 
-def _shared_obstacles(model: Bpe) -> list[str]:
-    return _present(
-        {
-            "normalization": model.normalizer != Normalizer(),
-            "a prefix space": model.prefix_space,
-            "added tokens that are not special": any(not token.special for token in model.added),
-        }
-    )
+def _shared_obstacles(model: Bpe) -> dict[str, object]:
+    return {
+        "normalization": model.normalizer != Normalizer(),
+        "a prefix space": model.prefix_space,
+        "added tokens that are not special": any(not token.special for token in model.added),
+    }
 
 
-def _tiktoken_obstacles(model: Bpe) -> list[str]:
+def _tiktoken_obstacles(model: Bpe) -> dict[str, object]:
     patterns = model.pre_tokenizer.patterns
-    obstacles = _shared_obstacles(model) + _present(
-        {
-            "a vocabulary that lacks some bytes": model.lacks_bytes,
-            "a chain of patterns": len(patterns) > 1,
-            "a pattern that its regex engine reads differently": not is_portable(patterns[-1]),
-            "a pattern that may leave text unmatched": not covers_all_text(patterns[-1]),
-            "special tokens that take the spaces beside them": any(
-                token.lstrip or token.rstrip for token in model.added
-            ),
-        }
-    )
-    return obstacles or _present(
-        {
-            "merges that are not in the order of their ids": not ranks.merges_as_tiktoken(model),
-            "tokens that no merge makes": not model.ignore_merges and _whole_words_matter(model),
-        }
-    )
+    obstacles = _shared_obstacles(model) | {
+        "a vocabulary that lacks some bytes": model.lacks_bytes,
+        "a chain of patterns": len(patterns) > 1,
+        "a pattern that its regex engine reads differently": not is_portable(patterns[-1]),
+        "a pattern that may leave text unmatched": not covers_all_text(patterns[-1]),
+        "special tokens that take the spaces beside them": any(
+            token.lstrip or token.rstrip for token in model.added
+        ),
+    }
+    if any(obstacles.values()):
+        return obstacles
+    return {
+        "merges that are not in the order of their ids": not ranks.merges_as_tiktoken(model),
+        "tokens that no merge makes": not model.ignore_merges and _whole_words_matter(model),
+    }
 
 
-def _pair_obstacles(model: Bpe) -> list[str]:
-    return _shared_obstacles(model) + _present(
-        {
-            "any pattern but GPT-2's": model.pre_tokenizer.patterns != (PATTERNS["gpt2"],),
-            "whole-word look-up": model.ignore_merges and _whole_words_matter(model),
-        }
-    )
+def _pair_obstacles(model: Bpe) -> dict[str, object]:
+    return _shared_obstacles(model) | {
+        "any pattern but GPT-2's": model.pre_tokenizer.patterns != (PATTERNS["gpt2"],),
+        "whole-word look-up": model.ignore_merges and _whole_words_matter(model),
+    }
 
 
 def _whole_words_matter(model: Bpe) -> bool:
