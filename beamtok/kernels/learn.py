@@ -38,6 +38,7 @@ class Pairs(NamedTuple):
     heap: Heap  # An entry's payload is where its list starts.
     lists: Int32s  # Each is a length and then that many positions.
     used: Int64s  # Two items: slots, and items of `lists`.
+    floor: int  # Pairs with a lower count are never queued.
 
 
 class Neighbours(NamedTuple):
@@ -74,10 +75,8 @@ def count_pairs(corpus: Corpus, pairs: Pairs, position: int, length_limit: int) 
 
 
 @kernel
-def list_pairs(
-    corpus: Corpus, pairs: Pairs, floor: int, length_limit: int, cursors: Int64s
-) -> None:
-    """List and queue the counted pairs that reach `floor`. `cursors` has a zero for each slot."""
+def list_pairs(corpus: Corpus, pairs: Pairs, length_limit: int, cursors: Int64s) -> None:
+    """List and queue the counted pairs that reach the floor. `cursors` has a zero for each slot."""
     last = len(corpus.cells) // 2 - 1
     for position in range(last):
         pair = _starting_pair(corpus, position, length_limit)
@@ -85,7 +84,7 @@ def list_pairs(
             cursors[at(_slot_of(pairs.slots, pair) >> 1)] += 1
     for slot in range(len(cursors)):
         pair, count = pairs.slots[2 * slot] - 1, pairs.slots[2 * slot + 1]
-        cursors[slot] = _queue(pairs, pair, count, cursors[slot]) if count >= floor else 0
+        cursors[slot] = _queue(pairs, pair, count, cursors[slot]) if count >= pairs.floor else 0
     for position in range(last):
         pair = _starting_pair(corpus, position, length_limit)
         if pair != NO_PAIR:
@@ -102,45 +101,37 @@ def move_pairs(old: Int64s, new: Int64s) -> None:
 
 
 @frequent_kernel
-def pop_best(pairs: Pairs, floor: int) -> tuple[int, int]:
-    """Remove the commonest pair that reaches `floor`. Return it and where its list starts."""
-    return _pop_best(pairs, floor)
+def pop_best(corpus: Corpus, pairs: Pairs, occurrences: ReadInt64s, fewest: int) -> tuple[int, int]:
+    """Remove the commonest pair that reaches the floor. Return it and where its list starts.
 
-
-@frequent_kernel
-def pop_best_occurring(
-    corpus: Corpus, pairs: Pairs, floor: int, occurrences: ReadInt64s, fewest: int
-) -> tuple[int, int]:
-    """Like `pop_best`, but drop the pairs that occur fewer than `fewest` times, whatever they weigh.
-
-    `occurrences` has an item for each of the corpus's weights.
+    If there are `occurrences`, one for each of the corpus's weights, also drop the pairs that occur
+    fewer than `fewest` times, whatever they weigh.
     """
-    cells = corpus.cells
-    while True:
-        pair, start = _pop_best(pairs, floor)
-        if pair == NO_PAIR:
-            return pair, start
-        found = 0
-        for position in pairs.lists[start + 1 : start + 1 + pairs.lists[start]]:
-            first = widen(position)
-            if cells[at(2 * first)] != pair >> 32:
-                continue
-            if cells[at(2 * (first + _span(cells, first + 1)))] == pair & 0xFFFFFFFF:
-                found += occurrences[at(cells[at(2 * first + 1)])]
-                if found >= fewest:
-                    return pair, start
-
-
-@step
-def _pop_best(pairs: Pairs, floor: int) -> tuple[int, int]:
     while pairs.heap.size[0]:
         queued, pair, start = pop(pairs.heap)
         count = pairs.slots[_slot_of(pairs.slots, pair) + 1]
-        if count == queued:
+        if count != queued:
+            if count >= pairs.floor:
+                push(pairs.heap, (count, pair, start))
+        elif not len(occurrences) or _occurs(corpus, pairs, pair, start, occurrences, fewest):
             return pair, start
-        if count >= floor:
-            push(pairs.heap, (count, pair, start))
     return NO_PAIR, 0
+
+
+@step
+def _occurs(
+    corpus: Corpus, pairs: Pairs, pair: int, start: int, occurrences: ReadInt64s, fewest: int
+) -> bool:
+    cells, found = corpus.cells, 0
+    for position in pairs.lists[start + 1 : start + 1 + pairs.lists[start]]:
+        first = widen(position)
+        if cells[at(2 * first)] != pair >> 32:
+            continue
+        if cells[at(2 * (first + _span(cells, first + 1)))] == pair & 0xFFFFFFFF:
+            found += occurrences[at(cells[at(2 * first + 1)])]
+            if found >= fewest:
+                return True
+    return False
 
 
 @frequent_kernel
@@ -151,7 +142,6 @@ def merge_pair(
     pair: int,
     start: int,
     token: int,
-    floor: int,
     length_limit: int,
 ) -> int:
     """Replace a pair by `token` everywhere, and return how many tokens that saves in the corpus."""
@@ -172,7 +162,7 @@ def merge_pair(
         if neighbour != taken:
             _subtract(pairs, lost, weight)
         size, cursor = neighbours.sizes[at(neighbour)], 0
-        if weight >= floor and corpus.lengths[symbol] + corpus.lengths[token] < length_limit:
+        if weight >= pairs.floor and corpus.lengths[symbol] + corpus.lengths[token] < length_limit:
             pairs.slots[at(_enter(pairs, formed) + 1)] = weight
             cursor = _queue(pairs, formed, weight, size)
         neighbours.sizes[at(neighbour)] = cursor

@@ -143,11 +143,11 @@ class Learner:
         fewest: int = 0,
     ) -> None:
         self.tokens = int(counts @ words.lengths)  # In the whole corpus, as it is merged so far.
-        self._floor, self._fewest = floor, fewest
-        self._occurrences = occurrences if fewest > 1 else None
-        self._length_limit = min(length_limit or learn.NEVER_MERGES, learn.NEVER_MERGES)
-        lengths = np.append(lengths, learn.NEVER_MERGES)
-        self._corpus = _lay_out(words, counts, lengths, share_weights=self._occurrences is None)
+        self._fewest = fewest
+        self._occurrences = counts[:0] if occurrences is None or fewest <= 1 else occurrences
+        self._length_limit = min(length_limit or NEVER_MERGES, NEVER_MERGES)
+        lengths = np.append(lengths, NEVER_MERGES)
+        self._corpus = _lay_out(words, counts, lengths, share_weights=not len(self._occurrences))
         cells, kinds = len(self._corpus.cells) // 2, 2 * len(self._corpus.lengths) + 1
         # The lists and `met` are sized for the worst case, but only pages in use take memory.
         self._neighbours = learn.Neighbours(
@@ -161,13 +161,14 @@ class Learner:
             heap=Heap(np.zeros(0, np.int64), np.zeros(1, np.int64)),
             lists=np.empty(6 * cells, np.int32),
             used=np.zeros(2, np.int64),
+            floor=floor,
         )
         position, limit = 0, max(self._length_limit, _LEAST_STARTING_LIMIT)
         while position != learn.NO_PAIR:
             self._grow()
             position = learn.count_pairs(self._corpus, self._pairs, position, limit)
         cursors = np.zeros(len(self._pairs.slots) // 2, np.int64)
-        learn.list_pairs(self._corpus, self._pairs, self._floor, limit, cursors)
+        learn.list_pairs(self._corpus, self._pairs, limit, cursors)
         self._best = (0, 0)
 
     @property
@@ -176,12 +177,7 @@ class Learner:
 
     def pop_best(self) -> tuple[int, int] | None:
         """Take the commonest pair, the smallest on ties. It stays apart unless `merge` follows."""
-        if self._occurrences is None:
-            self._best = learn.pop_best(self._pairs, self._floor)
-        else:
-            self._best = learn.pop_best_occurring(
-                self._corpus, self._pairs, self._floor, self._occurrences, self._fewest
-            )
+        self._best = learn.pop_best(self._corpus, self._pairs, self._occurrences, self._fewest)
         return None if self.ran_out else divmod(self._best[0], 1 << 32)
 
     def merge(self, token: int) -> None:
@@ -190,14 +186,7 @@ class Learner:
             self._grow()
         pair, start = self._best
         self.tokens -= learn.merge_pair(
-            self._corpus,
-            self._pairs,
-            self._neighbours,
-            pair,
-            start,
-            token,
-            self._floor,
-            self._length_limit,
+            self._corpus, self._pairs, self._neighbours, pair, start, token, self._length_limit
         )
 
     def _grow(self) -> None:
