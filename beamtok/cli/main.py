@@ -6,9 +6,11 @@ import gc
 import json
 import logging
 import os
+import signal
 import sys
 from collections.abc import Iterable, Sequence
 from importlib.abc import MetaPathFinder
+from types import FrameType
 from typing import NoReturn
 
 import click
@@ -18,7 +20,7 @@ from beamtok.cli import jobs, report, tools
 from beamtok.cli.terminal import printable
 from beamtok.errors import BeamtokError, UsageError, suggestion
 
-FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+FAILED, WRONG_USAGE, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
 
 @click.group(
@@ -41,13 +43,26 @@ class _WithoutUnusedImports(MetaPathFinder):
             raise ModuleNotFoundError(name=fullname)
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, with which schedulers stop a task."""
+
+
+def _terminate(_: int, frame: FrameType | None) -> NoReturn:
+    try:
+        if callable(on_ctrl_c := signal.getsignal(signal.SIGINT)):
+            on_ctrl_c(signal.SIGINT, frame)  # Beam's handler stops its job server.
+    finally:
+        raise _Terminated
+
+
 def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, _terminate)
     gc.disable()  # Importing Beam and Numba makes a million objects, none of them garbage.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # We use no BLAS; its idle threads spin.
     sys.meta_path.insert(0, _WithoutUnusedImports())
     status = invoke(sys.argv[1:])
     sys.stdout.flush()
-    if status == INTERRUPTED:
+    if status in (INTERRUPTED, TERMINATED):
         os._exit(status)  # A worker inside a library call cannot be stopped in any other way.
     gc.freeze()
     sys.exit(status)
@@ -59,8 +74,9 @@ def invoke(arguments: Sequence[str]) -> int:
     try:
         ours, beam_flags = _separate(list(arguments))
         return cli.main(ours, "beamtok", standalone_mode=False, obj=beam_flags) or 0
-    except (KeyboardInterrupt, click.Abort):
-        message, status = "Interrupted. Run the same command again to go on from here.", INTERRUPTED
+    except (KeyboardInterrupt, click.Abort) as error:
+        message = "Interrupted. Run the same command again to go on from here."
+        status = TERMINATED if isinstance(error.__cause__ or error, _Terminated) else INTERRUPTED
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return WRONG_USAGE

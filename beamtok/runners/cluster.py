@@ -1,18 +1,22 @@
-"""Submitting jobs to Flink, Dataflow or another service, and making sense of their failures."""
+"""Submitting a job to Flink, Dataflow or another service, waiting for it and cancelling it."""
 
-import atexit
+import contextlib
 import copy
-import functools
+import json
 import logging
 import re
 import tempfile
+import threading
+import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
 
 import apache_beam as beam
 from apache_beam.options import pipeline_options as groups
-from apache_beam.runners.portability import flink_runner, job_server
+from apache_beam.runners.portability.flink_runner import MAGIC_HOST_NAMES, FlinkRunner
 
 from beamtok.errors import BeamtokError, UsageError
 from beamtok.runners.options import DATAFLOW, FLINK, runner_of
@@ -21,44 +25,97 @@ from beamtok.transforms.watching import marked_error
 
 _log = logging.getLogger("beamtok")
 _EXCEPTION_LINE = re.compile(r"^(?:Caused by: )?[\w.$]*(?:Error|Exception)\b: .+", re.MULTILINE)
+_POLL_SECONDS, _TICK_SECONDS, _PATIENCE_SECONDS = 2.0, 5.0, 600.0
+_ENDS = ("DONE", "FINISHED", "FAILED", "CANCELLED", "CANCELED", "UPDATED", "DRAINED")
+
+
+class LostContact(BeamtokError):
+    """The runner has stopped answering, so the job's fate is unknown."""
 
 
 class Cluster:
-    """Runs one command's jobs, which share a wheel and a job server."""
+    """Runs a command's job.
+
+    A Flink cluster is asked directly. Beam's job server leaves a Flink job running when told to
+    cancel it, and reports it as failed when it merely cannot reach the cluster.
+    """
 
     def __init__(self, options: groups.PipelineOptions) -> None:
-        self._options, self._kind = options, runner_of(options)
-        self._flink = _FlinkRunner() if self._kind == FLINK else None
+        self._options, self._kind, given = options, runner_of(options), options.get_all_options()
+        self.is_template = bool(given["template_location"])
+        self._master = FlinkRunner.add_http_scheme(given["flink_master"]).rstrip("/")
+        embedded = self._kind == FLINK and self._master in MAGIC_HOST_NAMES
+        environment = given["environment_type"] or ("LOOPBACK" if embedded else "DOCKER")
+        own = ("sdk_container_image", "environment_config", "environment_options", "setup_file")
+        self._has_stock_image = environment == "DOCKER" and not any(given[name] for name in own)
 
-    def new_pipeline(self, stage: str) -> beam.Pipeline:
+    def new_pipeline(self, name: str) -> beam.Pipeline:
         options = copy.deepcopy(self._options)
-        naming = options.view_as(groups.GoogleCloudOptions)
-        words = [naming.job_name or "beamtok", *stage.lower().split(), uuid.uuid4().hex[:8]]
-        naming.job_name = "-".join(words)
-        if self._workers_lack_beamtok():
-            setup = options.view_as(groups.SetupOptions)
-            setup.extra_packages = [*(setup.extra_packages or ()), str(self._wheel)]
+        naming, setup = map(options.view_as, (groups.GoogleCloudOptions, groups.SetupOptions))
+        words = ["beamtok", *name.lower().split(), uuid.uuid4().hex[:8]]
+        naming.job_name = naming.job_name or "-".join(words)
+        if self._has_stock_image:
+            self._folder = tempfile.TemporaryDirectory(prefix="beamtok-")
+            wheel = build_wheel(Path(self._folder.name))
+            setup.extra_packages = [*(setup.extra_packages or ()), str(wheel)]
         try:
-            return beam.Pipeline(self._flink, options)
+            return beam.Pipeline(options=options)
         except ValueError as error:
             raise UsageError(str(error)) from error
 
     def submit(self, pipeline: beam.Pipeline) -> Any:
+        """Start the job, or only write it if it is a template."""
+        given = pipeline.options.view_as(groups.GoogleCloudOptions)
+        self._name = self._place = given.job_name
+        self._older_jobs: set[str] | None = None  # Stays so if there is no Flink to ask.
+        if self._master not in MAGIC_HOST_NAMES:
+            with contextlib.suppress(Exception):
+                self._older_jobs = {job["jid"] for job in self._ask_flink("overview")["jobs"]}
+            self._place += f": {self._master}"
         try:
             job = pipeline.run()
         except Exception as error:
-            raise BeamtokError(
-                f"{self._kind} did not take the job: {_cause(error)}\n"
-                "Check its options. BEAMTOK_DEBUG=1 shows Beam's log."
-            ) from error
-        _log.info("Started %s", self._describe(job, pipeline))
+            advice = "Check its options. BEAMTOK_DEBUG=1 shows Beam's log."
+            message = f"{self._kind} did not take the job: {_cause(error)}\n{advice}"
+            raise BeamtokError(message) from error
+        if self._kind == DATAFLOW and not self.is_template:
+            path = f"{given.region}/{job.job_id()}?project={given.project}"
+            self._place += f": https://console.cloud.google.com/dataflow/jobs/{path}"
+        _log.info("Wrote the template of %s" if self.is_template else "Started %s", self._place)
         return job
 
-    def cancel(self, job: Any) -> None:
+    def wait(self, job: Any, tick: Callable[[], None]) -> None:
+        """Return once the job is done. If interrupted, or if `tick` raises, cancel it."""
+        over, heard, failure = threading.Event(), time.monotonic(), None
+
+        def follow() -> None:  # In a thread, since Beam's calls can hang for hours.
+            nonlocal heard, failure
+            while not over.is_set():
+                with contextlib.suppress(Exception):  # Each runner's client has errors of its own.
+                    on_flink = self._flink_job()
+                    if (state := on_flink["state"] if on_flink else job.state) in _ENDS:
+                        failure = self._failure(job, on_flink, state)
+                        over.set()
+                    heard = time.monotonic()
+                over.wait(_POLL_SECONDS)
+
         try:
-            job.cancel()
-        except Exception:
-            _log.warning("The job may still be running. Cancel it in the runner's own interface.")
+            threading.Thread(target=follow, daemon=True).start()
+            while not over.wait(_TICK_SECONDS) and time.monotonic() - heard < _PATIENCE_SECONDS:
+                tick()
+            has_ended = over.is_set()
+        except BaseException:
+            self._cancel(job)
+            raise
+        finally:
+            over.set()
+        if not has_ended:
+            raise LostContact(
+                f"Lost contact with {self._kind}. The job may still be running. Before you run "
+                f"the command again, look in the runner's own interface for {self._place}"
+            )
+        if failure:
+            raise failure
 
     @staticmethod
     def explained(error: Exception) -> BeamtokError:
@@ -67,56 +124,48 @@ class Cluster:
             f"The job failed: {_cause(error)}\nFinished work is kept, so run the same command again."
         )
 
-    def _describe(self, job: Any, pipeline: beam.Pipeline) -> str:
-        settings = pipeline.options.view_as(groups.GoogleCloudOptions)
-        if self._kind == DATAFLOW:
-            place = f"{settings.region}/{job.job_id()}?project={settings.project}"
-            return f"{settings.job_name}: https://console.cloud.google.com/dataflow/jobs/{place}"
-        return str(settings.job_name)
+    def _failure(self, job: Any, on_flink: Any, state: str) -> BeamtokError | None:
+        if state in ("DONE", "FINISHED"):
+            return None
+        if state == "FAILED" and on_flink:
+            result = self._ask_flink(f"{on_flink['jid']}/execution-result")["job-execution-result"]
+            return self.explained(RuntimeError(result["failure-cause"]["stack-trace"]))
+        if state == "FAILED":
+            if self._kind == DATAFLOW:  # Beam reads no messages of a job that has already ended.
+                job._runner.poll_for_job_completion(job._runner, job, None)
+            try:
+                job.wait_until_finish()
+            except Exception as error:
+                return self.explained(error)
+        return BeamtokError(f"The job ended as {state}. Run it again to go on.")
 
-    def _workers_lack_beamtok(self) -> bool:
-        """Tell whether they start from Beam's stock image, and the user ships nothing instead."""
-        given = self._options.get_all_options()
-        own = ("sdk_container_image", "environment_config", "environment_options", "setup_file")
-        embedded = self._kind == FLINK and given["flink_master"] in flink_runner.MAGIC_HOST_NAMES
-        environment = given["environment_type"] or ("LOOPBACK" if embedded else "DOCKER")
-        return environment == "DOCKER" and not any(given[name] for name in own)
+    def _cancel(self, job: Any) -> None:
+        _log.warning("Cancelling %s", self._place)
+        try:
+            if self._older_jobs is not None and not self._flink_job():
+                time.sleep(_TICK_SECONDS)  # It may be on its way from the job server.
+            if on_flink := self._flink_job():
+                self._ask_flink(f"{on_flink['jid']}?mode=cancel", "PATCH")
+            else:
+                job.cancel()
+        except Exception:
+            _log.warning("The runner did not confirm it. Check in its own interface.")
 
-    @functools.cached_property
-    def _wheel(self) -> Path:
-        self._wheel_folder = tempfile.TemporaryDirectory(prefix="beamtok-")
-        return build_wheel(Path(self._wheel_folder.name))
+    def _flink_job(self) -> Any:
+        """Beam does not tell Flink's id for the job, so take the first new one of its name."""
+        if (older := self._older_jobs) is None:
+            return None
+        jobs = self._ask_flink("overview")["jobs"]
+        ours = [job for job in jobs if job["name"] == self._name and job["jid"] not in older]
+        return min(ours, key=lambda job: job["start-time"], default=None)
+
+    def _ask_flink(self, path: str, method: str = "GET") -> Any:
+        request = Request(f"{self._master}/jobs/{path}", method=method)
+        # Flink's own client, which submits the job, ignores the environment's proxies too.
+        with build_opener(ProxyHandler({})).open(request, timeout=10) as answer:
+            return json.load(answer)
 
 
 def _cause(error: Exception) -> str:
     text = str(error).strip() or type(error).__name__
     return str((_EXCEPTION_LINE.findall(text) or [text])[-1][:2000])
-
-
-class _FlinkRunner(flink_runner.FlinkRunner):  # type: ignore[misc]
-    """Beam's would start a job server for every job, and stop none until the program ends."""
-
-    _server: Any = None
-
-    def default_job_server(self, options: groups.PipelineOptions) -> Any:
-        server = super().default_job_server(options)  # This also completes the options.
-        if isinstance(server, job_server.StopOnExitJobServer):
-            self._server = self._server or _KeptServer(flink_runner.FlinkJarJobServer(options))
-            return self._server
-        return server
-
-
-class _KeptServer:
-    """Unlike Beam's wrapper, it leaves Ctrl-C alone, and so can be started from any thread."""
-
-    def __init__(self, server: Any) -> None:
-        self._server = server
-
-    @functools.cached_property
-    def _service(self) -> Any:
-        service = self._server.start()
-        atexit.register(self._server.stop)
-        return service
-
-    def start(self) -> Any:
-        return self._service

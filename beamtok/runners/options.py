@@ -19,12 +19,7 @@ _RUNNERS = ("DirectRunner", LOCAL, FLINK, DATAFLOW, "PortableRunner", "PrismRunn
 # Our own transforms are checked by tests, and checking their hints slows every start.
 _DEFAULTS = {"pipeline_type_check": False, "save_main_session": False}
 _DATAFLOW_MACHINE = "e2-standard-4"  # The learner needs up to 4 GB.
-_WORKERS_OPTION = {LOCAL: "direct_num_workers", DATAFLOW: "max_num_workers"}
-_REFUSED = {
-    "dry_run": "Did you mean --dry-run?",
-    "streaming": "Its jobs are batch jobs.",
-    "template_location": "A command runs several jobs. See the Flex Template in deploy/dataflow.",
-}
+_REFUSED = {"dry_run": "Did you mean --dry-run?", "streaming": "Its jobs are batch jobs."}
 
 
 class _FlinkJavaOptions(PipelineOptions):  # type: ignore[misc]
@@ -50,11 +45,18 @@ def beam_options(flags: Sequence[str], workers: int | None, cores: int) -> Pipel
     given = _parse(flags)
     runner = _runner_named(given.pop("runner", LOCAL))
     defaults: dict[str, object] = dict(_DEFAULTS)
-    if workers or runner == LOCAL:
-        defaults[_WORKERS_OPTION.get(runner, "parallelism")] = workers or cores
+    if runner == LOCAL:
+        defaults["direct_num_workers"] = workers or cores
+    elif workers and runner == DATAFLOW:  # Given only a maximum, it would start with a few.
+        defaults["num_workers"] = min(workers, given.get("max_num_workers", workers))
+        defaults["max_num_workers"] = max(workers, given.get("num_workers", workers))
+    elif workers:
+        defaults["parallelism"] = workers
     if runner == DATAFLOW:
         _check_dataflow(given)
         defaults["machine_type"] = _DATAFLOW_MACHINE
+    elif "template_location" in given:  # Other runners would ignore it, and run the job.
+        raise UsageError("--template_location, for a Flex Template, needs --runner DataflowRunner.")
     if runner == "PortableRunner" and "job_endpoint" not in given:
         raise UsageError("PortableRunner needs --job_endpoint, the address of a job server.")
     named = {known_options()[name].dest for name in _names(flags)}

@@ -15,7 +15,7 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions
 
 from beamtok import storage
-from beamtok.errors import BeamtokError, UsageError
+from beamtok.errors import UsageError
 from beamtok.runners.options import DATAFLOW, LOCAL, beam_options, runner_of
 from beamtok.threads import available_cores
 from beamtok.transforms.lanes import Costed, Plan, RunLanes
@@ -146,26 +146,13 @@ class Runner:
     ) -> None:
         watcher, pipeline = Watcher(advance), self._cluster.new_pipeline(stage)
         build(pipeline, watcher.id)
-        job = self._cluster.submit(pipeline)
+        reported = 0
 
-        def wait() -> None:
-            try:
-                if (state := job.wait_until_finish()) != "DONE":
-                    watcher.fail(BeamtokError(f"The job ended as {state}. Run it again to go on."))
-            except Exception as error:
-                watcher.fail(self._cluster.explained(error))
-            watcher.stopped.set()
+        def tick() -> None:
+            nonlocal reported
+            with contextlib.suppress(OSError):  # The job does not depend on this listing.
+                done = done_so_far()
+                advance(done - reported)
+                reported = done
 
-        threading.Thread(target=wait, daemon=True).start()
-        try:
-            reported = 0
-            while not watcher.stopped.wait(_POLL_SECONDS):
-                with contextlib.suppress(OSError):  # The job does not depend on this listing.
-                    done = done_so_far()
-                    advance(done - reported)
-                    reported = done
-        except BaseException:
-            self._cluster.cancel(job)
-            raise
-        if watcher.error:
-            raise watcher.error
+        self._cluster.wait(self._cluster.submit(pipeline), tick)

@@ -152,7 +152,9 @@ main()
 """
 
 
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
 def test_a_signal_ends_a_run_whose_worker_is_busy_and_frees_its_folder(sent, status):
     process = start(["-c", STUCK_WORKER, *TOKENIZE], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     try:

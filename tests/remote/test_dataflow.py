@@ -12,10 +12,13 @@ import zipfile
 from io import BytesIO
 from pathlib import Path
 
+import apache_beam as beam
 import pytest
 
 from beamtok import storage
 from beamtok.cli.main import invoke
+from beamtok.runners.cluster import Cluster
+from beamtok.runners.options import beam_options
 from beamtok.runners.shipping import pinned_requirements
 from tests.remote.folders import contents, upload
 
@@ -28,6 +31,7 @@ DEPLOY = Path(__file__).parents[2] / "deploy" / "dataflow"
 class Service:
     def __init__(self):
         self.jobs, self.graphs, self.failure = [], [], None
+        self.state = "JOB_STATE_DONE"
 
     def __call__(self, environ, start_response):
         from werkzeug import Request, Response
@@ -36,7 +40,9 @@ class Service:
         if request.method == "POST":
             self.jobs.append(json.loads(request.data))
             self._run(self.jobs[-1]["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"])
-        state = "JOB_STATE_FAILED" if self.failure else "JOB_STATE_DONE"
+        if request.method == "PUT":
+            self.state = json.loads(request.data)["requestedState"]
+        state = "JOB_STATE_FAILED" if self.failure else self.state
         answer = {"id": f"job-{len(self.jobs)}", "currentState": state}
         if request.method == "POST" and self.failure:
             answer["currentState"] = "JOB_STATE_RUNNING"
@@ -65,6 +71,7 @@ class Service:
 def service(serving, gs, monkeypatch):
     brisk = types.SimpleNamespace(time=time.time, sleep=lambda _: threading.Event().wait(0.01))
     monkeypatch.setattr("apache_beam.runners.dataflow.dataflow_runner.time", brisk)
+    monkeypatch.setattr("beamtok.runners.cluster._TICK_SECONDS", 0.1)
     service = Service()
     with serving(service) as port:
         service.flags = [
@@ -72,6 +79,16 @@ def service(serving, gs, monkeypatch):
             *(f"--temp_location={gs}/tmp", f"--dataflow_endpoint=http://localhost:{port}"),
         ]
         yield service
+
+
+def cluster_of(flags):
+    return Cluster(beam_options(flags, None, 1))
+
+
+def some_pipeline(cluster):
+    pipeline = cluster.new_pipeline("test")
+    _ = pipeline | beam.Create([1])
+    return pipeline
 
 
 def staged(job):
@@ -99,7 +116,26 @@ def test_an_image_of_ones_own_gets_no_wheel(service, gs, sample):
     assert invoke(["prepare", upload(sample, f"{gs}/sample"), "-o", f"{gs}/out", *flags]) == 0
     assert staged(service.jobs[0]) == {}
     [pool] = service.jobs[0]["environment"]["workerPools"]
-    assert pool["autoscalingSettings"]["maxNumWorkers"] == 7
+    assert pool["autoscalingSettings"]["maxNumWorkers"] == pool["numWorkers"] == 7
+
+
+def test_a_template_is_written_and_not_run(service, gs):
+    cluster = cluster_of([*service.flags, f"--template_location={gs}/template", "--job_name=mine"])
+    assert cluster.is_template
+    cluster.submit(some_pipeline(cluster))
+    assert json.loads(storage.read(f"{gs}/template"))["name"] == "mine"
+    assert service.jobs == []
+
+
+def test_an_interrupted_wait_cancels_the_job(service):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    service.state = "JOB_STATE_RUNNING"
+    cluster = cluster_of(service.flags)
+    with pytest.raises(KeyboardInterrupt):
+        cluster.wait(cluster.submit(some_pipeline(cluster)), interrupt)
+    assert service.state in ("JOB_STATE_CANCELLED", 5)  # By name or number, as the client likes.
 
 
 def test_a_workers_error_is_shown_as_it_was_raised(service, gs, capsys):
