@@ -1,4 +1,4 @@
-# Tests on a real Flink, on object stores and against a stand-in for Dataflow. All stay on loopback.
+# Tests on a real Flink, on object stores and against a stand-in for Dataflow. None leaves this machine.
 # Each has an environment of its own: the Python SDK must match Flink's runner, and Beam behaves
 # otherwise once Google's libraries are installed.
 
@@ -6,15 +6,17 @@ REMOTE := build/remote
 FLINK_BEAM := 2.77.0
 SERVERS := pytest flask flask-cors 'moto[s3]'
 REMOTE_PYTEST := -m pytest -p tests.remote.offline
-# Beam's Java servers listen on every interface, so they get a network that has only loopback.
+# Beam's Java servers listen on every interface, so they get a network that leads nowhere.
 ONLY_LOOPBACK := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' --
 
 .PHONY: test-flink test-cloud
 
-test-flink: $(REMOTE)/job-server.jar $(REMOTE)/flink/ready wheel
+# With BEAMTOK_FLINK_CORPUS=FOLDER, only the loss of a task manager is tested, on that corpus.
+test-flink: $(REMOTE)/java/job-server.jar $(REMOTE)/flink/ready wheel
 	$(INSTALL_WHEEL) $(REMOTE)/flink
-	BEAMTOK_FLINK_JAR=$(abspath $<) $(ONLY_LOOPBACK) \
-		$(REMOTE)/flink/bin/python $(REMOTE_PYTEST) tests/remote/test_flink.py
+	BEAMTOK_FLINK_JAR=$(abspath $<) BEAMTOK_CACHE_DIR=$(abspath $(REMOTE)/cache) $(ONLY_LOOPBACK) \
+		$(REMOTE)/flink/bin/python $(REMOTE_PYTEST) tests/remote/test_flink.py \
+		$(if $(BEAMTOK_FLINK_CORPUS),--capture=no -k lost_task_manager)
 
 test-cloud: $(REMOTE)/cloud/ready wheel
 	$(INSTALL_WHEEL) $(REMOTE)/cloud
@@ -30,13 +32,8 @@ $(REMOTE)/cloud/ready: pyproject.toml build/uv/ready
 	$(UV) pip install --python $(@D) -r pyproject.toml --extra s3 --extra dataflow gcp-storage-emulator $(SERVERS)
 	touch $@
 
-# A jar that only names the job server's class and the jars that it needs.
-$(REMOTE)/job-server.jar: tests/remote/flink/pom.xml
-	rm -rf $(REMOTE)/jars
-	mvn --batch-mode --quiet --file $< -Dbeam.version=$(FLINK_BEAM) \
-		dependency:copy-dependencies -DoutputDirectory=$(abspath $(REMOTE)/jars)
-	cd $(REMOTE) && { \
-		echo 'Main-Class: org.apache.beam.runners.flink.FlinkJobServerDriver'; \
-		echo 'Add-Opens: java.base/java.lang java.base/java.nio java.base/java.util'; \
-		echo 'Class-Path: '; printf '  %s\n' jars/*.jar; \
-	} > manifest && jar --create --file $(@F) --manifest manifest
+# The job server, and the cluster too.
+$(REMOTE)/java/job-server.jar: tests/remote/flink/pom.xml
+	rm -rf $(@D)
+	mvn --batch-mode --quiet --file $< -Dbeam.version=$(FLINK_BEAM) -Doutput=$(abspath $(@D)) \
+		jar:jar shade:shade

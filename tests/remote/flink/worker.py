@@ -1,11 +1,7 @@
-"""Starts a Python worker for Flink's PROCESS environment, as the `boot` program of Beam's image does.
-
-It leaves a file named for its process id in the current folder, so that a test can kill it.
-"""
+"""Starts a Python worker for Flink's PROCESS environment, as `boot` does in Beam's image."""
 
 import argparse
 import os
-from pathlib import Path
 
 import grpc
 from apache_beam.portability.api import beam_provision_api_pb2, beam_provision_api_pb2_grpc
@@ -28,5 +24,4 @@ os.environ.update(
     CONTROL_API_SERVICE_DESCRIPTOR=str(provision.control_endpoint),
     LOGGING_API_SERVICE_DESCRIPTOR=str(provision.logging_endpoint),
 )
-Path(f"{os.getpid()}.pid").touch()
 sdk_worker_main.main([])
