@@ -117,7 +117,7 @@ def test_the_image_pins_every_library_that_decides_ids():
 
 
 class Job:
-    """Answers with each state in turn, and then with the last. An exception is raised, a function called."""
+    """Gives each state in turn, then repeats the last. It raises errors and calls functions."""
 
     def __init__(self, *states, report=""):
         self._states, self._report, self.is_cancelled = list(states), report, False
