@@ -35,7 +35,7 @@ class _LocalOptions(PipelineOptions):  # type: ignore[misc]
     """Beam parses the flags anew for every view, of which it takes several for each transform."""
 
     def view_as(self, kind: type) -> Any:
-        views = vars(self).setdefault("_views", {})
+        views = self.__dict__.setdefault("_views", {})
         if kind not in views:
             views[kind] = super().view_as(kind)
         return views[kind]

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import apache_beam as beam
 import msgspec
 from apache_beam.io.filesystems import FileSystems
+from apache_beam.runners.portability.fn_api_runner import worker_handlers
 
 from beamtok import storage
 from beamtok.dataset.lock import Lease
@@ -55,6 +56,8 @@ class Runner:
         self.options = beam_options(flags, workers, available_cores())
         self.is_local, self.progress = runner_of(self.options) == LOCAL, progress
         FileSystems.set_options(self.options)
+        if self.is_local:  # To cache a side input, Beam would measure it object by object.
+            worker_handlers.STATE_CACHE_SIZE_MB = 0
 
     @functools.cached_property
     def cluster(self) -> "Cluster":

@@ -34,8 +34,6 @@ class SharedTokenizer:
 
     def staged(self, folder: str) -> "SharedTokenizer":
         """Put the files in a folder that all workers reach, and carry only their path."""
-        if not self.files:
-            return self
         path = storage.join(folder, f"tokenizer-{self.fingerprint}")
         if not storage.store_for(path).info(path):
             storage.write(path, msgspec.msgpack.encode(self.files))

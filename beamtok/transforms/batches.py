@@ -51,11 +51,8 @@ class ToBatches(beam.PTransform):  # type: ignore[misc]
             | "CountLines" >> Spread(context, _plan_line_counts)
             | "Read" >> _Stream(context, _plan_reading)
         )
-        _, of_counts = (
-            typed(given.counts, Corpus)
-            | SaveCounts(context)
-            | "ReadCounts" >> _Stream(context, _plan_counts)
-        )
+        counts = typed(given.counts, Corpus) | SaveCounts(context)
+        _, of_counts = counts | "ReadCounts" >> _Stream(context, _plan_counts)
         return (given.ready, of_files, of_counts) | beam.Flatten()
 
 

@@ -74,10 +74,8 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
         if kind not in (Dataset, SavedCounts):
             sorting = beam.FlatMap(_sorted, goal.config).with_outputs("unsaved", main="saved")
             given = counts | "Sort" >> sorting
-            saved, unsaved = (
-                [given.saved],
-                [typed(given.unsaved, Corpus) | SaveCounts(context, self._max_rejects)],
-            )
+            saving = SaveCounts(context, self._max_rejects)
+            saved, unsaved = [given.saved], [typed(given.unsaved, Corpus) | saving]
         opening = step(context, _open, goal.config, self._inherits, *map(as_list, saved + unsaved))
         state = counts.pipeline | "Once" >> beam.Impulse() | "Open" >> opening
         if self._inherits or goal.config.mixture != Mixture():

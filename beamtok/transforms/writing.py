@@ -29,6 +29,7 @@ from beamtok.readers.plan import Task, shared_out
 from beamtok.rows.encoding import Cores
 from beamtok.runners.context import Context, count_metrics
 from beamtok.runners.steps import Gather, Spread, Stateless, Work, step, typed
+from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.transforms.corpus import Corpus, as_corpora, merged, size_of
 from beamtok.transforms.documents import require_global_window
 from beamtok.transforms.regroup import Regroup
@@ -130,7 +131,9 @@ class _Sink:
         """Stage the tokenizer of a Corpus or a Recipe, which is then cheap to send."""
         if not corpus.tokenizer or self.context.in_process or self.target.dry_run:
             return corpus
-        staged = corpus.tokenizer.staged(self.target.folder.staging.path())
+        staged = SharedTokenizer.of(corpus.tokenizer.get()).staged(
+            self.target.folder.staging.path()
+        )
         return dataclasses.replace(corpus, tokenizer=staged)
 
 
@@ -185,6 +188,8 @@ def _open(
     if corpora:
         recipe, sources = merged(corpora, **sink.settings)
         sink.open()
+        if not sink.target.dry_run:  # The runner may have restarted the job while it published.
+            sink.target.folder.complete_publishing()
         is_all_files = all(corpus.files for corpus in corpora)
         yield Update(sink.for_workers(recipe), sources, sink.target, after, is_all_files)
     elif not sink.is_scratch:

@@ -102,10 +102,10 @@ def test_project_region_and_temp_location_are_enough(service, gs, sample, tmp_pa
     assert invoke(["run", str(sample), "-o", str(tmp_path), *settings]) == 0
     assert contents(f"{gs}/out") == contents(tmp_path)
     assert "/dataflow/jobs/europe-west4/job-1?project=demo" in caplog.text
-    assert max(map(len, service.graphs)) < 100_000
-    for job in service.jobs:
-        assert re.fullmatch(r"beamtok-[a-z]+-[0-9a-f]{8}", job["name"])
-        [location] = [place for name, place in staged(job).items() if name.endswith(".whl")]
+    [job], [graph] = service.jobs, service.graphs
+    assert len(graph) < 200_000
+    assert re.fullmatch(r"beamtok-run-[0-9a-f]{8}", job["name"])
+    [location] = [place for name, place in staged(job).items() if name.endswith(".whl")]
     wheel = zipfile.ZipFile(BytesIO(storage.read(f"gs://{location.split('/', 1)[1]}")))
     [metadata] = [wheel.read(name).decode() for name in wheel.namelist() if "METADATA" in name]
     assert re.findall("Requires-Dist: (.*)", metadata) == pinned_requirements()
@@ -154,19 +154,27 @@ def test_local_paths_are_refused_before_any_job(service, gs, sample, tmp_path, c
     assert service.jobs == []
 
 
-def test_the_flex_template_is_one_job_that_runs_the_command(service, gs, sample, tmp_path):
+def test_the_flex_template_is_the_job_itself_and_needs_no_launcher(service, gs, sample, tmp_path):
     parameters = json.loads((DEPLOY / "metadata.json").read_text())["parameters"]
+    settings = ["--vocab-size=600", "--shuffle=1"]
     given = {
-        "command": f"prepare {upload(sample, f'{gs}/sample')} -o {gs}/out {service.flags[-1]}",
+        "command": f"run {upload(sample, f'{gs}/sample')} -o {gs}/out {' '.join(settings)}",
         "sdk_container_image": "images.test/beamtok:1",
     }
     assert [parameter["name"] for parameter in parameters] == list(given)
+    given |= {"template_location": f"{gs}/template", "unknown_to_beam": "x"}
     template = runpy.run_path(str(DEPLOY / "template.py"))
-    template["launch"]([*service.flags, *(f"--{name}={value}" for name, value in given.items())])
-    assert not service.failure
-    stages = [job["name"].split("-")[1] for job in service.jobs[1:]]
-    assert stages == ["preparing"]
-    options = service.jobs[-1]["environment"]["sdkPipelineOptions"]["options"]
+    assert template["launch"]([*service.flags, *(f"--{n}={v}" for n, v in given.items())]) == 0
+    assert service.jobs == []
+    options = json.loads(storage.read(f"{gs}/template"))["environment"]["sdkPipelineOptions"][
+        "options"
+    ]
     assert options["sdk_container_image"] == given["sdk_container_image"]
-    assert invoke(["prepare", str(sample), "-o", str(tmp_path)]) == 0
-    assert contents(f"{gs}/out") == contents(tmp_path)
+    service._run(options["pipelineUrl"])
+    assert not service.failure
+    assert invoke(["run", str(sample), "-o", str(tmp_path), *settings]) == 0
+    written = contents(f"{gs}/out")
+    [summary] = [written.pop(name) for name in list(written) if name.startswith("_beamtok/")]
+    assert json.loads(summary)["tokenize"]["published"]
+    assert written == contents(tmp_path)
+    assert invoke(["run", f"{gs}/sample", "-o", f"{gs}/out", *settings]) == 0  # The lock is free.

@@ -152,7 +152,7 @@ def test_a_shuffled_run_outlives_a_lost_task_manager_and_gives_the_local_bytes(
 ):
     corpus = Path(CORPUS).resolve() if CORPUS else small_corpus(sample, tmp_path / "corpus")
     size = sum(path.stat().st_size for path in corpus.rglob("*") if path.is_file())
-    settings = ["--shuffle=1", f"--shard-mb={min(32, size / 2**20 / 150):.4f}"]
+    settings = ["--shuffle=1", f"--shard-mb={min(32, size / 2**20 / 72):.4f}"]
     settings += [] if CORPUS else ["--vocab-size=600", "--documents=line"]
     finish(start("run", corpus, "-o", "local", *settings))
     assert len(list((tmp_path / "local/shards/data").rglob("*.parquet"))) > 64
@@ -182,7 +182,7 @@ def test_a_shuffled_run_outlives_a_lost_task_manager_and_gives_the_local_bytes(
 
     assert len(cluster.living) == (1 if moment else 2)
     assert {call.client for call in store.accounts} >= set(hosts)
-    assert {job["state"] for job in jobs} == {"FINISHED"}
+    assert [job["state"] for job in jobs] == ["FINISHED"]
     assert f"Started {jobs[0]['name']}" in messages
     assert_same(store.download(f"{bucket}/out", tmp_path / "flink"), tmp_path / "local")
 

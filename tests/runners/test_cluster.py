@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from beamtok import BeamtokError, UsageError
 from beamtok.runners.cluster import Cluster, LostContact
-from beamtok.runners.context import watched
+from beamtok.runners.context import Context
 from beamtok.runners.options import beam_options
 from beamtok.runners.shipping import build_wheel
 
@@ -188,7 +188,8 @@ def test_a_job_that_someone_else_cancels_is_not_done(wait):
 
 def test_a_remote_workers_message_survives_the_runners_report(wait):
     message = 'नदी.txt has "two"\nlines.'
-    with pytest.raises(RuntimeError) as raised, watched("in another process"):
+    elsewhere = Context("job", None, False, None, output="out")
+    with pytest.raises(RuntimeError) as raised, elsewhere.running():
         raise UsageError(message)
     with pytest.raises(UsageError) as explained:
         wait(Job("FAILED", report=f"java.lang.Error: {raised.value!r}\n\tat Somewhere.java:1"))
