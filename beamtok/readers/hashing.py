@@ -39,24 +39,27 @@ def byte_ranges(
         )
 
 
-def hash_range(stretch: ByteRange, advance: Callable[[int], None] = lambda _: None) -> RangeDigest:
-    store = storage.store_for(stretch.path)
-    version = store.version(stretch.path)
-    left, digest, lines = stretch.cost, xxhash.xxh3_128(), 0
-    if version and version == stretch.known_version:
+def hash_range(
+    byte_range: ByteRange, advance: Callable[[int], None] = lambda _: None
+) -> RangeDigest:
+    path = byte_range.path
+    store = storage.store_for(path)
+    version = store.version(path)
+    left, digest, lines = byte_range.cost, xxhash.xxh3_128(), 0
+    if version and version == byte_range.known_version:
         advance(left)
         return RangeDigest(None, 0, version)
     buffer = np.empty(min(left, _READ_BYTES), np.uint8)
-    with store.open(stretch.path) as file:
-        file.seek(stretch.start)
+    with store.open(path) as file:
+        file.seek(byte_range.start)
         while left:
             data = buffer[: file.readinto(buffer[:left].data)]  # type: ignore[attr-defined]
             if not len(data):
                 raise InputError(
-                    f"{stretch.path} shrank while it was being read. Run again once it is complete."
+                    f"{path} shrank while it was being read. Run again once it is complete."
                 )
             digest.update(data.data)
-            lines += int(np.count_nonzero(data == ord("\n"))) if stretch.count_lines else 0
+            lines += int(np.count_nonzero(data == ord("\n"))) if byte_range.count_lines else 0
             left -= len(data)
             advance(len(data))
     return RangeDigest(digest.hexdigest(), lines, version)

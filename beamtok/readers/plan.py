@@ -20,16 +20,17 @@ _FILES_PER_GROUP = 2048
 class Task(msgspec.Struct, frozen=True, array_like=True):
     """A range of a plain file, or one whole stream, or a group of small files.
 
-    A stream gives many parts. Several workers can share it, each decoding all of it but taking
-    only every `stripes`-th part. A range gives one part, and so, as a rule, does a group.
+    A range gives one part, and so, as a rule, does a group. A stream gives many, and can be divided
+    among `worker_count` workers. Each decodes all of it, but keeps only the parts for which
+    `part % worker_count == worker_index`.
     """
 
     sources: tuple[Source, ...]
     start: int = 0
     end: int | None = None
     lines_before: int = 0
-    stripe: int = 0
-    stripes: int = 1
+    worker_index: int = 0
+    worker_count: int = 1
     key: str = ""  # A hash of all that decides its output.
 
     @property
@@ -42,30 +43,30 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
 
     @property
     def cost(self) -> int:
-        return (self.size if self.end else sum(map(_cost, self.sources))) // self.stripes
+        return (self.size if self.end else sum(map(_cost, self.sources))) // self.worker_count
 
-    def ranges_read(self, reading: ReadOptions, lines: Sequence[int]) -> slice:
+    def ranges_read(self, options: ReadOptions, lines: Sequence[int]) -> slice:
         """For a range of a file, return which of the file's ranges can bear on its documents."""
         source = self.sources[0]
-        if source.format == "text" and reading.unit(source) != "line":
+        if source.format == "text" and options.unit(source) != "line":
             return slice(None)
         # The byte before it says whether a line starts here, and its last line ends further on.
-        own = reading.part_at(source, self.start)
+        own = options.part_at(source, self.start)
         last = next((later for later in range(own + 1, len(lines)) if lines[later]), len(lines))
         return slice(max(0, own - 1), last + 1)
 
     def batches(
-        self, reading: ReadOptions, wants_part: Callable[[int], bool] = lambda _: True
+        self, options: ReadOptions, wants_part: Callable[[int], bool] = lambda _: True
     ) -> Iterator[Batch]:
         def wanted(part: int) -> bool:
-            return part % self.stripes == self.stripe and wants_part(part)
+            return part % self.worker_count == self.worker_index and wants_part(part)
 
         if len(self.sources) == 1:
             file_task = FileTask(self.sources[0], self.start, self.end, self.lines_before, wanted)
-            batches = read(file_task, reading)
+            batches = read(file_task, options)
         else:
-            batches = (each for each in _in_parts(self.sources, reading) if wanted(each.part))
-        whole_files = {source.name for source in self.sources if reading.comes_whole(source)}
+            batches = (each for each in _in_parts(self.sources, options) if wanted(each.part))
+        whole_files = {source.name for source in self.sources if options.comes_whole(source)}
 
         def is_chunk(batch: Batch) -> bool:
             return _spans_batches(batch) and batch.documents["source"][0].as_py() in whole_files
@@ -77,13 +78,13 @@ class Task(msgspec.Struct, frozen=True, array_like=True):
                 yield from _unfinished_apart(batch) if _spans_batches(batch) else [batch]
 
 
-def _in_parts(sources: Sequence[Source], reading: ReadOptions) -> Iterator[Batch]:
+def _in_parts(sources: Sequence[Source], options: ReadOptions) -> Iterator[Batch]:
     """Small files make one part, unless they unpack to far more than their sizes suggest."""
     part = size = 0
     for source in sources:
-        for number, batch in enumerate(read(FileTask(source), reading)):
-            may_cut = not number or not reading.comes_in_chunks(source)
-            if may_cut and size >= 2 * reading.config.output.shard_bytes:
+        for number, batch in enumerate(read(FileTask(source), options)):
+            may_cut = not number or not options.comes_in_chunks(source)
+            if may_cut and size >= 2 * options.config.output.shard_bytes:
                 part, size = part + 1, 0
             size += batch.documents["text"].nbytes
             yield Batch(part, batch.documents, batch.rejects)
@@ -103,34 +104,34 @@ def _unfinished_apart(batch: Batch) -> Iterator[Batch]:
         yield Batch(batch.part, documents[start:stop], [] if start else batch.rejects)
 
 
-def has_ranges(source: Source, reading: ReadOptions) -> bool:
+def has_ranges(source: Source, options: ReadOptions) -> bool:
     """Tell whether workers can start in the middle of this file."""
-    settings = reading.config.input
+    settings = options.config.input
     if (
         source.compression
         or not streams.is_utf8(settings.encoding)
-        or source.size <= reading.part_bytes(source)
-        or reading.part_bytes(source) < reading.step(source)
+        or source.size <= options.part_bytes(source)
+        or options.part_bytes(source) < options.step(source)
     ):
         return False
     if source.format in ("json", "jsonl"):
         return holds_lines(source, settings.encoding)
-    return source.format == "text" and not reads_in_order(source, reading)
+    return source.format == "text" and not reads_in_order(source, options)
 
 
-def reads_in_order(source: Source, reading: ReadOptions) -> bool:
+def reads_in_order(source: Source, options: ReadOptions) -> bool:
     """Tell whether a part's rows depend on earlier parts, for their index or their split."""
-    output = reading.config.output
-    needs_its_start = reading.config.prepare.sentences or output.max_length or output.splits
-    return reading.comes_in_chunks(source) and bool(needs_its_start)
+    output = options.config.output
+    needs_its_start = options.config.prepare.sentences or output.max_length or output.splits
+    return options.comes_in_chunks(source) and bool(needs_its_start)
 
 
 def plan_tasks(
-    sources: Sequence[Source], reading: ReadOptions, lines: Mapping[str, Sequence[int]]
+    sources: Sequence[Source], options: ReadOptions, lines: Mapping[str, Sequence[int]]
 ) -> Iterator[Task]:
     """`lines` has, for each file with ranges, the number of line breaks in each range."""
     group: list[Source] = []
-    shard_bytes, filled = reading.config.output.shard_bytes, 0
+    shard_bytes, filled = options.config.output.shard_bytes, 0
     for source in sources:
         small = _cost(source) < shard_bytes // 32
         if small:
@@ -140,7 +141,7 @@ def plan_tasks(
             yield Task(tuple(group))
             group, filled = [], 0
         if source.name in lines:
-            step, before = reading.part_bytes(source), 0
+            step, before = options.part_bytes(source), 0
             for start, count in zip(range(0, source.size, step), lines[source.name], strict=True):
                 yield Task((source,), start, min(start + step, source.size), before)
                 before += count
@@ -150,17 +151,17 @@ def plan_tasks(
         yield Task(tuple(group))
 
 
-def shared_out(tasks: Sequence[Task], reading: ReadOptions, workers: int) -> Iterator[Task]:
-    """Let several workers share each stream that would otherwise keep the rest waiting."""
-    fair_share = sum(task.cost for task in tasks) / workers
+def shared_out(tasks: Sequence[Task], options: ReadOptions, workers: int) -> Iterator[Task]:
+    """Divide among several workers each stream that would otherwise keep the rest waiting."""
+    cost_per_worker = sum(task.cost for task in tasks) / workers
     for task in tasks:
-        source, stripes = task.sources[0], 1
-        if task.is_stream and not reads_in_order(source, reading):
+        source, count = task.sources[0], 1
+        if task.is_stream and not reads_in_order(source, options):
             most = 16 if source.format == "parquet" else 4  # Each of them pays for decoding.
-            if task.cost > fair_share / 2:
-                stripes = max(1, min(workers, most, task.cost // reading.part_bytes(source)))
-        for stripe in range(stripes):
-            yield msgspec.structs.replace(task, stripe=stripe, stripes=stripes)
+            if task.cost > cost_per_worker / 2:
+                count = max(1, min(workers, most, task.cost // options.part_bytes(source)))
+        for index in range(count):
+            yield msgspec.structs.replace(task, worker_index=index, worker_count=count)
 
 
 def _cost(source: Source) -> int:
@@ -168,6 +169,9 @@ def _cost(source: Source) -> int:
 
 
 def _ends_group(source: Source, shard_bytes: int) -> bool:
-    """Draw lots by name, so that adding or removing a file moves no other group's bounds."""
+    """End a group where a file name's hash says so, to keep boundaries stable.
+
+    Adding or removing a file then moves no other group's boundaries.
+    """
     chance = max(2 * _cost(source) / shard_bytes, 1 / _FILES_PER_GROUP)
     return xxhash.xxh3_64_intdigest(source.name.encode()) < chance * 2**64

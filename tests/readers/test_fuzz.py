@@ -1,4 +1,4 @@
-"""Random files, read in ranges, stripes and groups, against readers that load them whole."""
+"""Random files, read in ranges, divided streams and groups, against readers that load them whole."""
 
 import codecs
 import csv

@@ -33,7 +33,7 @@ def test_a_large_plain_file_is_cut_into_ranges_that_know_their_first_line():
 @pytest.mark.parametrize("name", ["a.parquet", "a.jsonl.gz"])
 def test_one_large_stream_is_shared_by_the_workers(name):
     tasks = list(plan_tasks([source(name, 1 << 30)], OPTIONS, {}))
-    assert [task.stripe for task in shared_out(tasks, OPTIONS, 3)] == [0, 1, 2]
+    assert [task.worker_index for task in shared_out(tasks, OPTIONS, 3)] == [0, 1, 2]
 
 
 def test_a_range_gives_the_same_documents_while_the_ranges_it_reads_stay_the_same(tmp_path):

@@ -109,8 +109,8 @@ def test_a_part_of_parquet_is_sized_by_its_decoded_text(column, options, tmp_pat
     sources = tuple(find_sources([str(tmp_path)]))
     options = ReadOptions(load_config("lossless", shard_mb=0.25, text_field=field))
     sizes, positions = {}, []
-    for stripe in range(3):
-        for batch in Task(sources, stripe=stripe, stripes=3).batches(options):
+    for worker_index in range(3):
+        for batch in Task(sources, worker_index=worker_index, worker_count=3).batches(options):
             sizes[batch.part] = sizes.get(batch.part, 0) + batch.documents["text"].nbytes
             positions += batch.documents["_position"].to_pylist()
     assert sorted(positions) == list(range(1, len(column) + 1))
