@@ -108,8 +108,7 @@ def has_ranges(source: Source, options: ReadOptions) -> bool:
     """Tell whether workers can start in the middle of this file."""
     settings = options.config.input
     if (
-        source.compression
-        or not streams.is_utf8(settings.encoding)
+        not streams.is_seekable(source, settings.encoding)
         or source.size <= options.part_bytes(source)
         or options.part_bytes(source) < options.step(source)
     ):

@@ -62,13 +62,18 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> ReadOptions:
         or _type_of(stored_types.get(path), [look_up(record, path) for record in records])
         for path, given in declared.items()
     }
+    coordinates = any(source.format == "fasta" for source in sources)
+    return ReadOptions(with_preference(config, records), kept, coordinates)
+
+
+def with_preference(config: Config, records: list[Any]) -> Config:
+    """Read chats as preferences if any of these records is one, unless the settings say."""
+    settings = config.input
     if settings.chat and settings.preference is None:
         fields = (functools.partial(look_up, record) for record in records)
         if any(chat_records.is_preference(field, settings) for field in fields):
-            config = replace(config, input=replace(settings, preference=True))
-    return ReadOptions(
-        config, kept, coordinates=any(source.format == "fasta" for source in sources)
-    )
+            return replace(config, input=replace(settings, preference=True))
+    return config
 
 
 def declared_types(settings: Input) -> dict[str, str | None]:
@@ -150,34 +155,28 @@ def _check_records(source: Source, records: list[Any], settings: Input) -> None:
         _check_text(source, records, settings.text_field, "--text-field")
         if settings.pair_field:
             _check_text(source, records, settings.pair_field, "--pair-field")
-    elif not any(_has_field(records, each) for each in chat_records.opening_fields(settings)):
-        raise _no_field(
-            source,
-            records,
-            chat_records.opening_fields(settings)[0],
-            "--messages-field or --prompt-field",
-        )
+    elif not _has_field(records, *(fields := chat_records.opening_fields(settings))):
+        raise _lacks(source, records, "field", fields[0], "--messages-field or --prompt-field")
 
 
 def _check_text(source: Source, records: list[Any], path: str, option: str) -> None:
     if not _has_field(records, path):
-        looks_like_chat = any(
-            _has_field(records, each) for each in chat_records.opening_fields(Input())
-        )
-        raise _no_field(source, records, path, f"--chat or {option}" if looks_like_chat else option)
+        is_chat = _has_field(records, *chat_records.opening_fields(Input()))
+        raise _lacks(source, records, "field", path, f"--chat or {option}" if is_chat else option)
     kinds = {type(look_up(record, path)) for record in records} - {type(None)}
     if kinds and not kinds & {str, bytes}:
-        raise InputError(
-            f'{source.path} has no strings in "{path}". {_hint(path, records)} Give {option}.'
-        )
+        raise _lacks(source, records, "strings in", path, option)
 
 
-def _no_field(source: Source, records: list[Any], path: str, option: str) -> InputError:
-    return InputError(f'{source.path} has no field "{path}". {_hint(path, records)} Give {option}.')
+def _lacks(source: Source, records: list[Any], what: str, path: str, option: str) -> InputError:
+    return InputError(
+        f'{source.path} has no {what} "{path}". {_hint(path, records)} Give {option}.'
+    )
 
 
-def _has_field(records: list[Any], path: str) -> bool:
-    return any(look_up(each, path) is not None or path in paths_in(each) for each in records)
+def _has_field(records: list[Any], *any_of: str) -> bool:
+    places = itertools.product(any_of, records)
+    return any(look_up(each, path) is not None or path in paths_in(each) for path, each in places)
 
 
 def _hint(path: str, records: list[Any]) -> str:

@@ -1,5 +1,6 @@
 """Reading a file, or a byte range of one, in any format."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
@@ -24,7 +25,7 @@ _STREAM_READERS = {
     "tsv": read_delimited,
     "fasta": read_fasta,
 }
-_MIN_BATCH_BYTES = 1 << 20  # Bytes.
+_MIN_BATCH_BYTES = 1 << 20
 
 
 def read(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
@@ -44,19 +45,16 @@ def read(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
 
 def coalesced(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Join small batches of the same part, such as those of tiny files."""
-    pending: list[Batch] = []
-    size = 0
-    for batch in batches:
-        if pending and batch.part != pending[0].part:
+    for _, of_one_part in itertools.groupby(batches, lambda batch: batch.part):
+        pending, size = [], 0
+        for batch in of_one_part:
+            pending.append(batch)
+            size += batch.documents["text"].nbytes + 64 * len(batch.rejects)
+            if size >= _MIN_BATCH_BYTES:
+                yield _joined(pending)
+                pending, size = [], 0
+        if pending:
             yield _joined(pending)
-            pending, size = [], 0
-        pending.append(batch)
-        size += batch.documents["text"].nbytes + 64 * len(batch.rejects)
-        if size >= _MIN_BATCH_BYTES:
-            yield _joined(pending)
-            pending, size = [], 0
-    if pending:
-        yield _joined(pending)
 
 
 def _joined(batches: list[Batch]) -> Batch:

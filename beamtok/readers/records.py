@@ -61,6 +61,12 @@ def paths_in(record: Any, prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{key}"
 
 
+def wanted_paths(options: ReadOptions) -> list[str]:
+    """Return the path of every field that the job may look up."""
+    settings = options.config.input
+    return [field.path for field in options.fields] + all_fields(settings) * settings.chat
+
+
 def whole_columns(table: pa.RecordBatch, options: ReadOptions) -> dict[str, pa.Array] | None:
     """Return the fields' columns, or None if some record needs a closer look."""
     if options.config.input.chat:

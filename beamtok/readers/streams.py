@@ -62,7 +62,7 @@ def open_text(source: Source, encoding: str) -> Iterator[Any]:
             stream: Any = file
             if source.compression:
                 stream = decompressed(file, source.compression, source.path)
-            if not is_utf8(encoding):
+            if not _is_utf8(encoding):
                 stream = pa.transcoding_input_stream(
                     pa.input_stream(stream, compression=None), encoding, "utf-8"
                 )
@@ -73,8 +73,13 @@ def open_text(source: Source, encoding: str) -> Iterator[Any]:
         ) from error
 
 
-def is_utf8(encoding: str) -> bool:
+def _is_utf8(encoding: str) -> bool:
     return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def is_seekable(source: Source, encoding: str) -> bool:
+    """Tell whether `open_text` gives the file's own bytes, so that reading can start anywhere."""
+    return not source.compression and _is_utf8(encoding)
 
 
 def check_opening(source: Source, opening: bytes) -> None:

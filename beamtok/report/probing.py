@@ -35,7 +35,7 @@ class Probe(NamedTuple):
 
 def can_seek(source: Source, options: ReadOptions) -> bool:
     if source.format == "text":  # Its windows need not start where a job's blocks do.
-        return not source.compression and streams.is_utf8(options.config.input.encoding)
+        return streams.is_seekable(source, options.config.input.encoding)
     return has_ranges(source, _in_small_blocks(options))
 
 

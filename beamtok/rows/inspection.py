@@ -6,7 +6,6 @@ import json
 from collections import Counter
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -14,7 +13,8 @@ from beamtok.configs.schema import Config
 from beamtok.errors import BadRows, InputError
 from beamtok.ragged import Ragged
 from beamtok.readers.documents import BadRecord
-from beamtok.readers.formats.chat_records import is_preference, read_chat
+from beamtok.readers.formats.chat_records import read_chat
+from beamtok.readers.preflight import with_preference
 from beamtok.readers.records import look_up
 from beamtok.rows.encoding import RowEncoder
 from beamtok.rows.finishing import PREFERENCE_COLUMNS
@@ -65,12 +65,11 @@ def _row(tokenizer: Tokenizer, config: Config, record: str) -> dict[str, list[in
         ) from None
     if isinstance(value, list):
         value = {config.input.messages_field: value}
-    field, settings = functools.partial(look_up, value), config.input
-    if settings.preference is None:
-        settings = msgspec.structs.replace(settings, preference=is_preference(field, settings))
-    encoder = RowEncoder(tokenizer, msgspec.structs.replace(config, input=settings))
+    config = with_preference(config, [value])
+    encoder = RowEncoder(tokenizer, config)
     try:
-        text, whole = Ragged.from_texts([read_chat(field, settings).to_json()]), np.ones(1, bool)
+        chat = read_chat(functools.partial(look_up, value), config.input)
+        text, whole = Ragged.from_texts([chat.to_json()]), np.ones(1, bool)
         row = Rows(pa.record_batch({"index": [0]}), {"text": text}, whole, whole)
         rows = encoder.encode(row, Counter())
     except (BadRecord, BadRows, UnicodeEncodeError) as error:

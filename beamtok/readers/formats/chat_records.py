@@ -68,16 +68,13 @@ def read_chat(field: _Fields, settings: Input) -> Chat:
 def _message_fields(settings: Input) -> list[str]:
     if settings.messages_field != _USUAL.messages_field:
         return [settings.messages_field]
-    return [] if _names_a_prompt(settings) else [settings.messages_field, "conversations"]
+    names_a_prompt = (settings.prompt_field, settings.completion_field) != ("prompt", "completion")
+    return [] if names_a_prompt else [settings.messages_field, "conversations"]
 
 
 def _prompt_fields(settings: Input) -> list[str]:
     is_usual = settings.prompt_field == _USUAL.prompt_field
     return [settings.prompt_field, "instruction"] if is_usual else [settings.prompt_field]
-
-
-def _names_a_prompt(settings: Input) -> bool:
-    return (settings.prompt_field, settings.completion_field) != ("prompt", "completion")
 
 
 def _first(field: _Fields, names: list[str]) -> Any:

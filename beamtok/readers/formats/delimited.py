@@ -16,7 +16,7 @@ from beamtok.readers import streams
 from beamtok.readers.documents import MAX_RECORD_BYTES, BadRecord, Batch, FileTask, ReadOptions
 from beamtok.readers.formats import chat_records
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.records import EMPTY, Record, in_batches
+from beamtok.readers.records import EMPTY, Record, in_batches, wanted_paths
 
 _HEADER_WITHIN = 20  # Lines from the first that is not blank. A title or notes may stand above it.
 _QUOTED = re.compile(r'"[^"]*"')
@@ -193,8 +193,6 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def _respelled(cells: list[str], options: ReadOptions) -> list[str]:
     """Let "Text" stand for a wanted "text", unless that is there too."""
-    settings = options.config.input
-    wanted = [field.path for field in options.fields]
-    wanted += chat_records.all_fields(settings) if settings.chat else []
+    wanted = wanted_paths(options)
     missing = {path.casefold(): path for path in wanted if path not in cells}
     return [cell if cell in wanted else missing.get(cell.casefold(), cell) for cell in cells]

@@ -2,7 +2,7 @@
 
 import codecs
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,53 +52,43 @@ class _Record:
         return _Window(self.line, self.name, start // self.size, start, self.done, continues, text)
 
 
-class _Parser:
-    def __init__(self, source: Source, window_size: int) -> None:
-        self._source, self._window_size = source, window_size
-        self._record: _Record | None = None
-        self._line = 1
-
-    def windows(self, block: bytes) -> Iterator[_Window]:
-        """Yield the windows that this block completes. An empty block ends the file."""
-        pieces = _at_headers(block)
-        yield from self._add(next(pieces))
-        for piece in pieces:
-            if self._record:
-                yield self._record.finish()
-            header, _, sequence = piece.partition(b"\n")
-            self._record = _Record(self._name(header), self._line, self._window_size)
-            self._line += 1
-            yield from self._add(sequence)
-        if self._record and not block:
-            yield self._record.finish()
-
-    def _name(self, header: bytes) -> str:
-        words = header.decode(errors="backslashreplace").split(maxsplit=1)
-        return words[0] if words else f"{self._source.name}:{self._line}"
-
-    def _add(self, sequence: bytes) -> list[_Window]:
-        self._line += sequence.count(b"\n")
-        bases = sequence.translate(_ASCII_ONLY, _WHITESPACE)
-        if bases and not self._record:
-            raise InputError(
-                f"{self._source.path} does not start with a FASTA header. Add a line such as >name."
-            )
-        return self._record.add(bases) if self._record else []
-
-
 def read_fasta(stream: Any, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
     source, dna = task.source, options.config.dna
     if dna is None:
         raise InputError(
             f"{source.path} is FASTA. Give --config dna, or --format text to read it as text."
         )
-    parser, offset = _Parser(source, dna.window * dna.k), 0
-    for block in _blocks(stream, task, options.step(source)):
-        windows = list(parser.windows(block))
+    blocks = _blocks(stream, task, options.step(source))
+    for offset, windows in _parse(blocks, source, dna.window * dna.k):
         if windows and task.wants_part(options.part_at(source, offset)):
             lines, *columns = map(list, zip(*windows, strict=True))
             named = dict(zip(_COLUMNS, columns, strict=True))
             yield options.batch(source, offset, np.array(lines), named, [])
+
+
+def _parse(
+    blocks: Iterable[bytes], source: Source, size: int
+) -> Iterator[tuple[int, list[_Window]]]:
+    """Yield each block's offset and the windows that it completes. An empty block ends the file."""
+    record, line, offset = None, 1, 0
+    for block in blocks:
+        windows: list[_Window] = []
+        for number, sequence in enumerate(_at_headers(block)):
+            if number:  # It starts with a header.
+                windows += [record.finish()] if record else []
+                header, _, sequence = sequence.partition(b"\n")
+                words = header.decode(errors="backslashreplace").split(maxsplit=1)
+                record = _Record(words[0] if words else f"{source.name}:{line}", line, size)
+                line += 1
+            line += sequence.count(b"\n")
+            bases = sequence.translate(_ASCII_ONLY, _WHITESPACE)
+            if record:
+                windows += record.add(bases)
+            elif bases:
+                raise InputError(
+                    f"{source.path} does not start with a FASTA header. Add a line such as >name."
+                )
+        yield offset, [record.finish()] if record and not block else windows
         offset += len(block)
 
 

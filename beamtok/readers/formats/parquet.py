@@ -8,7 +8,7 @@ every worker that reads the file does it.
 import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +19,9 @@ from beamtok import storage
 from beamtok.arrays import Int64s
 from beamtok.errors import InputError
 from beamtok.readers.documents import MAX_RECORD_BYTES, Batch, FileTask, ReadOptions
-from beamtok.readers.formats import chat_records
 from beamtok.readers.formats.arrow_values import as_records
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.records import Record, one_by_one, records_of, whole_columns
+from beamtok.readers.records import Record, one_by_one, records_of, wanted_paths, whole_columns
 
 _MOST_ROWS = 32_768
 _COMPARED_BYTES = 256  # Of each value, to tell whether it is a repeat.
@@ -49,8 +48,7 @@ def open_parquet(path: str) -> Iterator[tuple[pq.ParquetFile, BinaryIO]]:
 def read_parquet(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
     source = task.source
     with open_parquet(source.path) as (file, raw):
-        names = _wanted_columns(file.schema_arrow.names, options)
-        leaves = _leaves(file, names)
+        names, leaves = _wanted_columns(file, options)
         rows_before = bytes_before = 0
         for group in range(file.num_row_groups):
             _check_pages(file, group, leaves, source)
@@ -71,10 +69,11 @@ def read_parquet(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
             rows_before += rows
 
 
-def _leaves(file: pq.ParquetFile, names: list[str]) -> list[int]:
-    """Return the numbers of the stored columns that make up these columns."""
-    paths = enumerate(file.reader.column_paths)
-    return [leaf for leaf, path in paths if path[0] in names]
+def _wanted_columns(file: pq.ParquetFile, options: ReadOptions) -> tuple[list[str], list[int]]:
+    """Return their names, and the numbers of the stored columns that make them up."""
+    wanted = {name for path in wanted_paths(options) for name in (path, path.partition(".")[0])}
+    names = [name for name in file.schema_arrow.names if name in wanted]
+    return names, [leaf for leaf, path in enumerate(file.reader.column_paths) if path[0] in names]
 
 
 def _check_pages(file: pq.ParquetFile, group: int, leaves: list[int], source: Source) -> None:
@@ -91,18 +90,9 @@ def _too_long(source: Source, place: str) -> InputError:
     )
 
 
-def _wanted_columns(names: list[str], options: ReadOptions) -> list[str]:
-    settings = options.config.input
-    paths = {field.path for field in options.fields}
-    if settings.chat:
-        paths |= {*chat_records.all_fields(settings)}
-    paths |= {path.partition(".")[0] for path in paths}
-    return [name for name in names if name in paths]
-
-
 def sample_parquet(source: Source, options: ReadOptions) -> tuple[pa.Schema, list[Any]]:
     with open_parquet(source.path) as (file, _):
-        leaves = _leaves(file, _wanted_columns(file.schema_arrow.names, options))
+        _, leaves = _wanted_columns(file, options)
         if file.num_row_groups:
             _check_pages(file, 0, leaves, source)
         first = next(file.iter_batches(16, use_threads=False), None)
@@ -123,11 +113,6 @@ def _batch(
         return options.batch(source, offset, positions, columns, [])
     records = map(Record, positions.tolist(), records_of(table, options))
     return one_by_one(records, source, offset, options)
-
-
-class _Dictionary(NamedTuple):
-    entries: int
-    size: int
 
 
 def batch_offsets(
@@ -167,16 +152,15 @@ def _measure(
     if "DELTA_BYTE_ARRAY" in chunk.encodings:
         probe_rows = _FEW_ROWS
     else:
-        dictionary = _dictionary(raw, chunk)
-        repeats = chunk.num_values - dictionary.entries if dictionary else 0
-        if not dictionary or repeats <= min(_MOST_REPEATS, chunk.num_values // 16):
+        entries, size = _dictionary(raw, chunk)
+        if not entries or chunk.num_values - entries <= min(_MOST_REPEATS, chunk.num_values // 16):
             return None
-        usual = _PROBE_BYTES * dictionary.entries // dictionary.size
-        values = min(usual, max(_FEW_ROWS, _WORST_PROBE_BYTES // dictionary.size))
+        usual = _PROBE_BYTES * entries // size
+        values = min(usual, max(_FEW_ROWS, _WORST_PROBE_BYTES // size))
         probe_rows = max(1, min(_MOST_ROWS, values * metadata.num_rows // chunk.num_values))
         # A writer goes on in plain pages once its dictionary is full. An index takes under 4 bytes.
-        rest = chunk.total_uncompressed_size - dictionary.size
-        until = dictionary.entries if rest > 4 * chunk.num_values + (dictionary.size >> 4) else None
+        rest = chunk.total_uncompressed_size - size
+        until = entries if rest > 4 * chunk.num_values + (size >> 4) else None
     counts, sizes, seen = [0], [0], set()
     for batch in file.reader.iter_batches(probe_rows, [group], [leaf], use_threads=False):
         strings = _strings(batch.column(0))
@@ -198,16 +182,16 @@ def _strings(column: pa.Array) -> pa.Array:
     return column.cast(pa.large_binary())
 
 
-def _dictionary(raw: BinaryIO, chunk: pq.ColumnChunkMetaData) -> _Dictionary | None:
-    """Read the header of a column's dictionary page, which Arrow does not show."""
+def _dictionary(raw: BinaryIO, chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
+    """Read a dictionary page's number of entries and size, which Arrow does not show, or give zeros."""
     if not any(encoding.endswith("DICTIONARY") for encoding in chunk.encodings):
-        return None
+        return 0, 0
     raw.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
     # Its type, its two sizes, perhaps a checksum, and then the number of entries.
     outer, inner = _thrift_numbers(raw.read(40))
     if len(outer) < 3 or outer[0] != _DICTIONARY_PAGE or min(outer[1], inner) <= 0:
-        return None
-    return _Dictionary(inner, outer[1])
+        return 0, 0
+    return inner, outer[1]
 
 
 def _thrift_numbers(header: bytes) -> tuple[list[int], int]:

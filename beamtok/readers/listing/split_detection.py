@@ -10,7 +10,7 @@ from beamtok.readers.listing.suffixes import kind_of, role_of
 from beamtok.storage import FileInfo
 
 _KEYWORD = re.compile(
-    r"(?i)(?<![^-._ \d/])((?P<train>train(ing)?)|(?P<validation>validation|valid|val|dev)"
+    r"(?i)(?<![^-._ \d/])(?:(?P<train>train(ing)?)|(?P<validation>validation|valid|val|dev)"
     r"|(?P<test>test(ing)?|eval(uation)?))(?![^-._ \d/])"
 )
 _SHARD = re.compile(r"(?:^|/)data/(\w+)-\d{5}-of-\d{5}[^/]*$")  # A split of any name.
@@ -62,8 +62,7 @@ def _split_of(name: str) -> str:
     if shard := _SHARD.search(name):
         return "train" if shard[1] == "training" else shard[1]
     match = _KEYWORD.search(name)
-    kinds = ("train", "validation", "test")
-    return next(kind for kind in kinds if match[kind]) if match else ""
+    return str(match.lastgroup) if match else ""
 
 
 def _text_splits(names: dict[str, int]) -> dict[str, str]:

@@ -4,7 +4,7 @@ import gzip
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -26,9 +26,8 @@ _ICEBERG_VERSION = re.compile(r"/v?(\d+)[^/]*\.metadata\.json$")
 def current_files(files: list[FileInfo], root: str, pattern: str) -> list[FileInfo]:
     """Keep of each table's files only those that it lists now. Refuse it if that is not enough."""
     parquet = [file.path for file in files if kind_of(file.path, None)[0] == "parquet"]
-    folders = sorted({each for path in parquet for each in _possible_tables(path, root)})
-    suspects = [path for path in parquet if _HUDI_FILE.search(path)]
-    for folder in sorted({each for path in suspects for each in _possible_tables(path, root)}):
+    folders = _possible_tables(parquet, root)
+    for folder in _possible_tables(filter(_HUDI_FILE.search, parquet), root):
         if storage.store_for(root).info(f"{folder}/.hoodie/hoodie.properties"):
             raise _refusal(folder, "a Hudi table, which keeps old versions of its rows")
     listings = overlapped(lambda each: _current(each, root), folders, root)
@@ -38,27 +37,26 @@ def current_files(files: list[FileInfo], root: str, pattern: str) -> list[FileIn
         wanted = {path for path in current if path.startswith(f"{root}/")}
         if not pattern and (missing := wanted - set(parquet)):
             raise InputError(f"{table} is a table that lacks {min(missing)}. Fetch it again.")
-        files = [each for each in files if each.path in current or not _is_under(each.path, table)]
-        if old := sum(path not in current and _is_under(path, table) for path in parquet):
+        inside = f"{table}/"
+        files = [each for each in files if each.path in current or not each.path.startswith(inside)]
+        if old := sum(path not in current and path.startswith(inside) for path in parquet):
             logging.getLogger("beamtok").info(
                 "Skipping the Parquet files that are no longer in the table %r: %d.", table, old
             )
     return files
 
 
-def _is_under(path: str, folder: str) -> bool:
-    return path.startswith(f"{folder}/")
-
-
-def _possible_tables(path: str, root: str) -> Iterator[str]:
-    """Yield the folders above a file, and above `root` if that looks like a part of a table."""
-    folder = path
-    while len(folder) > len(root) or folder.endswith("/data") or _PARTITIONS.search(folder):
-        folder = folder.rpartition("/")[0]
-        if folder.endswith(":/"):
-            return
-        if not _PARTITIONS.search(folder) or folder == root:
-            yield folder
+def _possible_tables(paths: Iterable[str], root: str) -> list[str]:
+    """Return the folders above some files, and above `root` if that looks like a part of a table."""
+    found = set()
+    for folder in paths:
+        while len(folder) > len(root) or folder.endswith("/data") or _PARTITIONS.search(folder):
+            folder = folder.rpartition("/")[0]
+            if folder.endswith(":/"):
+                break
+            if not _PARTITIONS.search(folder) or folder == root:
+                found.add(folder)
+    return sorted(found)
 
 
 def _current(folder: str, root: str) -> set[str] | None:
@@ -84,14 +82,12 @@ def _current(folder: str, root: str) -> set[str] | None:
 
 
 def _delta_files(table: str, log: list[str]) -> set[str]:
-    files: dict[tuple[str, bool], None] = {}  # By path, and whether some of its rows are deleted.
+    files: set[tuple[str, bool]] = set()  # By path, and whether some of its rows are deleted.
     renames = False
     for action in _delta_actions(table, log):
-        for verb in ("add", "remove"):
+        for verb, apply in (("add", files.add), ("remove", files.discard)):
             if file := action.get(verb):
-                key = unquote(file["path"]), bool(file.get("deletionVector"))
-                files.pop(key, None)
-                files |= {key: None} if verb == "add" else {}
+                apply((unquote(file["path"]), bool(file.get("deletionVector"))))
         if metadata := action.get("metaData"):
             settings = dict(metadata.get("configuration") or {})
             renames = settings.get("delta.columnMapping.mode", "none") != "none"
