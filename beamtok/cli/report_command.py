@@ -1,7 +1,6 @@
 """The command that writes a report."""
 
-import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -9,9 +8,6 @@ from beamtok.cli import options
 from beamtok.cli.jobs import resume_collection
 from beamtok.cli.summaries import show
 from beamtok.errors import UsageError
-
-if TYPE_CHECKING:
-    from beamtok import Tokenizer
 
 
 @click.command()
@@ -38,30 +34,15 @@ def report(
 
     INPUT is a corpus, or the folder that `run` or `tokenize` wrote.
     """
-    from beamtok import pipelines
+    from beamtok import Tokenizer, pipelines
 
-    tokenizers = _load(
-        names, given.pop("revision"), given.pop("pattern"), given.pop("special_tokens")
-    )
-    resume_collection()
-    show(pipelines.report(inputs, output, tokenizers, **given), as_json)
-
-
-def _load(
-    names: tuple[str, ...],
-    revision: str | None,
-    pattern: str | None,
-    special_tokens: dict[str, int | None],
-) -> "dict[str, Tokenizer]":
-    from beamtok import Tokenizer
-
-    if revision and len(names) != 1:
+    details = {name: given.pop(name) for name in ("revision", "pattern", "special_tokens")}
+    if details["revision"] and len(names) != 1:
         raise UsageError("--revision is for one --tokenizer. With several, write NAME@REVISION.")
     # Among several, only the .tiktoken files lack a pattern and special tokens of their own.
-    described = [name for name in names if len(names) == 1 or name.endswith(".tiktoken")]
-    if (pattern or special_tokens) and not described:
+    described = {name: details for name in names if len(names) == 1 or name.endswith(".tiktoken")}
+    if (details["pattern"] or details["special_tokens"]) and not described:
         raise UsageError("--pattern and --special-token describe a .tiktoken file. Leave them out.")
-    load = functools.partial(
-        Tokenizer.load, revision=revision, pattern=pattern, special_tokens=special_tokens
-    )
-    return {name: load(name) if name in described else Tokenizer.load(name) for name in names}
+    tokenizers = {name: Tokenizer.load(name, **described.get(name, {})) for name in names}
+    resume_collection()
+    show(pipelines.report(inputs, output, tokenizers, **given), as_json)

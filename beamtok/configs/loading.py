@@ -48,7 +48,7 @@ def load_config(
         if value is not None:
             section, key = setting_places()[name]
             keywords.setdefault(section, {})[key] = value
-    return _built(Layers(start, _overlay(given, _with_implied(keywords))), "the settings")
+    return _built(Layers(start, _overlay(given, _with_implied(keywords))))
 
 
 def given_settings(config: Config) -> Iterator[tuple[str, str]]:
@@ -77,19 +77,19 @@ def as_trained(wanted: Config, trained_with: Config, default: Config | None = No
         }
         if distances[start] > min(distances.values()):
             return wanted
-    return _built(Layers(trained_with, given), "the settings")
+    return _built(Layers(trained_with, given))
 
 
 def with_default(config: Config, **settings: Any) -> Config:
     """Change settings in the layer below the user's, who may so overrule them."""
     start, given = config.layers
-    return _built(Layers(load_config(start, **settings), given), "the settings")
+    return _built(Layers(load_config(start, **settings), given))
 
 
 def with_base(config: Config, base: Config) -> Config:
     """Let `base` stand in for the default preset, where it was not known to `load_config` yet."""
     start, given = config.layers
-    return _built(Layers(start or base, given), "the settings")
+    return _built(Layers(start or base, given))
 
 
 def value_at(config: Config, section: str, key: str) -> Any:
@@ -107,7 +107,7 @@ def differences(old: Section, new: Section, prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{name}: {' -> '.join(values)}"
 
 
-def _built(layers: Layers, source: str) -> Config:
+def _built(layers: Layers, source: str = "the settings") -> Config:
     start, output = layers.start, layers.given.get("output", {})
     if start is None:  # Sentence rows lose the line breaks that a language model has to learn.
         is_stream = output.get("pack") or output.get("format") == "megatron"

@@ -214,28 +214,19 @@ class Output(Section, frozen=True):
     shard_mb: Annotated[float, msgspec.Meta(ge=0.001, le=1024)] = 32.0  # Of input, for each shard.
 
     def __post_init__(self) -> None:
-        truncates, megatron = self.overflow != "split", self.format == "megatron"
-        for wrong, problem in (
-            (
-                not self.max_length and (self.pad or self.pack or self.stride or truncates),
-                "padding, packing, a stride and --overflow need --max-length",
-            ),
-            (self.stride and (self.pack or truncates), "a stride is only for rows that are split"),
-            (
-                megatron and (self.pad or self.pack or self.masks),
-                "Megatron's files hold only ids, and it packs them itself: use Parquet for these",
-            ),
-            (
-                sum(self.splits.values()) >= 1,
-                "train gets the rest, so the other splits must leave it a share",
-            ),
-            (
-                "train" in self.splits or not all(map(self.is_split_name, self.splits)),
-                "a split's name is letters, digits and _, and not train or all",
-            ),
-        ):
-            if wrong:
-                raise ValueError(problem)
+        truncates = self.overflow != "split"
+        if not self.max_length and (self.pad or self.pack or self.stride or truncates):
+            raise ValueError("padding, packing, a stride and --overflow need --max-length")
+        if self.stride and (self.pack or truncates):
+            raise ValueError("a stride is only for rows that are split")
+        if self.format == "megatron" and (self.pad or self.pack or self.masks):
+            raise ValueError(
+                "Megatron's files hold only ids, and it packs them itself: use Parquet for these"
+            )
+        if sum(self.splits.values()) >= 1:
+            raise ValueError("train gets the rest, so the other splits must leave it a share")
+        if "train" in self.splits or not all(map(self.is_split_name, self.splits)):
+            raise ValueError("a split's name is letters, digits and _, and not train or all")
 
     @staticmethod
     def is_split_name(name: str) -> bool:

@@ -10,10 +10,10 @@ import numpy as np
 from beamtok.configs.schema import Config, Prepare
 from beamtok.errors import UsageError
 from beamtok.ragged import Ragged
-from beamtok.readers.documents import PAIR
+from beamtok.rows.finishing import count_ids
+from beamtok.rows.packing import Windows
 from beamtok.rows.preparing import is_stream, row_settings
 from beamtok.rows.table import Rows
-from beamtok.rows.windows import Windows
 from beamtok.threads import map_batches
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.normalizer import Normalizer
@@ -104,8 +104,7 @@ class RowEncoder:
         """Raise BadRows if some rows cannot be encoded."""
         if self._chats:
             return self._chats.encode(rows, totals)
-        names = [name for name in ("text", PAIR) if name in rows.columns]
-        texts = [self._encode_texts(rows.columns[name], totals) for name in names]
+        texts = [self._encode_texts(column, totals) for column in rows.columns.values()]
         if self._output.overflow == "truncate":
             rows, texts = self._truncate(rows, texts, totals)
         opens, closes = rows.opens | self._of_sentences, rows.closes | self._of_sentences
@@ -127,14 +126,14 @@ class RowEncoder:
         self, rows: Rows, texts: list[Columns], totals: Counter[str]
     ) -> tuple[Rows, list[Columns]]:
         assert self._output.max_length
-        before = _count_tokens(texts)
+        before = count_ids(*texts)
         if not self._of_sentences:
             if not rows.opens.all():  # Later chunks go altogether. A pair never has any.
                 rows = rows.with_columns(texts[0]).take(np.flatnonzero(rows.opens))
                 texts = [rows.columns]
             rows = dataclasses.replace(rows, closes=rows.opens)
         texts = truncated(texts, self._output.max_length - len(self._template.tokens))
-        totals["truncated_tokens"] += before - _count_tokens(texts)
+        totals["truncated_tokens"] += before - count_ids(*texts)
         return rows, texts
 
 
@@ -205,7 +204,3 @@ def _check(config: Config, special_tokens: int) -> None:
         raise UsageError(
             "Megatron's files have no place for the masks of chats or pairs. Use Parquet."
         )
-
-
-def _count_tokens(texts: list[Columns]) -> int:
-    return sum(len(text["input_ids"].values) for text in texts)

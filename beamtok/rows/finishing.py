@@ -35,6 +35,10 @@ def count_tokens(rows: pa.RecordBatch) -> int:
     return sum(len(ids.values) for ids in id_columns(rows))
 
 
+def count_ids(*tables: Columns) -> int:
+    return sum(len(each[name].values) for each in tables for name in ID_COLUMNS if name in each)
+
+
 def count_real_tokens(rows: pa.RecordBatch) -> int:
     """Leave out any padding."""
     if "attention_mask" not in rows.schema.names:

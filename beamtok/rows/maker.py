@@ -11,11 +11,10 @@ from beamtok.configs.schema import Config
 from beamtok.errors import BadRows
 from beamtok.readers.documents import GROUP, Reject
 from beamtok.rows.encoding import RowEncoder
-from beamtok.rows.packing import pack
+from beamtok.rows.packing import Overlap, at_multiples, pack
 from beamtok.rows.preparing import document_ends, row_settings, with_rows
 from beamtok.rows.splits import TRAIN, choose_splits, split_names
 from beamtok.rows.table import Rows
-from beamtok.rows.windows import Overlap, at_multiples
 from beamtok.tokenizers.normalizer import Normalizer
 
 _SPLIT = "_split"  # A label that takes each document's split to its rows.

@@ -38,8 +38,12 @@ def as_plain_text(documents: pa.RecordBatch, config: Config) -> pa.RecordBatch:
     return with_texts(documents, pa.array(texts, pa.string()))
 
 
-def with_texts(documents: pa.RecordBatch, texts: pa.Array) -> pa.RecordBatch:
-    return documents.set_column(documents.schema.get_field_index("text"), "text", texts)
+def text_columns(documents: pa.RecordBatch) -> list[str]:
+    return [name for name in ("text", PAIR) if name in documents.schema.names]
+
+
+def with_texts(documents: pa.RecordBatch, texts: pa.Array, name: str = "text") -> pa.RecordBatch:
+    return documents.set_column(documents.schema.get_field_index(name), name, texts)
 
 
 def with_documents(totals: Counter[str]) -> Counter[str]:
@@ -50,7 +54,7 @@ def with_documents(totals: Counter[str]) -> Counter[str]:
 
 def document_ends(documents: pa.RecordBatch) -> tuple[Flags, Flags]:
     """Flag the rows that open a document and those that close one. A long one comes in chunks."""
-    return documents["index"].to_numpy() == 0, ~_flags(documents, CONTINUES)
+    return documents["index"].to_numpy() == 0, ~documents[CONTINUES].to_numpy(False)
 
 
 def with_rows(
@@ -59,7 +63,7 @@ def with_rows(
     """Pass the documents' rows to `use`. If it raises BadRows, try again without those documents."""
     rejects = []
     while True:
-        rows, groups = _text_rows(documents, settings)
+        rows, groups = text_rows(documents, settings)
         try:
             with BadRows.among(owners(groups)):
                 use(rows)
@@ -72,24 +76,20 @@ def with_rows(
             )
             rejects.append(Reject.of(source, position, reason, text.encode()))
         documents = documents.take(np.delete(np.arange(len(documents)), [*reasons]))
-    is_first = documents["index"].to_numpy() == 0
-    empty = np.count_nonzero(is_first & (np.diff(groups) == 0) & ~_flags(documents, CONTINUES))
+    opens, closes = document_ends(documents)
+    empty = np.count_nonzero(opens & closes & (np.diff(groups) == 0))
     totals.update(
-        written=int(np.count_nonzero(is_first) - empty),
+        written=int(np.count_nonzero(opens) - empty),
         empty=int(empty),
         bytes=sum(len(column.values) for column in rows.columns.values()),
     )
     return rejects
 
 
-def _text_rows(documents: pa.RecordBatch, settings: Prepare) -> tuple[Rows, Int32s]:
+def text_rows(documents: pa.RecordBatch, settings: Prepare) -> tuple[Rows, Int32s]:
     """Return the rows, and offsets that say which belong to each of the documents' rows."""
     opens, closes = document_ends(documents)
-    columns = {
-        name: Ragged.from_arrow(documents[name])
-        for name in ("text", PAIR)
-        if name in documents.schema.names
-    }
+    columns = {name: Ragged.from_arrow(documents[name]) for name in text_columns(documents)}
     labels = documents.drop_columns([*columns, POSITION, CONTINUES, MARGIN])
     rows = Rows(labels, columns, opens, closes)
     if PAIR not in columns and (settings.sentences or (opens & closes).all()):
@@ -100,8 +100,3 @@ def _text_rows(documents: pa.RecordBatch, settings: Prepare) -> tuple[Rows, Int3
     for texts in columns.values():
         kept |= np.diff(into_rows(texts, settings)[1]) > 0
     return rows if kept.all() else rows.take(np.flatnonzero(kept)), offsets_of(kept)
-
-
-def _flags(documents: pa.RecordBatch, name: str) -> np.ndarray:
-    flags: np.ndarray = documents[name].to_numpy(zero_copy_only=False)
-    return flags

@@ -28,20 +28,13 @@ _STAGES = {
     "run": ["count", "tokenize"],
 }
 _FOR_CHATS = [
-    *(
-        f"input.{name}"
-        for name in ("messages_field", "prompt_field", "completion_field", "preference")
-    ),
+    *("input.messages_field", "input.prompt_field", "input.completion_field", "input.preference"),
     *(f"chats.{name}" for name in Chats.__struct_fields__),
 ]
 _OF_FILES = [
-    *(
-        f"input.{name}"
-        for name in ("format", "documents", "code_documents", "encoding", "delimiter", "quoting")
-    ),
-    "output.format",
-    "output.shard_mb",
-    "output.shuffle",
+    *("input.format", "input.documents", "input.code_documents"),
+    *("input.encoding", "input.delimiter", "input.quoting"),
+    *("output.format", "output.shard_mb", "output.shuffle"),
 ]
 _WITH_FIELDS = {"jsonl", "json", "parquet", "csv", "tsv"}
 # The formats that a setting is for, and their name.
@@ -80,11 +73,8 @@ def check_keywords(
 
 
 def _template_of(config: Config) -> Config | None:
-    return (
-        Config(special=Special(chat_template=config.special.chat_template))
-        if config.input.chat
-        else None
-    )
+    special = Special(chat_template=config.special.chat_template)
+    return Config(special=special) if config.input.chat else None
 
 
 def with_settings(

@@ -12,7 +12,7 @@ from beamtok.errors import BadRows, UsageError, suggestion
 from beamtok.ragged import Ragged, interleaved, offsets_of, owners
 from beamtok.rows.chat.processes import RenderingPool
 from beamtok.rows.chat.rendering import NOTHING, WHOLE_SEGMENT, Renderer, RenderOptions, Sequences
-from beamtok.rows.finishing import ID_COLUMNS, PREFERENCE_COLUMNS
+from beamtok.rows.finishing import PREFERENCE_COLUMNS, count_ids
 from beamtok.rows.table import Rows
 from beamtok.threads import map_batches
 from beamtok.tokenizers.added_tokens import ROW_END, Segments
@@ -77,7 +77,7 @@ class ChatEncoder:
         else:
             totals.update(truncated_chats=int(too_long.sum()))
             kept, note = rows.with_columns(_truncated(columns, most)), "truncated_tokens"
-        totals[note] += _count_tokens(columns) - _count_tokens(kept.columns)
+        totals[note] += count_ids(columns) - count_ids(kept.columns)
         return kept
 
     def _too_long(self, columns: Columns, numbers: np.ndarray, most: int) -> dict[int, str]:
@@ -262,10 +262,6 @@ def _truncated(columns: Columns, most: int) -> Columns:
         return cut_to(columns, most)
     room = most - columns["prompt_ids"].lengths
     return columns | {name: columns[name].starts(room) for name in PREFERENCE_COLUMNS[1:]}
-
-
-def _count_tokens(columns: Columns) -> int:
-    return sum(len(rows.values) for name, rows in columns.items() if name in ID_COLUMNS)
 
 
 def _row_from(ids: Ragged, row: int, start: int) -> tuple[int, ...]:
