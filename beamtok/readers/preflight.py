@@ -1,7 +1,6 @@
 """Looking at the start of the input, to catch a wrong field or format before the job starts."""
 
 import contextlib
-import functools
 import itertools
 import json
 import re
@@ -10,7 +9,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
-from msgspec.structs import replace
 
 from beamtok.configs.schema import Config, Input
 from beamtok.errors import InputError, UsageError, suggestion
@@ -22,7 +20,7 @@ from beamtok.readers.formats.json_files import json_records
 from beamtok.readers.formats.parquet import sample_parquet
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.listing.suffixes import UNREADABLE
-from beamtok.readers.records import EMPTY, look_up, paths_in
+from beamtok.readers.records import EMPTY, look_up, paths_in, with_preference
 
 _FILES_PER_KIND, _RECORDS_PER_FILE, _FIELDS_SHOWN = 8, 100, 40
 _TYPES = {"string": "string", "int": "int64", "float": "double", "bool": "bool"}
@@ -64,16 +62,6 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> ReadOptions:
     }
     coordinates = any(source.format == "fasta" for source in sources)
     return ReadOptions(with_preference(config, records), kept, coordinates)
-
-
-def with_preference(config: Config, records: list[Any]) -> Config:
-    """Read chats as preferences if any of these records is one, unless the settings say."""
-    settings = config.input
-    if settings.chat and settings.preference is None:
-        fields = (functools.partial(look_up, record) for record in records)
-        if any(chat_records.is_preference(field, settings) for field in fields):
-            return replace(config, input=replace(settings, preference=True))
-    return config
 
 
 def declared_types(settings: Input) -> dict[str, str | None]:

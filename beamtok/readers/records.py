@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
-from beamtok.configs.schema import Input
+from beamtok.configs.schema import Config, Input
 from beamtok.readers.documents import (
     BadRecord,
     Batch,
@@ -21,7 +22,7 @@ from beamtok.readers.documents import (
     is_valid,
 )
 from beamtok.readers.formats.arrow_values import Nanoseconds, as_records, restorer
-from beamtok.readers.formats.chat_records import all_fields, read_chat
+from beamtok.readers.formats.chat_records import all_fields, is_preference, read_chat
 from beamtok.readers.listing.sources import Source
 
 _KINDS = {
@@ -65,6 +66,16 @@ def wanted_paths(options: ReadOptions) -> list[str]:
     """Return the path of every field that the job may look up."""
     settings = options.config.input
     return [field.path for field in options.fields] + all_fields(settings) * settings.chat
+
+
+def with_preference(config: Config, records: list[Any]) -> Config:
+    """Read chats as preferences if any of these records is one, unless the settings say."""
+    settings = config.input
+    if settings.chat and settings.preference is None:
+        fields = (functools.partial(look_up, record) for record in records)
+        if any(is_preference(field, settings) for field in fields):
+            return replace(config, input=replace(settings, preference=True))
+    return config
 
 
 def whole_columns(table: pa.RecordBatch, options: ReadOptions) -> dict[str, pa.Array] | None:

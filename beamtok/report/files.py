@@ -12,10 +12,10 @@ from beamtok.errors import UsageError
 from beamtok.layout import COUNTS, MANIFEST, REPORT_NAMES, SHARDS
 from beamtok.readers.listing.clutter import REPORT_MARK
 from beamtok.readers.listing.sources import Source
-from beamtok.report import subject as report_subject
 from beamtok.report.figures import Report
-from beamtok.report.measuring import Subject, measure
+from beamtok.report.measuring import measure
 from beamtok.report.sampling import draw_sample
+from beamtok.report.subject import Subject, of_dataset
 from beamtok.tokenizers.formats.folder import to_json
 from beamtok.tokenizers.tokenizer import Tokenizer
 
@@ -44,7 +44,7 @@ def update_for_run(
     manifest = open_dataset(output)[1]
     text_bytes = manifest.totals["bytes"]
     most_rows = _RUN_FREE_ROWS + text_bytes // _BYTES_PER_ROW
-    subject = report_subject.of_dataset(output, manifest, tokenizer, sources, most_rows)
+    subject = of_dataset(output, manifest, tokenizer, sources, most_rows)
     write_report(paths, subject, _RUN_SAMPLE_BYTES, text_bytes // _BYTES_PER_REACH, generator)
     return paths[0]
 

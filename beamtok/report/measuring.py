@@ -1,49 +1,31 @@
 """From a sample and some tokenizers to all the figures of a report."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from beamtok.configs.schema import Config
-from beamtok.counts.saved import CountsFile
 from beamtok.errors import BadRows
-from beamtok.readers.listing.sources import Source
 from beamtok.report import figures
 from beamtok.report.fidelity import normalization, round_trips
 from beamtok.report.findings import findings
 from beamtok.report.passages import passages
 from beamtok.report.sampling import Sample
+from beamtok.report.subject import Subject
 from beamtok.report.token_counts import (
     Census,
     Pieces,
     by_vocab_size,
     compression,
     row_lengths,
-    take_census,
+    usage,
 )
-from beamtok.report.usage import usage
 from beamtok.rows.preparing import row_settings
 from beamtok.threads import map_batches
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.trainers.checking import first_tokens
-
-
-@dataclasses.dataclass(frozen=True)
-class Subject:
-    """What a report is about."""
-
-    tokenizers: Mapping[str, Tokenizer]  # By the name to show.
-    sources: Sequence[Source]
-    config: Config
-    shards: figures.Shards | None = None
-    counts: Sequence[CountsFile] = ()  # Of the words that the only tokenizer finds in the corpus.
-
-    def census(self) -> Census | None:
-        model = next(iter(self.tokenizers.values())).engine.model
-        return take_census(model, self.counts) if model and self.counts else None
 
 
 def measure(
@@ -92,9 +74,19 @@ def measure(
     measured = list(map(figures_of, tokenizers, tokenizers.values(), encodings))
     sizes = census_by_group.bytes if census_by_group else sample.totals(sample.texts.lengths)
     all_bytes = sizes.total() or 1
+    corpus = figures.Corpus(
+        files=len(subject.sources),
+        stored_bytes=sum(source.size for source in subject.sources),
+        row="sentence" if row_settings(subject.config).sentences else "document",
+        grouped_by=sample.grouped_by,
+        sample_bytes=len(sample.texts.values),
+        sample_rows=len(sample.texts),
+        sample_misses_ends=sample.misses_ends,
+        refused_rows=sample.refused_rows,
+    )
     return figures.Report(
         generator=generator,
-        corpus=_corpus(subject, sample),
+        corpus=corpus,
         shards=subject.shards,
         basis=basis,
         groups={group: size / all_bytes for group, size in sizes.most_common()},
@@ -119,16 +111,3 @@ def _encode(sample: Sample, tokenizers: Sequence[Tokenizer]) -> tuple[Sample, li
             return sample, list(map(encode, tokenizers))
         except BadRows as error:
             sample = sample.without(list(error.reasons))
-
-
-def _corpus(subject: Subject, sample: Sample) -> figures.Corpus:
-    return figures.Corpus(
-        files=len(subject.sources),
-        stored_bytes=sum(source.size for source in subject.sources),
-        row="sentence" if row_settings(subject.config).sentences else "document",
-        grouped_by=sample.grouped_by,
-        sample_bytes=len(sample.texts.values),
-        sample_rows=len(sample.texts),
-        sample_misses_ends=sample.misses_ends,
-        refused_rows=sample.refused_rows,
-    )

@@ -9,7 +9,7 @@ import numpy as np
 from beamtok.ragged import Ragged
 from beamtok.report.figures import Chip, Passage
 from beamtok.report.sampling import Sample
-from beamtok.report.usage import is_text
+from beamtok.report.token_counts import is_text
 from beamtok.tokenizers.models.engine import Engine
 
 _MOST, _FEWEST = 8, 2

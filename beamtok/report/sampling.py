@@ -13,14 +13,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from beamtok.configs.schema import Config
-from beamtok.ragged import Ragged
+from beamtok.ragged import Ragged, owners
 from beamtok.readers.documents import GROUP, PAIR, FileTask, ReadOptions
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.plan import Task
 from beamtok.readers.read import read
 from beamtok.report.probing import PROBE_BYTES, can_seek, probe_file
-from beamtok.rows.preparing import as_plain_text, row_settings, with_rows, with_texts
-from beamtok.rows.table import Rows
+from beamtok.rows.preparing import as_plain_text, row_settings, text_columns, text_rows, with_texts
 
 Floats = NDArray[np.float64]
 
@@ -28,7 +27,6 @@ _OPENING_BYTES = 8 << 10  # Opening a file costs about as much as studying this 
 _MOST_UNPACKED = 8  # Samples' worth of text, in files that seemed to fit one.
 _MOST_OVERHEAD = 32  # Samples' worth of files' first records, which can only be read whole.
 _MOST_FILES_AS_GROUPS = 12
-_SCALE = "_scale"
 _SCHEMA = pa.schema(
     {"text": pa.string(), "group": pa.string(), "weight": pa.float64(), "scale": pa.float64()}
 )
@@ -64,13 +62,13 @@ class Sample:
         return Counter(dict(zip(self.groups.dictionary.to_pylist(), sums.tolist(), strict=False)))
 
 
-class _FileSample(NamedTuple):
-    """The documents that one file gives to the sample."""
+class _Excerpt(NamedTuple):
+    """Some documents of one file, as plain text. Weights and scales are as in a Sample."""
 
     source: Source
-    batches: list[pa.RecordBatch]
+    documents: pa.RecordBatch
+    scales: Floats
     weight: float = 1.0
-    misses_end: bool = False
 
 
 def draw_sample(sources: Sequence[Source], config: Config, size: int, reach: int) -> Sample:
@@ -82,19 +80,17 @@ def draw_sample(sources: Sequence[Source], config: Config, size: int, reach: int
     settings = msgspec.structs.replace(config.input, keep_columns=())
     options = ReadOptions(Config(settings, dna=config.dna))
     seems_small = bool(costs.sum() <= size and len(sources) <= max(1, size // _OPENING_BYTES))
-    samples = _read_all(sources, options, _MOST_UNPACKED * size) if seems_small else None
-    is_whole = samples is not None
-    if samples is None:
+    excerpts = _read_all(sources, options, _MOST_UNPACKED * size) if seems_small else None
+    is_whole, misses_ends = excerpts is not None, False
+    if excerpts is None:
         if seems_small:  # They unpack to far more than is usual.
             costs = costs * -(-_MOST_UNPACKED * size // costs.sum())
-        samples = _probe(sources, costs, options, size, reach)
+        excerpts, misses_ends = _probe(sources, costs, options, size, reach)
     grouped_by, labels = _grouping(sources, config)
-    tables, misses_ends = [pa.RecordBatch.from_pylist([], _SCHEMA)], False
-    for sample in samples:
-        misses_ends |= sample.misses_end
-        for documents in sample.batches:
-            tables += _rows(documents, config, labels.get(sample.source, ""), sample.weight)
-    rows = pa.concat_batches(tables)
+    tables = [
+        rows for each in excerpts for rows in _rows(each, config, labels.get(each.source, ""))
+    ]
+    rows = pa.concat_batches([pa.RecordBatch.from_pylist([], _SCHEMA), *tables])
     return Sample(
         Ragged.from_arrow(rows["text"]),
         rows["group"].dictionary_encode(),
@@ -118,46 +114,49 @@ def _grouping(sources: Sequence[Source], config: Config) -> tuple[str | None, di
     return None, {}
 
 
-def _read_all(
-    sources: Sequence[Source], options: ReadOptions, most: int
-) -> list[_FileSample] | None:
+def _read_all(sources: Sequence[Source], options: ReadOptions, most: int) -> list[_Excerpt] | None:
     """Give up beyond `most` bytes of text."""
-    samples = []
+    excerpts = []
     for source in sources:
-        samples.append(_FileSample(source, []))
         for batch in read(FileTask(source), options):
             if (most := most - _text_bytes(batch.documents)) < 0:
                 return None
-            samples[-1].batches.append(_plain(batch.documents, options.config))
-    return samples
+            documents = as_plain_text(batch.documents, options.config)
+            excerpts.append(_Excerpt(source, documents, np.ones(len(documents))))
+    return excerpts
 
 
 def _probe(
     sources: Sequence[Source], costs: np.ndarray, options: ReadOptions, size: int, reach: int
-) -> list[_FileSample]:
+) -> tuple[list[_Excerpt], bool]:
+    """Also tell whether the end of some file was out of reach."""
     probes, stands_for = _probes_by_file(costs, size)
-    samples, overhead, all_probes = {}, 0, int(probes.sum())
+    by_file, overhead, misses_ends, all_probes = {}, 0, False, int(probes.sum())
     # In random order, so that the files read are spread evenly even if the budget runs out.
     for number in np.random.default_rng(0).permutation(np.flatnonzero(probes)).tolist():
         source, count, cost = sources[number], int(probes[number]), int(costs[number])
         if overhead > _MOST_OVERHEAD * size and source.format != "text":
-            samples[number] = _FileSample(source, [], misses_end=True)
+            misses_ends = True
             continue
         searched = cost
         if not can_seek(source, options):
             searched = min(cost, max(reach, size) * count // all_probes)
-        batches: list[pa.RecordBatch] = []
-        are_cut = []
+        misses_ends |= cost > max(searched, PROBE_BYTES)
+        openings = []
+        are_cut: list[bool] = []
         for documents, is_cut in probe_file(source, options, count, searched):
-            overhead += 0 if batches or source.format == "text" else _text_bytes(documents)
+            overhead += 0 if are_cut or source.format == "text" else _text_bytes(documents)
             whole_length = cost if options.comes_whole(source) else None
-            batches.append(_opening(documents, options.config, whole_length))
+            openings.append(_opening(as_plain_text(documents, options.config), whole_length))
             are_cut.append(is_cut)
-        if any(are_cut):
-            batches = _with_long_lines(batches, are_cut, cost)
-        weight = stands_for[number] / max(1, sum(map(_text_bytes, batches)))
-        samples[number] = _FileSample(source, batches, weight, cost > max(searched, PROBE_BYTES))
-    return [sample for _, sample in sorted(samples.items())]
+        weight = stands_for[number] / max(1, sum(_text_bytes(each) for each, _ in openings))
+        by_file[number] = [
+            _Excerpt(source, documents, np.maximum(scales, least), weight)
+            for (documents, scales), least in zip(
+                openings, _least_scales(are_cut, cost), strict=True
+            )
+        ]
+    return [each for number in sorted(by_file) for each in by_file[number]], misses_ends
 
 
 def _probes_by_file(costs: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -171,28 +170,20 @@ def _probes_by_file(costs: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarra
 
 
 def _text_bytes(documents: pa.RecordBatch) -> int:
-    return sum(documents[name].nbytes for name in ("text", PAIR) if name in documents.schema.names)
+    return sum(documents[name].nbytes for name in text_columns(documents))
 
 
-def _plain(documents: pa.RecordBatch, config: Config) -> pa.RecordBatch:
-    return as_plain_text(documents, config).append_column(_SCALE, pa.array(np.ones(len(documents))))
-
-
-def _opening(documents: pa.RecordBatch, config: Config, length: int | None) -> pa.RecordBatch:
-    """Keep one probe's worth of text, and note by how much that cuts a document short.
+def _opening(documents: pa.RecordBatch, length: int | None) -> tuple[pa.RecordBatch, Floats]:
+    """Keep one probe's worth of text. Also return how many times as long each document was.
 
     `length` is the document's, if these are only a part of one.
     """
-    documents = _plain(documents, config)
-    texts = Ragged.from_arrow(documents["text"])
-    kept = _first_probe(texts)
-    documents = with_texts(documents[: len(kept)], kept.to_strings())
-    if PAIR in documents.schema.names:
-        seconds = _first_probe(Ragged.from_arrow(documents[PAIR]))
-        place = documents.schema.get_field_index(PAIR)
-        documents = documents[: len(seconds)].set_column(place, PAIR, seconds.to_strings())
-    scales = (length or texts.lengths[: len(kept)]) / np.maximum(kept.lengths, 1)
-    return _scaled(documents, np.maximum(scales, 1)[: len(documents)])
+    before = Ragged.from_arrow(documents["text"]).lengths
+    for name in text_columns(documents):
+        kept = _first_probe(Ragged.from_arrow(documents[name]))
+        documents = with_texts(documents[: len(kept)], kept.to_strings(), name)
+    after = Ragged.from_arrow(documents["text"]).lengths
+    return documents, (length or before[: len(after)]) / np.maximum(after, 1)
 
 
 def _first_probe(texts: Ragged) -> Ragged:
@@ -205,34 +196,18 @@ def _first_probe(texts: Ragged) -> Ragged:
     return Ragged(texts.values[:end].copy(), np.minimum(texts.offsets[: count + 1], end))
 
 
-def _with_long_lines(
-    batches: list[pa.RecordBatch], are_cut: list[bool], size: int
-) -> list[pa.RecordBatch]:
+def _least_scales(are_cut: list[bool], size: int) -> Iterator[float]:
     """Take a line whose end was not seen to be as long as the run of probes that fell in it."""
-    scaled = []
-    for is_cut, numbers in itertools.groupby(range(len(batches)), are_cut.__getitem__):
-        run = [batches[number] for number in numbers]
-        scale = size * len(run) / len(batches) / PROBE_BYTES
-        scaled += [
-            _scaled(each, np.maximum(each[_SCALE].to_numpy(), scale)) if is_cut else each
-            for each in run
-        ]
-    return scaled
+    for is_cut, run in itertools.groupby(are_cut):
+        count = len(list(run))
+        yield from [max(1, size * count / len(are_cut) / PROBE_BYTES) if is_cut else 1] * count
 
 
-def _scaled(documents: pa.RecordBatch, scales: np.ndarray) -> pa.RecordBatch:
-    return documents.drop_columns(_SCALE).append_column(_SCALE, pa.array(scales))
-
-
-def _rows(
-    documents: pa.RecordBatch, config: Config, group: str, weight: float
-) -> Iterator[pa.RecordBatch]:
+def _rows(excerpt: _Excerpt, config: Config, group: str) -> Iterator[pa.RecordBatch]:
     settings = row_settings(config)
-    found: list[Rows] = []
-    with_rows(documents, settings, found.append, Counter())
-    (rows,) = found
+    rows, by_document = text_rows(excerpt.documents, settings)
     ones = np.ones(len(rows))
     groups = pc.fill_null(rows.labels[GROUP], "") if config.input.group_by else [group] * len(rows)
     for name, texts in rows.columns.items():
-        scales = ones if settings.sentences or name == PAIR else rows.labels[_SCALE]
-        yield pa.record_batch([texts.to_strings(), groups, ones * weight, scales], schema=_SCHEMA)
+        scales = ones if settings.sentences or name == PAIR else excerpt.scales[owners(by_document)]
+        yield pa.record_batch([texts.to_strings(), groups, ones * excerpt.weight, scales], _SCHEMA)

@@ -1,84 +1,40 @@
-"""Finding what a report is about: a corpus and tokenizers, or the output of a job."""
+"""What a report is about, and how the output of a job stands for its corpus and its tokenizer."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from beamtok import storage
-from beamtok.configs.loading import ConfigSource, load_config, setting_places
-from beamtok.configs.schema import Config, Input
-from beamtok.counts.saved import SavedCounts, word_differences
+from beamtok.configs.loading import load_config
+from beamtok.configs.schema import Config
+from beamtok.counts.saved import CountsFile, SavedCounts, word_differences
 from beamtok.dataset.manifest import InputFile, Manifest, read_manifest
 from beamtok.dataset.reader import open_dataset
 from beamtok.errors import InputError, UsageError
 from beamtok.layout import COUNTS, SHARDS, TOKENIZER_COPY
 from beamtok.readers.listing.clutter import holds_dataset
-from beamtok.readers.listing.sources import Source, find_sources
-from beamtok.readers.preflight import inspect_sources
+from beamtok.readers.listing.sources import Source
 from beamtok.report.figures import Shards
-from beamtok.report.measuring import Subject
-from beamtok.rows.encoding import reconcile_dna_settings
-from beamtok.rows.settings import check_reading
+from beamtok.report.token_counts import Census, take_census
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 _MOST_COUNTED_ROWS = 50_000_000  # They are encoded on this machine, whatever the runner.
-_SECTIONS = ("input", "prepare", "dna")
 
 
-def find(
-    inputs: Sequence[str],
-    tokenizers: Mapping[str, Tokenizer],
-    config: ConfigSource,
-    settings: Mapping[str, Any],
-    outputs: Sequence[str],
-) -> Subject:
-    own = _of_output(inputs[0]) if len(inputs) == 1 else None
-    if not own and not tokenizers:
-        raise UsageError("Give --tokenizer, or the folder that `run` or `tokenize` wrote as INPUT.")
-    settings = {name: value for name, value in settings.items() if value is not None}
-    named = {inputs[0]: own.tokenizers["tokenizer"]} if own else {}
-    named |= tokenizers
-    base = own.config if own and not tokenizers else _raw(own, named.values())
-    if "group_by" in settings:
-        settings = {"group_by_input": False, **settings}
-    wanted = load_config(config, base=base, **settings)
-    _refuse_unused(settings, wanted, own)
-    sources = own.sources if own else find_sources(inputs, wanted.input.format, outputs)
-    check_reading(wanted, sources, base, named.values())
-    inspect_sources(sources, wanted)
-    if own and not tokenizers and wanted == base:
-        return own
-    # With other settings or tokenizers, what the job recorded is no longer the whole story.
-    asks_for_kmers = load_config(
-        config, base=msgspec.structs.replace(base, dna=None), **settings
-    ).dna
-    if asks_for_kmers:
-        named = {
-            name: reconcile_dna_settings(tokenizer, wanted)[0] for name, tokenizer in named.items()
-        }
-    return Subject(named, sources, wanted)
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """What a report is about."""
 
+    tokenizers: Mapping[str, Tokenizer]  # By the name to show.
+    sources: Sequence[Source]
+    config: Config
+    shards: Shards | None = None
+    counts: Sequence[CountsFile] = ()  # Of the words that the only tokenizer finds in the corpus.
 
-def _raw(job: Subject | None, tokenizers: Iterable[Tokenizer]) -> Config:
-    """Return the settings that read the text as it is, and so favour no tokenizer."""
-    reading = job.config.input if job else Input()
-    whole = msgspec.structs.replace(reading, documents="file", code_documents="file")
-    kmers = [each.preparation.dna for each in tokenizers if each.preparation.dna]
-    # FASTA is read in windows of k-mers.
-    return Config(whole, dna=min(kmers, key=msgspec.structs.astuple) if kmers else None)
-
-
-def _refuse_unused(settings: Mapping[str, Any], wanted: Config, job: Subject | None) -> None:
-    for name in settings:
-        if setting_places()[name][0] not in _SECTIONS or name in ("id_field", "keep_columns"):
-            raise UsageError(f"A report has no use for the setting {name}. Leave it out.")
-    if job and wanted.input.format not in (None, job.config.input.format):
-        raise UsageError(
-            "The job settled its files' format. Leave out --format, or give the corpus as INPUT "
-            "and this folder as --tokenizer."
-        )
+    def census(self) -> Census | None:
+        model = next(iter(self.tokenizers.values())).engine.model
+        return take_census(model, self.counts) if model and self.counts else None
 
 
 def of_dataset(
@@ -106,7 +62,7 @@ def of_dataset(
     return dataclasses.replace(subject, config=config, counts=files)
 
 
-def _of_output(given: str) -> Subject | None:
+def of_output(given: str) -> Subject | None:
     root = storage.absolute(given)
     if not holds_dataset(root) and not holds_dataset(storage.join(root, SHARDS)):
         return None

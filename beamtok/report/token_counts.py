@@ -1,4 +1,4 @@
-"""How many tokens text needs: by group, by size of vocabulary, and by row."""
+"""How many tokens text needs, by group, by size of vocabulary and by row, and which it uses."""
 
 import dataclasses
 import functools
@@ -8,18 +8,22 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from beamtok.arrays import Int32s, Int64s
+from beamtok.arrays import Flags, Int32s, Int64s
 from beamtok.counts.saved import CountsFile
 from beamtok.ragged import Ragged, offsets_of
-from beamtok.report.figures import Compression, RowLengths
+from beamtok.report.figures import RARE_BELOW, Compression, RowLengths, Selection, Token, Usage
 from beamtok.report.sampling import Floats, Sample
 from beamtok.threads import available_cores
 from beamtok.tokenizers.models.bpe import Bpe
+from beamtok.tokenizers.models.engine import Engine
 
 _PERCENTILES = (50, 90, 99, 100)
 _STEPS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)  # Closest where the curve bends.
+_SHOWN = 24
+_RANKS = 48
 
 
 @dataclasses.dataclass
@@ -143,3 +147,52 @@ def _words_by_row(texts: Ragged) -> Int32s:
     continues = np.append(False, in_word)
     continues[texts.offsets] = False
     return np.diff(offsets_of(in_word & ~continues[:-1])[texts.offsets])
+
+
+def usage(engine: Engine, occurrences: Int64s) -> Usage:
+    """Special tokens are never called unused or rare, as text is not meant to produce them."""
+    ranked = np.argsort(-occurrences, kind="stable")[: np.count_nonzero(occurrences)]
+    ranks = np.unique(np.geomspace(1, len(ranked) or 1, _RANKS).round().astype(int))[: len(ranked)]
+    ordinary = _ids_in_use(engine)
+    ordinary[list(engine.special_ids)] = False
+    total = int(occurrences.sum())
+
+    def tokens(ids: np.ndarray) -> list[Token]:
+        return [Token(each, engine.piece(each), int(occurrences[each])) for each in ids.tolist()]
+
+    def selection(chosen: Flags) -> Selection:
+        ids = np.flatnonzero(chosen & ordinary)
+        spread = ids[:: len(ids) // _SHOWN + 1]
+        return Selection(len(ids), int(occurrences[ids].sum()) / max(1, total), tokens(spread))
+
+    return Usage(
+        tokens=total,
+        by_rank=[(rank, int(occurrences[ranked[rank - 1]])) for rank in ranks.tolist()],
+        commonest=tokens(ranked[:_SHOWN]),
+        unused=selection(occurrences == 0),
+        rare=selection((occurrences > 0) & (occurrences < RARE_BELOW)),
+        partial=selection(_are_partial(engine)),
+    )
+
+
+def _ids_in_use(engine: Engine) -> Flags:
+    if engine.model:
+        return engine.model.tokens.lengths > 0
+    return np.array([name != "" for name in engine.tokens])
+
+
+def _are_partial(engine: Engine) -> Flags:
+    if engine.dna:  # No k-mer is.
+        return np.pad(_are_partial(engine.text_engine), (0, engine.size - engine.text_engine.size))
+    if not engine.model:
+        is_byte = pc.match_substring_regex(pa.array(engine.tokens), "^<0x[89A-F][0-9A-F]>$")
+        return np.array(is_byte)
+    tokens, alphabet = engine.model.tokens, engine.model.characters
+    markers = bytes(alphabet.spelling.markers if alphabet else ())
+    return np.array(
+        [not is_text(token.translate(None, markers)) for token in tokens.to_binary().to_pylist()]
+    )
+
+
+def is_text(spelling: bytes) -> bool:
+    return spelling.decode(errors="ignore").encode() == spelling

@@ -14,8 +14,7 @@ from beamtok.errors import BadRows, InputError
 from beamtok.ragged import Ragged
 from beamtok.readers.documents import BadRecord
 from beamtok.readers.formats.chat_records import read_chat
-from beamtok.readers.preflight import with_preference
-from beamtok.readers.records import look_up
+from beamtok.readers.records import look_up, with_preference
 from beamtok.rows.encoding import RowEncoder
 from beamtok.rows.finishing import PREFERENCE_COLUMNS
 from beamtok.rows.table import Rows

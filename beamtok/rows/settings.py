@@ -28,13 +28,20 @@ _STAGES = {
     "run": ["count", "tokenize"],
 }
 _FOR_CHATS = [
-    *("input.messages_field", "input.prompt_field", "input.completion_field", "input.preference"),
+    *(
+        f"input.{name}"
+        for name in ("messages_field", "prompt_field", "completion_field", "preference")
+    ),
     *(f"chats.{name}" for name in Chats.__struct_fields__),
 ]
 _OF_FILES = [
-    *("input.format", "input.documents", "input.code_documents"),
-    *("input.encoding", "input.delimiter", "input.quoting"),
-    *("output.format", "output.shard_mb", "output.shuffle"),
+    *(
+        f"input.{name}"
+        for name in ("format", "documents", "code_documents", "encoding", "delimiter", "quoting")
+    ),
+    "output.format",
+    "output.shard_mb",
+    "output.shuffle",
 ]
 _WITH_FIELDS = {"jsonl", "json", "parquet", "csv", "tsv"}
 # The formats that a setting is for, and their name.

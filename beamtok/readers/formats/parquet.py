@@ -8,7 +8,7 @@ every worker that reads the file does it.
 import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -115,6 +115,11 @@ def _batch(
     return one_by_one(records, source, offset, options)
 
 
+class _Dictionary(NamedTuple):
+    entries: int
+    size: int
+
+
 def batch_offsets(
     file: pq.ParquetFile, raw: BinaryIO, group: int, leaves: list[int], step: int
 ) -> tuple[int, Int64s]:
@@ -152,15 +157,16 @@ def _measure(
     if "DELTA_BYTE_ARRAY" in chunk.encodings:
         probe_rows = _FEW_ROWS
     else:
-        entries, size = _dictionary(raw, chunk)
-        if not entries or chunk.num_values - entries <= min(_MOST_REPEATS, chunk.num_values // 16):
+        dictionary = _dictionary(raw, chunk)
+        repeats = chunk.num_values - dictionary.entries if dictionary else 0
+        if not dictionary or repeats <= min(_MOST_REPEATS, chunk.num_values // 16):
             return None
-        usual = _PROBE_BYTES * entries // size
-        values = min(usual, max(_FEW_ROWS, _WORST_PROBE_BYTES // size))
+        usual = _PROBE_BYTES * dictionary.entries // dictionary.size
+        values = min(usual, max(_FEW_ROWS, _WORST_PROBE_BYTES // dictionary.size))
         probe_rows = max(1, min(_MOST_ROWS, values * metadata.num_rows // chunk.num_values))
         # A writer goes on in plain pages once its dictionary is full. An index takes under 4 bytes.
-        rest = chunk.total_uncompressed_size - size
-        until = entries if rest > 4 * chunk.num_values + (size >> 4) else None
+        rest = chunk.total_uncompressed_size - dictionary.size
+        until = dictionary.entries if rest > 4 * chunk.num_values + (dictionary.size >> 4) else None
     counts, sizes, seen = [0], [0], set()
     for batch in file.reader.iter_batches(probe_rows, [group], [leaf], use_threads=False):
         strings = _strings(batch.column(0))
@@ -182,16 +188,16 @@ def _strings(column: pa.Array) -> pa.Array:
     return column.cast(pa.large_binary())
 
 
-def _dictionary(raw: BinaryIO, chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
-    """Read a dictionary page's number of entries and size, which Arrow does not show, or give zeros."""
+def _dictionary(raw: BinaryIO, chunk: pq.ColumnChunkMetaData) -> _Dictionary | None:
+    """Read the header of a column's dictionary page, which Arrow does not show."""
     if not any(encoding.endswith("DICTIONARY") for encoding in chunk.encodings):
-        return 0, 0
+        return None
     raw.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
     # Its type, its two sizes, perhaps a checksum, and then the number of entries.
     outer, inner = _thrift_numbers(raw.read(40))
     if len(outer) < 3 or outer[0] != _DICTIONARY_PAGE or min(outer[1], inner) <= 0:
-        return 0, 0
-    return inner, outer[1]
+        return None
+    return _Dictionary(inner, outer[1])
 
 
 def _thrift_numbers(header: bytes) -> tuple[list[int], int]:
