@@ -86,11 +86,8 @@ def check_keywords(
 
 
 def _template_of(config: Config) -> Config | None:
-    return (
-        Config(special=Special(chat_template=config.special.chat_template))
-        if config.input.chat
-        else None
-    )
+    special = Special(chat_template=config.special.chat_template)
+    return Config(special=special) if config.input.chat else None
 
 
 def with_settings(

@@ -19,10 +19,9 @@ from beamtok import storage
 from beamtok.arrays import Int64s
 from beamtok.errors import InputError
 from beamtok.readers.documents import MAX_RECORD_BYTES, Batch, FileTask, ReadOptions
-from beamtok.readers.formats import chat_records
 from beamtok.readers.formats.arrow_values import as_records
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.records import Record, one_by_one, records_of, whole_columns
+from beamtok.readers.records import Record, one_by_one, records_of, wanted_paths, whole_columns
 
 _MOST_ROWS = 32_768
 _COMPARED_BYTES = 256  # Of each value, to tell whether it is a repeat.
@@ -49,8 +48,7 @@ def open_parquet(path: str) -> Iterator[tuple[pq.ParquetFile, BinaryIO]]:
 def read_parquet(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
     source = task.source
     with open_parquet(source.path) as (file, raw):
-        names = _wanted_columns(file.schema_arrow.names, options)
-        leaves = _leaves(file, names)
+        names, leaves = _wanted_columns(file, options)
         rows_before = bytes_before = 0
         for group in range(file.num_row_groups):
             _check_pages(file, group, leaves, source)
@@ -71,10 +69,11 @@ def read_parquet(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
             rows_before += rows
 
 
-def _leaves(file: pq.ParquetFile, names: list[str]) -> list[int]:
-    """Return the numbers of the stored columns that make up these columns."""
-    paths = enumerate(file.reader.column_paths)
-    return [leaf for leaf, path in paths if path[0] in names]
+def _wanted_columns(file: pq.ParquetFile, options: ReadOptions) -> tuple[list[str], list[int]]:
+    """Return their names, and the numbers of the stored columns that make them up."""
+    wanted = {name for path in wanted_paths(options) for name in (path, path.partition(".")[0])}
+    names = [name for name in file.schema_arrow.names if name in wanted]
+    return names, [leaf for leaf, path in enumerate(file.reader.column_paths) if path[0] in names]
 
 
 def _check_pages(file: pq.ParquetFile, group: int, leaves: list[int], source: Source) -> None:
@@ -91,18 +90,9 @@ def _too_long(source: Source, place: str) -> InputError:
     )
 
 
-def _wanted_columns(names: list[str], options: ReadOptions) -> list[str]:
-    settings = options.config.input
-    paths = {field.path for field in options.fields}
-    if settings.chat:
-        paths |= {*chat_records.all_fields(settings)}
-    paths |= {path.partition(".")[0] for path in paths}
-    return [name for name in names if name in paths]
-
-
 def sample_parquet(source: Source, options: ReadOptions) -> tuple[pa.Schema, list[Any]]:
     with open_parquet(source.path) as (file, _):
-        leaves = _leaves(file, _wanted_columns(file.schema_arrow.names, options))
+        _, leaves = _wanted_columns(file, options)
         if file.num_row_groups:
             _check_pages(file, 0, leaves, source)
         first = next(file.iter_batches(16, use_threads=False), None)
