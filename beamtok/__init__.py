@@ -7,7 +7,7 @@ from beamtok.errors import BeamtokError, InputError, UsageError
 
 if TYPE_CHECKING:
     from beamtok.configs.loading import load_config
-    from beamtok.dataset.loader import open_shards
+    from beamtok.dataset.reader import open_shards
     from beamtok.tokenizers.tokenizer import Tokenizer
 
 __version__ = "0.2.0"
@@ -17,7 +17,7 @@ __all__ = ["BeamtokError", "InputError", "Tokenizer", "UsageError", "load_config
 _HOMES = {
     "Tokenizer": "tokenizers.tokenizer",
     "load_config": "configs.loading",
-    "open_shards": "dataset.loader",
+    "open_shards": "dataset.reader",
 }
 
 

@@ -140,7 +140,7 @@ def _separate(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _beam_option(name: str, ours: Iterable[str]) -> argparse.Action:
-    from beamtok.runners.options import known_options
+    from beamtok.runners.beam_options import known_options
 
     beams = known_options()
     if name not in beams:

@@ -12,8 +12,8 @@ import msgspec
 from beamtok import storage
 from beamtok.cli import options
 from beamtok.cli.terminal import printable
+from beamtok.configs.loading import refuse_unused
 from beamtok.configs.schema import Config, Output, UnicodeForm
-from beamtok.configs.unused import refuse_unused
 from beamtok.errors import InputError, UsageError
 
 if TYPE_CHECKING:

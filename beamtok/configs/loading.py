@@ -1,11 +1,11 @@
-"""Reading presets and TOML files, laying settings over one another, and checking the result."""
+"""Reading presets and TOML files, laying settings over one another, and refusing wrong or unused ones."""
 
 import functools
 import os
 import re
 import tomllib
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ _DEFAULT_PRESET, _DEFAULT_FOR_STREAMS = "bytelevel", "lossless"
 _PRESETS = resources.files("beamtok.configs") / "presets"
 ConfigSource = str | os.PathLike[str] | Config | None  # A preset's name, a TOML file, or settings.
 _Table = dict[str, Any]
+_OF_A_TOKENIZER = ("words", "model", "mixture", "special")
 
 
 def preset_names() -> list[str]:
@@ -237,3 +238,34 @@ def _check_pattern(pattern: str) -> None:
         regex.compile(pattern)
     except regex.error as error:
         raise UsageError(f"The pattern is not a valid regular expression: {error}.") from error
+
+
+def refuse_unused(config: Config, user: str, *in_effect: Config | None) -> None:
+    """Raise unless each given setting has its value in one of the settings that are `in_effect`."""
+    reasons = {
+        f"{section}.{key}": "it is settled when a tokenizer is trained"
+        if section in _OF_A_TOKENIZER
+        else f"{user} has no use for it"
+        for section, key in given_settings(config)
+    }
+    refuse_given(config, reasons, *in_effect)
+
+
+def refuse_keywords(
+    config: Config, keywords: Mapping[str, Any], user: str, *in_effect: Config | None
+) -> None:
+    """A preset or a file may be shared by several steps, but a keyword is meant for this one."""
+    places = (setting_places()[name] for name, value in keywords.items() if value is not None)
+    refuse_given(
+        config, {".".join(place): f"{user} has no use for it" for place in places}, *in_effect
+    )
+
+
+def refuse_given(config: Config, reasons: Mapping[str, str], *harmless: Config | None) -> None:
+    """Raise if a setting that has a reason, by "section.key", was given a value that is not harmless."""
+    for section, key in given_settings(config):
+        value, reason = value_at(config, section, key), reasons.get(f"{section}.{key}")
+        if reason and all(value != value_at(each, section, key) for each in harmless if each):
+            raise UsageError(
+                f"The setting {section}.{key} would have no effect: {reason}. Leave it out."
+            )

@@ -13,8 +13,8 @@ from beamtok.configs.schema import Config
 from beamtok.dataset import spills
 from beamtok.dataset.formats.writers import ParquetWriter
 from beamtok.dataset.manifest import StoredFile
+from beamtok.dataset.publishing import Staging
 from beamtok.dataset.recipe import Recipe
-from beamtok.dataset.staging import Staging
 from beamtok.layout import SPILLS
 from beamtok.ragged import Ragged
 from beamtok.readers.documents import GROUP, Reject

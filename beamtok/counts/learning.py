@@ -137,7 +137,8 @@ class Learning:
     ) -> None:
         """`counted` is the job's own counts, and `scratch` tells that they are not to be kept."""
         self.config, self.counts = config, counts
-        self.sources = counted.sources if counted else ()
+        is_sampled = not counts[0].manifest.functions  # A sample of the files would skip those.
+        self.sources = counted.sources if counted and is_sampled else ()
         self._summary = TrainingSummary(
             output="", counted=counted.summary if counted and scratch else None
         )

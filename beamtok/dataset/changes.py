@@ -9,9 +9,8 @@ import msgspec
 from beamtok import storage
 from beamtok.configs.loading import differences
 from beamtok.dataset.manifest import InputFile, Manifest
-from beamtok.dataset.publishing import OutputFolder
+from beamtok.dataset.publishing import OutputFolder, checksum
 from beamtok.dataset.recipe import Recipe
-from beamtok.dataset.staging import checksum
 from beamtok.dataset.summary import Change
 from beamtok.errors import InputError
 from beamtok.layout import RESERVED

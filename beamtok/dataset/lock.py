@@ -42,6 +42,14 @@ class FolderBusy(BeamtokError):
         )
 
 
+class _LockMissing(FolderBusy):
+    def __str__(self) -> str:
+        return (
+            f"The job's lock is not in {self.args[0]}. If workers do not see the same folder as the "
+            "launcher, write to storage that they share. If it was deleted, run again."
+        )
+
+
 class _Record(msgspec.Struct):
     token: str | None = None
     released: bool = False
@@ -174,7 +182,7 @@ class Lease:
 
     def _own(self) -> _Record:
         if (seen := self._look()).token != self.token:
-            raise FolderBusy(self.folder)
+            raise (FolderBusy if seen.stamp else _LockMissing)(self.folder)
         return seen
 
     def _look(self) -> _Record:

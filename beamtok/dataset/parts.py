@@ -8,9 +8,9 @@ from collections.abc import Iterable
 import msgspec
 
 from beamtok.dataset.manifest import Part
+from beamtok.dataset.publishing import Staging, checksum
 from beamtok.dataset.recipe import Advance, Recipe
 from beamtok.dataset.rejects import REJECTS_SHOWN
-from beamtok.dataset.staging import Staging, checksum
 from beamtok.layout import REJECTS
 from beamtok.readers.documents import Batch, Reject
 from beamtok.readers.plan import Task, reads_in_order

@@ -18,7 +18,7 @@ from beamtok.arrays import Int64s
 from beamtok.configs.schema import Config, Prepare
 from beamtok.dataset.formats.writers import Writer
 from beamtok.dataset.manifest import Kind, StoredFile, read_manifest
-from beamtok.dataset.staging import Staging, checksum
+from beamtok.dataset.publishing import Staging, checksum
 from beamtok.errors import BadRows, UsageError
 from beamtok.ragged import Ragged
 from beamtok.readers.documents import ReadOptions, Reject

@@ -8,8 +8,7 @@ from fractions import Fraction
 
 from beamtok import storage
 from beamtok.dataset.manifest import Part
-from beamtok.dataset.publishing import OutputFolder
-from beamtok.dataset.staging import Staging
+from beamtok.dataset.publishing import OutputFolder, Staging
 from beamtok.errors import InputError, UsageError
 from beamtok.layout import REJECTS
 from beamtok.readers.documents import Reject

@@ -15,8 +15,8 @@ from beamtok.dataset import spills
 from beamtok.dataset.formats.megatron import MegatronWriter
 from beamtok.dataset.formats.writers import ParquetWriter, TextWriter, Writer
 from beamtok.dataset.manifest import StoredFile
+from beamtok.dataset.publishing import Staging
 from beamtok.dataset.recipe import Recipe
-from beamtok.dataset.staging import Staging
 from beamtok.errors import InputError, UsageError
 from beamtok.layout import DATA, SPILLS
 from beamtok.ragged import Ragged

@@ -27,10 +27,9 @@ from beamtok.dataset.manifest import (
     read_manifest,
 )
 from beamtok.dataset.parts import Outcome
-from beamtok.dataset.publishing import OutputFolder
+from beamtok.dataset.publishing import OutputFolder, Staging, checksum
 from beamtok.dataset.recipe import Recipe
 from beamtok.dataset.rejects import OUR_REJECTS, RejectLimit, show_rejects
-from beamtok.dataset.staging import Staging, checksum
 from beamtok.dataset.summary import DatasetSummary
 from beamtok.errors import InputError, UsageError
 from beamtok.readers.documents import ReadOptions

@@ -10,7 +10,7 @@ from beamtok.pipelines.inputs import Documents
 from beamtok.rows.settings import check_settings
 from beamtok.runners.runner import Job, Runner
 from beamtok.transforms import CountWords, WriteDataset
-from beamtok.transforms.documents import BatchFunction
+from beamtok.transforms.stages import BatchFunction
 
 
 def count(

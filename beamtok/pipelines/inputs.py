@@ -9,7 +9,7 @@ from beamtok.rows.settings import check_formats
 from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.transforms import MapDocuments, ReadDocuments
-from beamtok.transforms.documents import BatchFunction
+from beamtok.transforms.stages import BatchFunction
 
 
 class Documents:

@@ -40,7 +40,7 @@ from beamtok.transforms import (
     WriteDataset,
     WriteTokenizer,
 )
-from beamtok.transforms.documents import BatchFunction
+from beamtok.transforms.stages import BatchFunction
 
 _OWN_NAMES = (
     *(f"{job}/{name}" for job in (COUNTS, SHARDS) for name in RESERVED),
@@ -67,6 +67,7 @@ def run(
     output = storage.absolute(str(output))
     folders = [storage.join(output, name) for name in (COUNTS, TOKENIZER, SHARDS)]
     counts_path, tokenizer_path, shards_path = folders
+    report = report and not map_documents  # Its samples are of the files as they are.
     settings, kept = _checked(config, output, retrain, report, dry_run)
     goal, function = Goal(settings), (map_documents, map_version)
     corpus = Documents(inputs, output, settings, *function, kept, _OWN_NAMES)

@@ -13,7 +13,7 @@ from beamtok.rows.settings import check_settings, with_settings
 from beamtok.runners.runner import Job, Runner
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.transforms import Tokenize, WriteDataset
-from beamtok.transforms.documents import BatchFunction
+from beamtok.transforms.stages import BatchFunction
 
 
 def tokenize(

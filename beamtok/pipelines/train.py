@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from beamtok import storage
-from beamtok.configs.loading import ConfigSource, as_trained, load_config
+from beamtok.configs.loading import ConfigSource, as_trained, load_config, refuse_given
 from beamtok.configs.schema import Config
-from beamtok.configs.unused import refuse_given
 from beamtok.counts import saved
 from beamtok.counts.counting import CountRecipe
 from beamtok.counts.learning import Goal, LearnedTokenizer
@@ -22,7 +21,7 @@ from beamtok.tokenizers.formats.folder import ALL_NAMES
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.trainers.trainer import settings_to_extend
 from beamtok.transforms import CountWords, LearnTokenizer, ReadCounts, WriteTokenizer
-from beamtok.transforms.documents import BatchFunction
+from beamtok.transforms.stages import BatchFunction
 
 
 def train(

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import beamtok
 from beamtok import storage
+from beamtok.dataset.publishing import checksum
 from beamtok.dataset.reader import open_dataset
-from beamtok.dataset.staging import checksum
 from beamtok.errors import UsageError
 from beamtok.layout import COUNTS, MANIFEST, REPORT_NAMES, SHARDS
 from beamtok.readers.listing.clutter import REPORT_MARK

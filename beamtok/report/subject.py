@@ -71,6 +71,11 @@ def of_output(given: str) -> Subject | None:
         raise UsageError(f"{given} holds counts, and a report needs text. Give it the corpus.")
     if manifest.kind != "tokenize":
         return None
+    if manifest.functions or not manifest.inputs:
+        raise UsageError(
+            f"The documents of {given} came from code of your own, which a report cannot run. Give "
+            "files as INPUT, and this folder as --tokenizer."
+        )
     tokenizer = Tokenizer.load(storage.join(folder.path, TOKENIZER_COPY))
     sources = [_source(file, manifest.settings) for file in manifest.inputs]
     return of_dataset(root, manifest, tokenizer, sources)

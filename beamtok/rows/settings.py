@@ -9,11 +9,13 @@ from beamtok.configs.loading import (
     ConfigSource,
     given_settings,
     load_config,
+    refuse_given,
+    refuse_keywords,
+    refuse_unused,
     setting_places,
     with_default,
 )
 from beamtok.configs.schema import Chats, Config, Input, Special
-from beamtok.configs.unused import refuse_given, refuse_keywords, refuse_unused
 from beamtok.readers.listing.sources import Source
 from beamtok.rows.encoding import effective_preparation
 from beamtok.rows.preparing import is_stream, row_settings

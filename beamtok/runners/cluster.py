@@ -1,7 +1,9 @@
-"""Submitting a job to Flink, Dataflow or another service, waiting for it and cancelling it."""
+"""Submitting a job, with a wheel for its workers, to Flink or Dataflow, and seeing it through."""
 
+import base64
 import contextlib
 import copy
+import hashlib
 import json
 import logging
 import re
@@ -9,7 +11,9 @@ import tempfile
 import threading
 import time
 import uuid
+import zipfile
 from collections.abc import Callable
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
@@ -17,16 +21,20 @@ from urllib.request import ProxyHandler, Request, build_opener
 import apache_beam as beam
 from apache_beam.options import pipeline_options as groups
 from apache_beam.runners.portability.flink_runner import MAGIC_HOST_NAMES, FlinkRunner
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
+import beamtok
 from beamtok.errors import BeamtokError, UsageError
+from beamtok.runners.beam_options import DATAFLOW, FLINK, runner_of
 from beamtok.runners.context import marked_error
-from beamtok.runners.options import DATAFLOW, FLINK, runner_of
-from beamtok.runners.shipping import build_wheel
 
 _log = logging.getLogger("beamtok")
 _EXCEPTION_LINE = re.compile(r"^(?:Caused by: )?[\w.$]*(?:Error|Exception)\b: .+", re.MULTILINE)
 _POLL_SECONDS, _TICK_SECONDS, _PATIENCE_SECONDS = 2.0, 5.0, 600.0
 _ENDS = ("DONE", "FINISHED", "FAILED", "CANCELLED", "CANCELED", "UPDATED", "DRAINED")
+_WORKER_EXTRAS = ("", "hf", "s3", "gcs")
+_WHEEL = "Wheel-Version: 1.0\nGenerator: beamtok\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 class LostContact(BeamtokError):
@@ -169,3 +177,41 @@ class Cluster:
 def _cause(error: Exception) -> str:
     text = str(error).strip() or type(error).__name__
     return str((_EXCEPTION_LINE.findall(text) or [text])[-1][:2000])
+
+
+def build_wheel(folder: Path) -> Path:
+    """Write a wheel of the code that is running, which requires this machine's very versions."""
+    package, name = Path(beamtok.__file__).parent, f"beamtok-{beamtok.__version__}"
+    files = {
+        path.relative_to(package.parent).as_posix(): path.read_bytes()
+        for path in sorted(package.rglob("*"))
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+    headers = ["Metadata-Version: 2.1", "Name: beamtok", f"Version: {beamtok.__version__}"]
+    headers += [f"Requires-Dist: {pin}" for pin in pinned_requirements()]
+    files[f"{name}.dist-info/METADATA"] = "".join(f"{line}\n" for line in headers).encode()
+    files[f"{name}.dist-info/WHEEL"] = _WHEEL.encode()
+    record = f"{name}.dist-info/RECORD"
+    files[record] = "".join([*map(_record_line, files, files.values()), f"{record},,\n"]).encode()
+    wheel = folder / f"{name}-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for path, content in files.items():
+            archive.writestr(zipfile.ZipInfo(path), content, zipfile.ZIP_DEFLATED)
+    return wheel
+
+
+def pinned_requirements() -> list[str]:
+    """Pin beamtok's dependencies, and those of the extras that are installed."""
+    installed = {canonicalize_name(each.name or "") for each in metadata.distributions()}
+    needed = {
+        canonicalize_name(requirement.name)
+        for requirement in map(Requirement, metadata.requires("beamtok") or ())
+        for extra in _WORKER_EXTRAS
+        if not requirement.marker or requirement.marker.evaluate({"extra": extra})
+    }
+    return [f"{name}=={metadata.version(name)}" for name in sorted(needed & installed)]
+
+
+def _record_line(path: str, content: bytes) -> str:
+    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
+    return f"{path},sha256={digest},{len(content)}\n"

@@ -8,7 +8,6 @@ files in the output folder, and marks its errors for the launcher to find in the
 import contextlib
 import dataclasses
 import re
-import shutil
 import tempfile
 import threading
 import time
@@ -96,8 +95,8 @@ class Context:
         job_id, temp = uuid.uuid4().hex, pipeline.options.view_as(GoogleCloudOptions).temp_location
         if runner != "FnApiRunner" and not runner.endswith("DirectRunner"):
             return cls(job_id, None, False, temp and storage.join(temp, f"beamtok-{job_id}"))
-        scratch = storage.join(tempfile.gettempdir(), f"beamtok-{job_id}")
-        weakref.finalize(pipeline, shutil.rmtree, scratch, ignore_errors=True)
+        scratch = storage.join(storage.absolute(temp or tempfile.gettempdir()), f"beamtok-{job_id}")
+        weakref.finalize(pipeline, lambda: storage.store_for(scratch).delete_folder(scratch))
         in_process = runner == "FnApiRunner" and direct.direct_running_mode != "multi_processing"
         return cls(job_id, direct.direct_num_workers or available_cores(), in_process, scratch)
 

@@ -17,12 +17,11 @@ from apache_beam.runners.portability.fn_api_runner import worker_handlers
 
 from beamtok import storage
 from beamtok.dataset.lock import Lease
-from beamtok.dataset.publishing import take_folder
+from beamtok.dataset.publishing import Staging, take_folder
 from beamtok.dataset.recipe import Advance
-from beamtok.dataset.staging import Staging
 from beamtok.errors import BeamtokError, UsageError
+from beamtok.runners.beam_options import DATAFLOW, LOCAL, beam_options, runner_of
 from beamtok.runners.context import Context, ShowProgress, Watcher, contexts, marked_error, watchers
-from beamtok.runners.options import DATAFLOW, LOCAL, beam_options, runner_of
 from beamtok.runners.steps import step
 from beamtok.threads import available_cores
 from beamtok.tokenizers.sharing import last_used

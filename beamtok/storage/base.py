@@ -4,8 +4,8 @@ import abc
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
+from beamtok.storage.globs import Pattern
 from beamtok.storage.overlap import overlapped
-from beamtok.storage.patterns import Pattern
 
 
 class FileInfo(NamedTuple):

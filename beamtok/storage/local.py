@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from beamtok.storage.base import Entry, FileInfo, Store
-from beamtok.storage.patterns import Pattern
+from beamtok.storage.globs import Pattern
 
 # Python holds a name's undecodable bytes as lone surrogates. Private-use characters stand in for them.
 _STAND_INS = {byte: chr(0x10FE00 + byte) for byte in range(0x80, 0x100)}

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, cast
 
 from beamtok.storage.base import Entry, FileInfo, Store
+from beamtok.storage.globs import Pattern
 from beamtok.storage.overlap import overlapped
-from beamtok.storage.patterns import Pattern
 
 LONGEST_PAUSE = 5.0  # Seconds between tries. A lease must be renewed soon after an outage.
 _LEAST_FETCH, _MOST_READ_AHEAD = 64 << 10, 8 << 20

@@ -11,8 +11,8 @@ from apache_beam.io.filesystems import FileSystems
 
 from beamtok.errors import UsageError
 from beamtok.storage.base import Entry, FileInfo, Store
+from beamtok.storage.globs import Pattern
 from beamtok.storage.objects import ObjectStore, as_os_error
-from beamtok.storage.patterns import Pattern
 
 _EXTRAS = {"s3": "s3", "gs": "gcs"}
 

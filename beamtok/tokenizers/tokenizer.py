@@ -13,9 +13,8 @@ import pyarrow as pa
 import xxhash
 
 from beamtok import storage
-from beamtok.configs.loading import load_config
+from beamtok.configs.loading import load_config, refuse_keywords
 from beamtok.configs.schema import Config, Dna, Model
-from beamtok.configs.unused import refuse_keywords
 from beamtok.errors import BadRows, InputError, UsageError
 from beamtok.ragged import Ragged
 from beamtok.threads import map_batches

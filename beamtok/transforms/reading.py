@@ -8,9 +8,8 @@ from typing import Any
 import apache_beam as beam
 
 from beamtok import storage
-from beamtok.configs.loading import ConfigSource, load_config
+from beamtok.configs.loading import ConfigSource, load_config, refuse_keywords
 from beamtok.configs.schema import Config, Output
-from beamtok.configs.unused import refuse_keywords
 from beamtok.counts import saved
 from beamtok.dataset.reader import open_dataset
 from beamtok.errors import UsageError

@@ -11,9 +11,8 @@ from typing import Any
 import apache_beam as beam
 
 from beamtok import storage
-from beamtok.configs.loading import ConfigSource, load_config, with_base
+from beamtok.configs.loading import ConfigSource, load_config, refuse_keywords, with_base
 from beamtok.configs.schema import Config, Mixture
-from beamtok.configs.unused import refuse_keywords
 from beamtok.counts import learning, mixing
 from beamtok.counts.counting import CountRecipe
 from beamtok.counts.learning import Goal, LearnedTokenizer, Learning
@@ -35,8 +34,8 @@ from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.trainers import word_cap
 from beamtok.tokenizers.trainers.trainer import settings_to_extend
 from beamtok.transforms.corpus import Corpus, wrapped
-from beamtok.transforms.documents import shipped
 from beamtok.transforms.regroup import Regroup
+from beamtok.transforms.stages import shipped
 from beamtok.transforms.writing import SaveCounts
 
 _CHECKED_BYTES = 512 << 10

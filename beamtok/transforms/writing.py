@@ -18,10 +18,9 @@ from beamtok.configs.schema import Config
 from beamtok.dataset.lock import Lease
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.parts import Outcome, make_part, part_name, run_task
-from beamtok.dataset.publishing import take_folder
+from beamtok.dataset.publishing import Staging, take_folder
 from beamtok.dataset.recipe import Advance, Recipe
 from beamtok.dataset.rejects import RejectLimit
-from beamtok.dataset.staging import Staging
 from beamtok.dataset.update import Dataset, Target, Update
 from beamtok.errors import InputError, UsageError
 from beamtok.readers.hashing import RangeDigest, hash_range
@@ -31,8 +30,8 @@ from beamtok.runners.context import Context, count_metrics
 from beamtok.runners.steps import Gather, Spread, Stateless, Work, step, typed
 from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.transforms.corpus import Corpus, as_corpora, merged, size_of
-from beamtok.transforms.documents import require_global_window
 from beamtok.transforms.regroup import Regroup
+from beamtok.transforms.stages import require_global_window
 
 _SETTINGS = ("output_format", "shard_mb", "shuffle", "splits")
 _WORTH_SHOWING = 32 << 20  # Bytes to hash.

@@ -9,7 +9,7 @@ import shlex
 import sys
 
 from beamtok.cli.main import invoke
-from beamtok.runners.options import known_options
+from beamtok.runners.beam_options import known_options
 
 
 def launch(flags: list[str]) -> int:

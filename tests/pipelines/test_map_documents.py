@@ -43,6 +43,17 @@ def test_run_gives_what_it_gives_for_a_corpus_that_was_cleaned_before(corpus, tm
     assert pipelines.verify(tmp_path / "a").ok
 
 
+def test_no_report_quotes_text_that_the_function_would_have_removed(corpus, tmp_path):
+    config, out = load_config("lossless", vocab_size=300), tmp_path / "out"
+    assert pipelines.run(corpus, out, config).report
+    assert not pipelines.run(
+        corpus, out, config, map_documents=lambda b: b[1:], map_version="1"
+    ).report
+    assert not list(out.glob("report.*"))
+    with pytest.raises(UsageError, match="code of your own"):
+        pipelines.report(out, tmp_path / "report.html")
+
+
 @pytest.mark.parametrize("job", [pipelines.count, pipelines.train])
 def test_jobs_that_keep_no_columns_still_show_them_to_the_function(job, corpus, tmp_path):
     config = load_config("lossless", keep_columns=["score"])

@@ -7,7 +7,7 @@ import pytest
 
 import beamtok
 from beamtok import pipelines
-from beamtok.dataset.staging import checksum
+from beamtok.dataset.publishing import checksum
 from beamtok.errors import InputError
 from tests.nightly import Nightly
 

@@ -17,9 +17,8 @@ import pytest
 
 from beamtok import storage
 from beamtok.cli.main import invoke
-from beamtok.runners.cluster import Cluster
-from beamtok.runners.options import beam_options
-from beamtok.runners.shipping import pinned_requirements
+from beamtok.runners.beam_options import beam_options
+from beamtok.runners.cluster import Cluster, pinned_requirements
 from tests.remote.folders import contents, upload
 
 pytestmark = pytest.mark.skipif(

@@ -12,10 +12,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from beamtok import BeamtokError, UsageError
-from beamtok.runners.cluster import Cluster, LostContact
+from beamtok.runners.beam_options import beam_options
+from beamtok.runners.cluster import Cluster, LostContact, build_wheel
 from beamtok.runners.context import Context
-from beamtok.runners.options import beam_options
-from beamtok.runners.shipping import build_wheel
 
 ROOT = Path(__file__).parents[2]
 DATAFLOW = "--runner=DataflowRunner --project=p --region=r --temp_location=gs://bucket/tmp"
@@ -50,7 +49,7 @@ def test_beams_own_option_outranks_workers():
     ],
 )
 def test_dataflow_starts_with_the_workers_asked_for(flags, first, most, monkeypatch):
-    monkeypatch.setattr("beamtok.runners.options._check_dataflow", lambda _: None)
+    monkeypatch.setattr("beamtok.runners.beam_options._check_dataflow", lambda _: None)
     options = options_of(f"{DATAFLOW} {flags}", workers=7)
     assert (options["num_workers"], options["max_num_workers"]) == (first, most)
 

@@ -9,6 +9,7 @@ import pytest
 
 import beamtok
 from beamtok import BeamtokError, InputError, Tokenizer, UsageError, load_config, pipelines
+from beamtok.dataset.lock import Lease
 from beamtok.dataset.manifest import read_manifest
 from beamtok.runners.context import Context, marked_error
 from beamtok.runners.runner import Job, Runner
@@ -201,3 +202,9 @@ def test_a_cluster_pipeline_without_a_scratch_folder_says_what_to_give(elsewhere
         beam.Pipeline("FnApiRunner") as p,
     ):
         _ = p | beam.Create(["text"]) | CountWords() | LearnTokenizer()
+
+
+def test_a_worker_that_has_another_disk_says_so(tmp_path):
+    context = Context("job", None, False, None, leases=(Lease(str(tmp_path), "job"),))
+    with pytest.raises(BeamtokError, match="storage that they share"), context.running():
+        pass

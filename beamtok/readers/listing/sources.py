@@ -18,7 +18,7 @@ from beamtok.readers.listing.split_detection import check_splits
 from beamtok.readers.listing.suffixes import kind_of
 from beamtok.readers.listing.tables import current_files
 from beamtok.storage import FileInfo
-from beamtok.storage.patterns import WILDCARD
+from beamtok.storage.globs import WILDCARD
 
 
 class Source(msgspec.Struct, frozen=True, array_like=True):
