@@ -8,6 +8,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterable, Sequence
 from importlib.abc import MetaPathFinder
 from types import FrameType
@@ -61,6 +62,8 @@ def _terminate(_: int, frame: FrameType | None) -> NoReturn:
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
+    # Workers that are threads of this process complain as an embedded cluster shuts down.
+    threading.excepthook = lambda hook: logging.error("In a thread:", exc_info=hook.exc_value)
     gc.disable()  # Importing Beam and Numba makes a million objects, none of them garbage.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # We use no BLAS; its idle threads spin.
     sys.meta_path.insert(0, _WithoutUnusedImports())

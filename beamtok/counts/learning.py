@@ -25,6 +25,7 @@ from beamtok.dataset.recipe import Advance
 from beamtok.dataset.summary import TokenizerSummary, TrainingSummary
 from beamtok.dataset.update import Dataset
 from beamtok.errors import UsageError
+from beamtok.packed import Packed
 from beamtok.readers.listing.sources import Source
 from beamtok.tokenizers.formats import folder as formats
 from beamtok.tokenizers.sharing import loaded_once
@@ -131,7 +132,7 @@ class _Summed(NamedTuple):
         return [spills.Spill([self.path], self.cost).read(range(1))]
 
 
-class Learning:
+class Learning(Packed):
     def __init__(
         self, config: Config, counts: Sequence[SavedCounts], counted: Dataset | None, scratch: bool
     ) -> None:

@@ -17,6 +17,7 @@ from beamtok.dataset.reader import open_dataset, read_checked
 from beamtok.dataset.rejects import OUR_REJECTS
 from beamtok.dataset.update import Dataset
 from beamtok.errors import InputError, UsageError
+from beamtok.packed import Packed
 from beamtok.readers.listing.clutter import corpus_files, holds_dataset
 from beamtok.readers.listing.sources import as_inputs
 from beamtok.tokenizers.trainers.word_counts import WordCounts, WordFinder
@@ -45,7 +46,7 @@ class CountsFile(msgspec.Struct, frozen=True, array_like=True):
 
 
 @dataclasses.dataclass(frozen=True)
-class SavedCounts:
+class SavedCounts(Packed):
     name: str  # The path as it was given.
     path: str
     manifest: Manifest

@@ -49,14 +49,21 @@ class Inventory:
         }
 
     def ranges(self) -> list[ByteRange]:
-        of_inputs = (each for _, _, ranges in self._unhashed() for each in ranges)
-        return [*of_inputs, *self._outputs.values()]
+        """A file in an object store is not read if its ETag is unchanged."""
+        known, of_inputs = self._known(), []
+        for source in () if self.inputs else self.sources:
+            step = self._recipe.read_options.part_bytes(source)
+            has_lines = source.format in ("text", "json", "jsonl") and not source.compression
+            version = known[source.path].version if source.path in known else None
+            of_inputs.append(list(byte_ranges(source.path, source.size, step, has_lines, version)))
+        self._range_counts = list(map(len, of_inputs))
+        return [*itertools.chain(*of_inputs), *self._outputs.values()]
 
     def complete(self, digests: Sequence[RangeDigest]) -> None:
-        left = iter(digests)
+        known, left = self._known(), iter(digests)
         self.inputs += [
-            _describe(source, list(itertools.islice(left, len(ranges))), known)
-            for source, known, ranges in self._unhashed()
+            _describe(source, list(itertools.islice(left, count)), known.get(source.path))
+            for source, count in zip(self.sources, self._range_counts, strict=False)
         ]
         for path, found in zip(self._outputs, left, strict=True):
             if found.digest != self.intact[path]:
@@ -110,19 +117,9 @@ class Inventory:
             Change("damaged", file.path) for file in old.files if file.path not in self.intact
         )
 
-    def _unhashed(self) -> Iterator[tuple[Source, InputFile | None, list[ByteRange]]]:
-        """Also yield what the last run knew of each. A file is not read if its ETag is unchanged."""
+    def _known(self) -> dict[str, InputFile]:
         earlier = self._old.inputs if self._old and self._has_old_ranges() else ()
-        by_path = {each.location: each for each in earlier}
-        for source in () if self.inputs else self.sources:
-            known, step = by_path.get(source.path), self._recipe.read_options.part_bytes(source)
-            has_lines = source.format in ("text", "json", "jsonl") and not source.compression
-            version = known.version if known else None
-            yield (
-                source,
-                known,
-                list(byte_ranges(source.path, source.size, step, has_lines, version)),
-            )
+        return {each.location: each for each in earlier}
 
     def _has_old_ranges(self) -> bool:
         """Tell whether the old digests cover the same ranges of each file as new ones would."""

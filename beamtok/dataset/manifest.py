@@ -23,7 +23,7 @@ COUNTED = ("documents", *FATES, "bytes", "words", "rows", "tokens", "learned_tok
 Kind = Literal["prepare", "count", "tokenize"]
 
 
-class StoredFile(msgspec.Struct, frozen=True, omit_defaults=True):
+class StoredFile(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     path: str  # Relative to the folder.
     size: int
     checksum: str  # XXH3, 128 bits.
@@ -43,7 +43,7 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     carry: Carry | None = None
 
 
-class InputFile(msgspec.Struct, frozen=True, omit_defaults=True):
+class InputFile(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     source: str
     location: str
     input: str

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
+from beamtok import storage
 from beamtok.arrays import Int64s
 from beamtok.configs.schema import Config, Output
 from beamtok.dataset import spills
@@ -136,7 +137,10 @@ class PartSharder:
     def __init__(self, recipe: RowRecipe, staging: Staging, name: str, carry: Carry | None) -> None:
         self._staging, self._name, self._seed = staging, name, recipe.config.output.shuffle
         self._maker = recipe.row_maker(self._write, carry)
-        spill_writer = functools.partial(spills.SpillWriter, recipe.hash_keys)
+        compression = (
+            "zstd" if storage.is_url(staging.folder) else None
+        )  # A disk is quicker than that.
+        spill_writer = functools.partial(spills.SpillWriter, recipe.hash_keys, compression)
         self._writers: dict[str, Writer] = defaultdict(
             recipe.shard_writer if self._seed is None else spill_writer
         )

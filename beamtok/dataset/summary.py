@@ -10,7 +10,7 @@ from beamtok.rows.encoding import Addition
 from beamtok.tokenizers.trainers.checking import Check
 
 
-class Change(msgspec.Struct, frozen=True):
+class Change(msgspec.Struct, frozen=True, gc=False):
     # "new", "edited", "removed", "damaged", "settings", "columns", "tokenizer", "function", "version"
     what: str
     detail: str

@@ -32,6 +32,7 @@ from beamtok.dataset.recipe import Recipe
 from beamtok.dataset.rejects import OUR_REJECTS, RejectLimit, show_rejects
 from beamtok.dataset.summary import DatasetSummary
 from beamtok.errors import InputError, UsageError
+from beamtok.packed import Packed
 from beamtok.readers.documents import ReadOptions
 from beamtok.readers.hashing import RangeDigest
 from beamtok.readers.listing.clutter import holds_dataset
@@ -51,7 +52,7 @@ class Target:
 
 
 @dataclasses.dataclass(frozen=True)
-class Dataset:
+class Dataset(Packed):
     """What `WriteDataset` gives."""
 
     summary: DatasetSummary
@@ -67,7 +68,7 @@ class Dataset:
         return self.inputs if alike and sources == self.sources else ()
 
 
-class Update:
+class Update(Packed):
     def __init__(
         self,
         recipe: Recipe,
@@ -133,7 +134,9 @@ class Update:
             by_split[file.split or ""].append(spills.Spill(paths, file.unpacked_size))
         size = recipe.partition_bytes(sum(file.unpacked_size for file in spilled), totals["bytes"])
         tasks = (spills.map_tasks(split, by_split[split], size) for split in sorted(by_split))
-        key = checksum(" ".join(file.checksum for file in spilled).encode())
+        key = checksum(
+            " ".join(file.path for file in spilled).encode()
+        )  # Those have the tasks' keys.
         reduce = functools.partial(_stage_partition, recipe, staging, key)
         return spills.Shuffle(recipe.hash_keys, reduce, staging.path()), [*itertools.chain(*tasks)]
 

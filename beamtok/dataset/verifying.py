@@ -19,6 +19,7 @@ from beamtok.dataset.shards import PrepareRecipe, RowRecipe, TokenizeRecipe
 from beamtok.dataset.summary import Verification
 from beamtok.errors import InputError, UsageError
 from beamtok.layout import COUNTS, DATA, SHARDS, TOKENIZER, TOKENIZER_COPY
+from beamtok.packed import Packed
 from beamtok.ragged import Ragged, side_by_side
 from beamtok.readers.hashing import byte_ranges, hash_range
 from beamtok.readers.listing.clutter import holds_dataset
@@ -95,7 +96,7 @@ def _row_hashes(rows: pa.RecordBatch) -> np.ndarray:
     return hash_words(as_bytes)
 
 
-class Verifier:
+class Verifier(Packed):
     """Checks all but the shards, which `inspector` can check on any worker."""
 
     def __init__(self, path: str) -> None:

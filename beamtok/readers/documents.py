@@ -164,7 +164,10 @@ def _as_column(value: Any, kind: pa.DataType, length: int) -> pa.Array:
         return value
     if isinstance(value, list | np.ndarray):
         return pa.array(value, kind)
-    return pa.repeat(pa.scalar(value, kind), length)
+    return pa.repeat(_scalar(value, kind), length)
+
+
+_scalar = functools.lru_cache(maxsize=64)(pa.scalar)  # Slow enough to matter with tiny files.
 
 
 @dataclasses.dataclass(frozen=True)

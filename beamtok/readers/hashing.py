@@ -12,7 +12,7 @@ from beamtok.errors import InputError
 _READ_BYTES = 1 << 19
 
 
-class ByteRange(msgspec.Struct, frozen=True, array_like=True):
+class ByteRange(msgspec.Struct, frozen=True, array_like=True, gc=False):
     path: str
     start: int
     end: int
@@ -24,7 +24,7 @@ class ByteRange(msgspec.Struct, frozen=True, array_like=True):
         return self.end - self.start
 
 
-class RangeDigest(msgspec.Struct, frozen=True, array_like=True):
+class RangeDigest(msgspec.Struct, frozen=True, array_like=True, gc=False):
     digest: str | None  # None if the known version is still there.
     lines: int = 0
     version: str | None = None

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import apache_beam as beam
 import pyarrow as pa
 
+from beamtok.packed import Numbered
 from beamtok.runners.context import Context
 
 _LANE_BYTES = 64 << 20  # On a cluster, items smaller than this may share a lane.
@@ -104,8 +105,8 @@ def deal(costs: Sequence[int], lanes: int) -> list[list[int]]:
     return dealt
 
 
-def items_of(lane: tuple[int, Iterable[Any]]) -> Iterator[tuple[int, Any]]:
-    return (numbered for items in lane[1] for numbered in items)
+def pairs_in(lists: Iterable[Numbered]) -> Iterator[tuple[Any, Any]]:
+    return (pair for each in lists for pair in zip(each.numbers, each.values, strict=True))
 
 
 def note_progress(context: Context, stage: str, number: int, count: int, amount: int) -> None:
@@ -127,8 +128,8 @@ def _gather(
 ) -> Iterable[Any]:
     pa.default_memory_pool().release_unused()  # The next stage's threads would not reuse it.
     if has_results:
-        in_order = [result for _, result in sorted(arguments[0], key=lambda each: each[0])]
-        arguments = (in_order, *arguments[1:])
+        numbered = dict(pairs_in(arguments[0]))
+        arguments = ([numbered[number] for number in sorted(numbered)], *arguments[1:])
     return outputs(function(state, *arguments))
 
 
@@ -143,12 +144,14 @@ def _lanes(context: Context, planned: tuple[Any, Work]) -> Iterator[Any]:
     yield state
     yield beam.pvalue.TaggedOutput("work", (stage, function, len(lanes)))
     for number, lane in enumerate(lanes):
-        yield beam.pvalue.TaggedOutput("lanes", (number, [(at, items[at]) for at in lane]))
+        yield beam.pvalue.TaggedOutput(
+            "lanes", (number, Numbered(lane, [items[at] for at in lane]))
+        )
 
 
-def _run_lane(lane: tuple[int, Iterable[Any]], work: Any, context: Context) -> Iterator[Any]:
-    (stage, function, lanes), done = work, 0
-    for number, item in items_of(lane):
-        yield number, function(item, functools.partial(context.advance, stage))
-        done += item.cost
-    note_progress(context, stage, lane[0], lanes, done)
+def _run_lane(lane: tuple[int, Iterable[Any]], work: Any, context: Context) -> list[Numbered]:
+    (stage, function, lanes), [items] = work, lane[1]
+    advance = functools.partial(context.advance, stage)
+    results = [function(item, advance) for item in items.values]
+    note_progress(context, stage, lane[0], lanes, sum(item.cost for item in items.values))
+    return [Numbered(items.numbers, results)]

@@ -21,6 +21,7 @@ from beamtok.counts.counting import GivenCountsRecipe
 from beamtok.dataset.recipe import DocumentFunction, Recipe
 from beamtok.dataset.shards import GivenRowsRecipe, PrepareRecipe
 from beamtok.errors import InputError, UsageError
+from beamtok.packed import Packed
 from beamtok.ragged import BATCH_BYTES
 from beamtok.readers.documents import POSITION, Batch, ReadOptions
 from beamtok.readers.listing.sources import Source, find_sources, label_inputs
@@ -64,7 +65,7 @@ class Files:
 
 
 @dataclasses.dataclass(frozen=True)
-class Corpus:
+class Corpus(Packed):
     config: Config
     files: Files | None = None
     sources: Sequence[Source] = ()

@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from beamtok import storage
 from beamtok.dataset import spills
+from beamtok.packed import Numbered
 from beamtok.runners.context import Context
-from beamtok.runners.steps import Spread, items_of, note_progress, step
+from beamtok.runners.steps import Spread, note_progress, pairs_in, step
 from beamtok.storage.overlap import overlapped
 
 # Some rows of one partition: packed, or else a file on this machine and which of its batches.
@@ -35,7 +36,7 @@ class Regroup(Spread):
 
 
 def _divide(lane: tuple[int, Iterable[Any]], work: Any, context: Context) -> Iterator[Any]:
-    for order, task in items_of(lane):
+    for order, task in pairs_in(lane[1]):
         context.advance("", 0)
         for partition, piece in (_places if context.threads else _packed)(task, work[1]):
             yield f"{partition.split} {partition.number:09}", (order, partition, piece)
@@ -64,7 +65,7 @@ def _reduce(group: tuple[str, Iterable[Any]], work: Any, context: Context) -> It
     place = shuffle.scratch if context.threads else ""
     rows = filter(len, overlapped(_read, itertools.chain(*pieces), place))
     if (first := next(rows, None)) is not None:
-        yield key, shuffle.reduce(partition, itertools.chain([first], rows))
+        yield Numbered([key], [shuffle.reduce(partition, itertools.chain([first], rows))])
     context.advance(stage, partition.size)
     note_progress(context, stage, partition.number, partition.total, partition.size)
 

@@ -25,7 +25,7 @@ from beamtok.readers.plan import Task, has_ranges, plan_tasks
 from beamtok.rows.finishing import count_real_tokens, finish
 from beamtok.rows.preparing import with_documents
 from beamtok.runners.context import Context, count_metrics
-from beamtok.runners.steps import Spread, Work, items_of, step, typed
+from beamtok.runners.steps import Spread, Work, pairs_in, step, typed
 from beamtok.transforms.corpus import Corpus, as_corpora, merged
 from beamtok.transforms.writing import SaveCounts
 
@@ -72,7 +72,7 @@ class _Stream(Spread):
 
 
 def _stream(lane: tuple[int, Iterable[Any]], work: Any) -> Iterator[Any]:
-    for _, item in items_of(lane):
+    for _, item in pairs_in(lane[1]):
         yield from work[1](item)
 
 

@@ -21,7 +21,7 @@ from beamtok.storage import FileInfo
 from beamtok.storage.globs import WILDCARD
 
 
-class Source(msgspec.Struct, frozen=True, array_like=True):
+class Source(msgspec.Struct, frozen=True, array_like=True, gc=False):
     name: str  # Relative to its INPUT, with enough parents to be unique.
     path: str
     size: int

@@ -1,5 +1,6 @@
 """What a file's name says of its content."""
 
+import functools
 import os
 import re
 from typing import Literal
@@ -113,6 +114,7 @@ def role_of(path: str) -> Role:
     return "program" if role == "text" and _BUILD_FILES.fullmatch(name) else role
 
 
+@functools.lru_cache(maxsize=64)  # It is asked many times in a row for each file.
 def is_code(path: str) -> bool:
     """Tell source and markup files, whose lines and paragraphs do not stand alone, from prose."""
     return role_of(path) in ("program", "settings", "markup")
