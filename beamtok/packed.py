@@ -6,10 +6,11 @@ import pickle
 from typing import Any
 
 import msgspec
+import zstandard
 
 
 class Packed:
-    """Its lists of Structs, at any depth, travel as MessagePack, which is some twenty times as quick."""
+    """Its lists of Structs, at any depth, travel as compressed MessagePack, which is far quicker."""
 
     def __getstate__(self) -> bytes:
         _Pickler(content := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(vars(self))
@@ -28,10 +29,10 @@ class Numbered(Packed):
 class _Pickler(pickle.Pickler):
     def persistent_id(self, value: Any) -> tuple[type, bytes] | None:
         if type(value) is list and value and isinstance(value[0], msgspec.Struct):
-            return type(value[0]), msgspec.msgpack.encode(value)
+            return type(value[0]), zstandard.compress(msgspec.msgpack.encode(value), 1)
         return None
 
 
 class _Unpickler(pickle.Unpickler):
     def persistent_load(self, packed: Any) -> Any:
-        return msgspec.msgpack.decode(packed[1], type=list[packed[0]])
+        return msgspec.msgpack.decode(zstandard.decompress(packed[1]), type=list[packed[0]])

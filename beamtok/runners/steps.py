@@ -8,6 +8,7 @@ It returns the state to go on with, and the Work. Each step gets its own copy of
 
 import functools
 import heapq
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -128,7 +129,7 @@ def _gather(
 ) -> Iterable[Any]:
     pa.default_memory_pool().release_unused()  # The next stage's threads would not reuse it.
     if has_results:
-        numbered = dict(pairs_in(arguments[0]))
+        state, numbered = pickle.loads(state), dict(pairs_in(arguments[0]))
         arguments = ([numbered[number] for number in sorted(numbered)], *arguments[1:])
     return outputs(function(state, *arguments))
 
@@ -141,7 +142,7 @@ def _lanes(context: Context, planned: tuple[Any, Work]) -> Iterator[Any]:
     )
     if stage and items:
         context.begin(stage, sum(item.cost for item in items), "bytes")
-    yield state
+    yield pickle.dumps(state)  # Beam keeps each step's last element, so leave it only bytes.
     yield beam.pvalue.TaggedOutput("work", (stage, function, len(lanes)))
     for number, lane in enumerate(lanes):
         yield beam.pvalue.TaggedOutput(
