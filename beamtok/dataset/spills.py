@@ -40,7 +40,9 @@ class Spill(NamedTuple):
 
     def read(self, buckets: range = range(BUCKETS)) -> pa.RecordBatch:
         store = storage.store_for(self.paths[0])
-        with store.open(next(filter(store.info, self.paths[:-1]), self.paths[-1])) as file:
+        path = next(filter(store.info, self.paths[:-1]), self.paths[-1])
+        whole = store.read(path) if len(buckets) == BUCKETS else None  # That is one request.
+        with pa.BufferReader(whole) if whole else store.open(path) as file:
             return read_batches(file, buckets)
 
 
