@@ -7,7 +7,7 @@ INSTALL_WHEEL = $(UV) pip install --reinstall --no-deps build/wheel/*.whl --pyth
 # Quick ones that reach every dependency, and need none of the libraries that we compare with.
 LOWEST_TESTS := tests/kernels tests/cli tests/transforms tests/readers/test_formats.py \
 	tests/rows/chat/test_jobs.py \
-	tests/pipelines/test_runner.py tests/pipelines/test_report.py tests/dataset/test_version_1.py \
+	tests/runners tests/pipelines/test_report.py tests/dataset/test_version_1.py \
 	$(addprefix tests/tokenizers/,trainers/test_unigram.py models/test_library_engines.py \
 		formats/test_folder.py formats/test_hub.py)
 

@@ -49,7 +49,7 @@ def interfaces(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
         command = Program.command(job, inputs.mix, "-o", OUTPUT, *flags, label="the command")
         plain, *timings = stopwatch.compare(command, *others.values())
         for name, timing in zip(others, timings, strict=True):
-            yield Row.of_processes(f"`{job}`, mix, {name}", timing, plain)
+            yield Row.of_processes(f"`{job}`, mix, {name}", timing, plain, "0.9x" * (job == "run"))
 
 
 def commands(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:

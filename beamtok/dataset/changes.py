@@ -126,6 +126,7 @@ class Inventory:
         assert self._old
         before, now = self._old.settings, self._recipe.config
         reads_alike = before.input == now.input and self._old.beamtok == self._recipe.version
+        reads_alike &= bool(self._old.functions) == bool(self._recipe.functions)
         return reads_alike and before.output.shard_mb == now.output.shard_mb
 
 
@@ -149,7 +150,7 @@ def refuse_other_corpus(folder: str, old: Manifest, inputs: Sequence[InputFile])
     def marks(files: Sequence[InputFile]) -> set[object]:
         return {mark for file in files for mark in (file.input, file.source, (*file.digests,))}
 
-    if old.inputs and marks(old.inputs).isdisjoint(marks(inputs)):
+    if old.inputs and inputs and marks(old.inputs).isdisjoint(marks(inputs)):
         loss = f"all {old.totals['written']:,} documents, which came from {old.inputs[0].input}"
         raise _refusal(folder, loss)
 

@@ -66,8 +66,8 @@ def make_part(
 ) -> Part:
     writer, totals = recipe.part_writer(staging, name, carry), Counter[str]()
     rejects: list[Reject] = []
-    for batch in batches:
-        rejects += batch.rejects + writer.add(recipe.apply_functions(batch.documents, totals))
+    for batch in recipe.mapped(batches, totals):
+        rejects += batch.rejects + writer.add(batch.documents)
     files = writer.close()
     rejects.sort(key=lambda reject: (reject.source, reject.position))
     if rejects:

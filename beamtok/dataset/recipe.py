@@ -5,11 +5,10 @@ import dataclasses
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Protocol, Self
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 import beamtok
@@ -21,12 +20,13 @@ from beamtok.dataset.manifest import Kind, StoredFile, read_manifest
 from beamtok.dataset.publishing import Staging, checksum
 from beamtok.errors import BadRows, UsageError
 from beamtok.ragged import Ragged
-from beamtok.readers.documents import ReadOptions, Reject
+from beamtok.readers.documents import Batch, ReadOptions, Reject
 from beamtok.readers.listing.clutter import holds_dataset
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.preflight import declared_types, inspect_sources
 from beamtok.rows.encoding import ONE_CORE, Cores, RowEncoder
 from beamtok.rows.maker import Carry
+from beamtok.rows.mapping import DocumentFunction, mapped
 from beamtok.rows.preparing import row_settings
 from beamtok.rows.settings import settings_for, with_fields
 from beamtok.tokenizers.sharing import SharedTokenizer
@@ -35,13 +35,6 @@ from beamtok.tokenizers.trainers.word_counts import WordFinder
 Advance = Callable[[int], None]  # Reports progress, and raises if the job has been cancelled.
 
 _SHARD = re.compile(rf"(?P<folder>.+)/{layout.DATA}/\w+/part-[^/]+")
-
-
-class DocumentFunction(NamedTuple):
-    """A filter or a cleaner of the user's. Its version stands for all that decides its results."""
-
-    apply: Callable[[pa.RecordBatch], Any]
-    version: str
 
 
 class PartWriter(Protocol):
@@ -148,7 +141,10 @@ class Recipe(abc.ABC):
 
     @functools.cached_property
     def read_options(self) -> ReadOptions:
-        return ReadOptions(self.config, self.kept_types, self.coordinates, self._can_cut)
+        has_functions = bool(self.functions)
+        return ReadOptions(
+            self.config, self.kept_types, self.coordinates, self._can_cut, has_functions
+        )
 
     @functools.cached_property
     def encoder(self) -> RowEncoder | None:
@@ -162,12 +158,8 @@ class Recipe(abc.ABC):
     def preparation(self) -> Prepare:
         return self.encoder.preparation if self.encoder else row_settings(self.config)
 
-    def apply_functions(self, documents: pa.RecordBatch, totals: Counter[str]) -> pa.RecordBatch:
-        for function in self.functions:
-            if len(before := documents):
-                documents = _as_batch(function.apply(before), before.schema)
-                totals["filtered"] += max(0, _count_documents(before) - _count_documents(documents))
-        return documents
+    def mapped(self, batches: Iterable[Batch], totals: Counter[str]) -> Iterator[Batch]:
+        return mapped(batches, self.functions, self.read_options, totals)
 
     def _can_cut(self, before: str, after: str) -> bool:
         if self.encoder:
@@ -182,21 +174,6 @@ class Recipe(abc.ABC):
         except BadRows:
             return False
         return bool(whole.to_binary().equals(apart.to_binary()))
-
-
-def _count_documents(documents: pa.RecordBatch) -> int:
-    return int(np.count_nonzero(documents["index"].to_numpy() == 0))
-
-
-def _as_batch(result: Any, schema: pa.Schema) -> pa.RecordBatch:
-    if isinstance(result, pa.RecordBatch | pa.Table) and {*result.schema.names} == {*schema.names}:
-        table = pa.table(result).select(schema.names).cast(schema)
-        if not table["text"].null_count:
-            return pa.concat_batches(table.to_batches() or [pa.RecordBatch.from_pylist([], schema)])
-    raise UsageError(
-        "Your function must return an Arrow batch with the columns that it got "
-        f"({', '.join(schema.names)}), and no null text. Use `filter` and `set_column`."
-    )
 
 
 def _refuse_sentences(sources: Sequence[Source]) -> None:

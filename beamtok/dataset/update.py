@@ -14,7 +14,6 @@ import msgspec
 import pyarrow as pa
 
 from beamtok import layout, storage
-from beamtok.configs.schema import Config
 from beamtok.dataset import changes, spills
 from beamtok.dataset.formats.card import dataset_card
 from beamtok.dataset.manifest import (
@@ -57,13 +56,13 @@ class Dataset(Packed):
 
     summary: DatasetSummary
     manifest: Manifest | None  # None in a dry run.
-    settings: Config
+    read_options: ReadOptions
     sources: Sequence[Source]
     inputs: Sequence[InputFile]
 
     def hashes_for(self, sources: Sequence[Source], options: ReadOptions) -> Sequence[InputFile]:
         """Return our inputs' digests, if they cover the very ranges that `options` would."""
-        ours = ReadOptions(self.settings)
+        ours = self.read_options
         alike = all(ours.part_bytes(each) == options.part_bytes(each) for each in sources)
         return self.inputs if alike and sources == self.sources else ()
 
@@ -158,7 +157,8 @@ class Update(Packed):
             summary.published = manifest != self._old or bool(summary.changes)
             summary.add_totals(manifest)
         summary.seconds = time.time() - self._started
-        return Dataset(summary, manifest, self.recipe.config, inventory.sources, inventory.inputs)
+        options = dataclasses.replace(self.recipe.read_options, can_cut=None)
+        return Dataset(summary, manifest, options, inventory.sources, inventory.inputs)
 
     def _still_good(self, keys: list[str]) -> dict[str, list[Part]]:
         """Return the published parts that can stay, by task. If all can, so do the shards."""

@@ -30,6 +30,7 @@ _OUR_COLUMNS = {
     "id", "index", "source", "text", "start", "end", "input_ids", "attention_mask", "token_mask",
     "special_tokens_mask", "token_type_ids", "loss_mask", "position_ids", "seq_lengths",
 }  # fmt: skip
+NO_FILE = Source("", "", 0, "", "jsonl", None, "")
 
 CanCut = Callable[[str, str], bool]  # Whether text may be cut between the text before and after.
 
@@ -79,6 +80,7 @@ class ReadOptions:
     kept_types: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By field.
     coordinates: bool = False
     can_cut: CanCut | None = None
+    in_one_part: bool = False  # Keeps all chunks of a file that is one document together.
 
     @functools.cached_property
     def fields(self) -> list[Field]:
@@ -129,6 +131,8 @@ class ReadOptions:
     def part_bytes(self, source: Source) -> int:
         """Return the input size of one shard: whole blocks, or some of one block's paragraphs."""
         step, shard_bytes = self.step(source), self.config.output.shard_bytes
+        if self.in_one_part and self.comes_whole(source):
+            return 1 << 60
         if shard_bytes < step:
             return step if self.comes_whole(source) else shard_bytes
         return shard_bytes // step * step

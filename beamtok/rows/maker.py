@@ -13,11 +13,9 @@ from beamtok.readers.documents import GROUP, Reject
 from beamtok.rows.encoding import RowEncoder
 from beamtok.rows.packing import Overlap, at_multiples, pack
 from beamtok.rows.preparing import document_ends, row_settings, with_rows
-from beamtok.rows.splits import TRAIN, choose_splits, split_names
+from beamtok.rows.splits import SPLIT, TRAIN, choose_splits, split_names
 from beamtok.rows.table import Rows
 from beamtok.tokenizers.normalizer import Normalizer
-
-_SPLIT = "_split"  # A label that takes each document's split to its rows.
 
 Emit = Callable[[str, pa.RecordBatch], None]  # Takes a split's name and some of its rows.
 
@@ -52,9 +50,10 @@ class RowMaker:
             documents = documents.drop_columns(GROUP)
         last_split = TRAIN
         if self._output.splits:
-            splits = choose_splits(documents, self._config, self.carry.split)
-            documents = documents.append_column(_SPLIT, pa.array(splits))
-            last_split = self._split_names[splits[-1]]
+            if SPLIT not in documents.schema.names:
+                splits = choose_splits(documents, self._config, self.carry.split)
+                documents = documents.append_column(SPLIT, pa.array(splits))
+            last_split = self._split_names[documents[SPLIT][-1].as_py()]
         rejects = with_rows(documents, self._prepare, self._add_rows, self.totals)
         _, closes = document_ends(documents[-1:])
         self.carry = Carry() if closes[0] else msgspec.structs.replace(self.carry, split=last_split)
@@ -77,7 +76,7 @@ class RowMaker:
         for split, chosen in self._rows_by_split(rows).items():
             with BadRows.among(chosen):
                 some = rows if len(chosen) == len(rows) else rows.take(chosen)
-                encoded[split] = self._encode(some.without_label(_SPLIT), totals)
+                encoded[split] = self._encode(some.without_label(SPLIT), totals)
         self.totals += totals
         before = self.carry
         for split, some in encoded.items():
@@ -88,7 +87,7 @@ class RowMaker:
         """The last row's split comes last, so that it sets the carry."""
         if not self._output.splits:
             return {TRAIN: np.arange(len(rows))}
-        splits = rows.labels[_SPLIT].to_numpy()
+        splits = rows.labels[SPLIT].to_numpy()
         present = np.flatnonzero(np.bincount(splits))
         in_order = sorted(present, key=lambda number: number == splits[-1])
         return {self._split_names[number]: np.flatnonzero(splits == number) for number in in_order}

@@ -14,6 +14,7 @@ from beamtok.readers.documents import OPENING_BYTES, PAIR
 from beamtok.rows.preparing import document_ends
 
 TRAIN = "train"
+SPLIT = "_split"  # A column that takes each document's split to its rows.
 
 
 def split_names(shares: Mapping[str, float]) -> list[str]:

@@ -22,10 +22,6 @@ _LANE_BYTES = 64 << 20  # On a cluster, items smaller than this may share a lane
 _ITEM_BYTES = 4 << 10  # What it costs to begin one.
 _MOST_NOTES = 500  # Of progress, for each stage.
 
-Results = tuple[
-    beam.PCollection, beam.PCollection
-]  # A state, and the numbered results of its work.
-
 
 class Costed(Protocol):
     @property
@@ -71,7 +67,7 @@ class Gather(beam.PTransform):  # type: ignore[misc]
         super().__init__()
         self._context, self._function, self._arguments = context, function, arguments
 
-    def expand(self, before: beam.PCollection | Results) -> beam.PCollection:
+    def expand(self, before: Any) -> Any:
         state, call = self._call(before, _one)
         return state | "Gather" >> call
 
@@ -84,7 +80,7 @@ class Gather(beam.PTransform):  # type: ignore[misc]
 class Spread(Gather):
     """Call a planning function, and do its Work on all workers."""
 
-    def expand(self, before: beam.PCollection | Results) -> Results:
+    def expand(self, before: Any) -> Any:
         state, call = self._call(before, functools.partial(_lanes, self._context))
         planned = state | "Plan" >> call.with_outputs("lanes", "work", main="state")
         # Unlike Reshuffle, this gives each of the local runner's threads exactly one lane.

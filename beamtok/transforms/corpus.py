@@ -18,20 +18,20 @@ import pyarrow as pa
 from beamtok.configs.loading import load_config, with_base, with_default
 from beamtok.configs.schema import Config, Prepare
 from beamtok.counts.counting import GivenCountsRecipe
-from beamtok.dataset.recipe import DocumentFunction, Recipe
+from beamtok.dataset.recipe import Recipe
 from beamtok.dataset.shards import GivenRowsRecipe, PrepareRecipe
 from beamtok.errors import InputError, UsageError
 from beamtok.packed import Packed
 from beamtok.ragged import BATCH_BYTES
-from beamtok.readers.documents import POSITION, Batch, ReadOptions
+from beamtok.readers.documents import NO_FILE, POSITION, Batch, ReadOptions
 from beamtok.readers.listing.sources import Source, find_sources, label_inputs
 from beamtok.readers.records import Record, one_by_one, records_of, whole_columns
 from beamtok.rows.encoding import reconcile_dna_settings
 from beamtok.rows.finishing import ID_COLUMNS
+from beamtok.rows.mapping import DocumentFunction
 from beamtok.rows.settings import with_settings
 from beamtok.tokenizers.sharing import SharedTokenizer
 
-_NO_FILE = Source("", "", 0, "", "jsonl", None, "")
 _Arrow = pa.RecordBatch | pa.Table
 
 
@@ -96,6 +96,8 @@ class Corpus(Packed):
                     yield Batch(0, batch, []) if is_ready else _from_batch(batch, options)
             elif issubclass(kind, str):
                 yield _from_strings(list(alike), options)
+            elif hasattr(kind, "_asdict"):  # Such as beam.Row.
+                yield _from_records([each._asdict() for each in alike], options)
             elif issubclass(kind, dict):
                 yield _from_records(list(alike), options)
             else:
@@ -142,7 +144,7 @@ def merged(corpora: Sequence[Corpus], **written: Any) -> tuple[Recipe, Sequence[
     for corpus in (*on_file, *(each for each in corpora if not each.files)):
         distinct += [corpus] * (corpus not in distinct)
     first, *others = (each.recipe(**written) for each in distinct)
-    if any(type(other) is not type(first) or other.key != first.key for other in others):
+    if len({(type(each), each.key, each.functions) for each in (first, *others)}) > 1:
         raise UsageError(
             "These branches differ in their settings, tokenizer or functions, so they make no one "
             "dataset. Apply ToBatches() to each reader, flatten those, and then go on."
@@ -153,6 +155,7 @@ def merged(corpora: Sequence[Corpus], **written: Any) -> tuple[Recipe, Sequence[
 def size_of(element: Any) -> int:
     if isinstance(element, str):
         return len(element) + 1
+    element = element._asdict() if hasattr(element, "_asdict") else element
     if isinstance(element, dict):
         return sum(len(value) if isinstance(value, str) else 256 for value in element.values()) + 1
     return int(element.nbytes) + 1 if isinstance(element, _Arrow) else BATCH_BYTES
@@ -180,9 +183,9 @@ def _from_batch(batch: pa.RecordBatch, options: ReadOptions) -> Batch:
     if POSITION in batch.schema.names:  # As ToBatches gave it.
         return Batch(0, batch, [])
     if columns := whole_columns(batch, options):
-        return options.batch(_NO_FILE, 0, np.zeros(len(batch), np.int64), columns, [])
+        return options.batch(NO_FILE, 0, np.zeros(len(batch), np.int64), columns, [])
     return _from_records(records_of(batch, options), options)
 
 
 def _from_records(records: list[Any], options: ReadOptions) -> Batch:
-    return one_by_one((Record(0, record) for record in records), _NO_FILE, 0, options)
+    return one_by_one((Record(0, record) for record in records), NO_FILE, 0, options)

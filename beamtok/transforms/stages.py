@@ -13,10 +13,11 @@ from apache_beam.internal import pickler
 from beamtok.configs.loading import ConfigSource, load_config, with_base
 from beamtok.configs.schema import Config
 from beamtok.counts.counting import CountRecipe
-from beamtok.dataset.recipe import DocumentFunction, Recipe
+from beamtok.dataset.recipe import Recipe
 from beamtok.dataset.shards import PrepareRecipe, TokenizeRecipe
 from beamtok.errors import UsageError
 from beamtok.rows.encoding import RowEncoder, reconcile_dna_settings
+from beamtok.rows.mapping import DocumentFunction
 from beamtok.rows.settings import check_keywords, settings_for, with_settings
 from beamtok.runners.context import Context
 from beamtok.runners.steps import step, typed

@@ -24,6 +24,7 @@ from beamtok.readers.listing.sources import Source
 from beamtok.readers.plan import Task, has_ranges, plan_tasks
 from beamtok.rows.finishing import count_real_tokens, finish
 from beamtok.rows.preparing import with_documents
+from beamtok.rows.splits import SPLIT
 from beamtok.runners.context import Context, count_metrics
 from beamtok.runners.steps import Spread, Work, pairs_in, step, typed
 from beamtok.transforms.corpus import Corpus, as_corpora, merged
@@ -137,9 +138,10 @@ def _converted(recipe: Recipe, batches: Iterable[Batch]) -> Iterator[Any]:
 def _documents(recipe: Recipe, batches: Iterable[Batch]) -> Iterator[pa.RecordBatch | pa.Table]:
     """Beam keeps no order between elements, so all chunks of a document go in one."""
     pending = []
-    for batch in batches:
+    for batch in recipe.mapped(batches, Counter()):
         _refuse(batch.rejects)
-        if len(documents := recipe.apply_functions(batch.documents, Counter())):
+        if len(documents := batch.documents):
+            documents = documents.select([name for name in documents.schema.names if name != SPLIT])
             pending.append(documents)
             if not documents[CONTINUES][-1].as_py():
                 yield documents if len(pending) == 1 else pa.Table.from_batches(pending)
@@ -153,8 +155,8 @@ def _rows(recipe: RowRecipe, batches: Iterable[Batch]) -> Iterator[pa.RecordBatc
     carry, totals = None, Counter[str]()
     for _, of_part in itertools.groupby(batches, lambda batch: batch.part):
         maker = recipe.row_maker(lambda *each: made.append(each), carry)
-        for batch in of_part:
-            _refuse(batch.rejects + maker.add(recipe.apply_functions(batch.documents, totals)))
+        for batch in recipe.mapped(of_part, totals):
+            _refuse(batch.rejects + maker.add(batch.documents))
             yield from _finished(recipe, made, totals)
         maker.close()
         yield from _finished(recipe, made, totals)

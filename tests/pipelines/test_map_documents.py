@@ -1,13 +1,15 @@
 """A filter or a cleaner of the user's runs inside the incremental job."""
 
 import json
+import random
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 from beamtok import InputError, UsageError, load_config, pipelines
-from tests.corpora import as_jsonl, files_in, rows_in, some_jsonl, write
+from tests.corpora import as_jsonl, files_in, prose, rows_in, some_jsonl, write
 from tests.nightly import small_tokenizer
 
 RECORDS = [
@@ -85,8 +87,15 @@ def test_work_is_reused_until_the_version_changes(corpus, tmp_path):
     [
         (lambda batch: batch, None, UsageError, "its version"),
         (None, "1", UsageError, "Give a function"),
-        (lambda batch: None, "1", UsageError, "must return an Arrow batch"),
-        (lambda batch: pa.table({"text": batch["text"]}), "1", UsageError, "columns that it got"),
+        (lambda batch: None, "1", UsageError, "returned NoneType"),
+        (lambda batch: batch.take([0, 0]), "1", UsageError, "a document twice"),
+        (lambda batch: batch.set_column(2, "text", batch["_row"]), "1", UsageError, "not a string"),
+        (
+            lambda batch: pa.table({"text": batch["text"]}),
+            "1",
+            UsageError,
+            "dropped the column _row",
+        ),
         (lambda batch: batch[:0], "1", InputError, "left no document"),
         (lambda batch: 1 / 0, "1", ZeroDivisionError, "division"),
     ],
@@ -95,3 +104,59 @@ def test_a_wrong_function_publishes_nothing(function, version, error, message, c
     with pytest.raises(error, match=message):
         pipelines.prepare(corpus, tmp_path / "out", map_documents=function, map_version=version)
     assert not (tmp_path / "out/_manifest.json").exists()
+
+
+@pytest.mark.parametrize("name", ["long.txt", "long.jsonl"])
+@pytest.mark.parametrize("word", ["FIRST", "LAST", "NOWHERE"])
+def test_a_long_document_is_judged_whole(name, word, tmp_path, monkeypatch):
+    for module in ("documents", "chunks"):
+        monkeypatch.setattr(f"beamtok.readers.{module}.CHUNK_BYTES", 5000)
+    text = f"FIRST {prose(random.Random(0), 5000)} LAST"
+    write(tmp_path / "in" / name, text if name == "long.txt" else as_jsonl([{"text": text}]))
+    write(tmp_path / "in/short.txt", "Short.")
+    summary = pipelines.tokenize(
+        tmp_path / "in",
+        tmp_path / "out",
+        small_tokenizer(),
+        shard_mb=0.005,
+        allow_shrink=True,
+        map_documents=lambda batch: batch.filter(
+            pc.invert(pc.match_substring(batch["text"], word))
+        ),
+        map_version="1",
+    )
+    rows = [row for row in rows_in(tmp_path / "out") if row["source"] == name]
+    is_kept = word == "NOWHERE"
+    assert (summary.written, summary.filtered) == (1 + is_kept, not is_kept)
+    ids = [each for row in rows for each in row["input_ids"]]
+    assert ids == list(small_tokenizer().encode(text)) * is_kept
+    assert len(rows) > 3 or not is_kept
+
+
+def test_a_cleaner_moves_no_document_to_another_split(corpus, tmp_path):
+    def held_out(name, **function):
+        config = load_config("lossless", keep_columns=["score"], splits={"test": 0.3})
+        pipelines.prepare(corpus, tmp_path / name, config, **function)
+        return pq.read_table(tmp_path / name / "data/test").select(["id", "score"]).to_pylist()
+
+    cleaned = held_out("a", map_documents=good_and_loud, map_version="1")
+    assert cleaned == [row for row in held_out("b") if row["score"]] != []
+
+
+def test_a_function_sees_the_windows_of_fasta(tmp_path):
+    source = write(tmp_path / "a.fasta", ">one\n" + "ACGTAC" * 30 + "\n>two\n" + "TTTTTT" * 30)
+    settings = {"config": "dna", "window": 10}
+    pipelines.tokenize(source, tmp_path / "a", small_tokenizer(), **settings)
+    pipelines.tokenize(
+        source,
+        tmp_path / "b",
+        small_tokenizer(),
+        **settings,
+        map_version="1",
+        map_documents=lambda batch: batch.filter(pc.equal(batch["id"], "two")),
+    )
+    assert (
+        rows_in(tmp_path / "b")
+        == [row for row in rows_in(tmp_path / "a") if row["id"] == "two"]
+        != []
+    )

@@ -14,6 +14,7 @@ from beamtok.runners.runner import Job
 from beamtok.transforms import (
     CountWords,
     LearnTokenizer,
+    MapDocuments,
     Prepare,
     ReadDocuments,
     ToBatches,
@@ -200,3 +201,30 @@ def test_another_tokenizer_is_only_replaced_when_asked(tmp_path):
 def test_the_sink_refuses_a_setting_that_is_for_another_transform(tmp_path):
     with pytest.raises(UsageError, match="would have no effect"):
         WriteDataset(tmp_path, max_length=8)
+
+
+def test_branches_with_different_functions_are_refused_even_under_one_version(sample, tmp_path):
+    def build(pipeline):
+        documents = pipeline | ReadDocuments(sample)
+        one = documents | "One" >> MapDocuments(lambda batch: batch[:1], "1")
+        other = documents | "Other" >> MapDocuments(lambda batch: batch[1:], "1")
+        return (one, other) | beam.Flatten() | Prepare() | WriteDataset(tmp_path)
+
+    with pytest.raises(UsageError, match="branches differ"):
+        run(build)
+
+
+def test_beams_rows_are_records_and_its_type_checks_find_nothing_to_warn_of(tmp_path, caplog):
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        documents = pipeline | beam.Create([beam.Row(id="a", text="One two.")])
+        tokenizer = documents | CountWords() | LearnTokenizer(vocab_size=300)
+        _ = documents | Tokenize(tokenizer) | WriteDataset(tmp_path)
+    assert [row["id"] for row in rows_in(tmp_path)] == ["a"]
+    assert [record.message for record in caplog.records if "type hint" in record.message] == []
+
+
+def test_the_same_documents_may_come_as_elements_in_place_of_files(sample, tmp_path):
+    rows = pipelines.prepare(sample, tmp_path).rows
+    documents = ReadDocuments(sample) | ToBatches()
+    run(lambda pipeline: pipeline | documents | Prepare() | WriteDataset(tmp_path))
+    assert pipelines.verify(tmp_path).rows == rows
