@@ -193,7 +193,10 @@ class Lease:
                 content, stamp = (content := file.read()), content.hex()
         try:
             return msgspec.structs.replace(msgspec.json.decode(content, type=_Record), stamp=stamp)
-        except (msgspec.DecodeError, ValueError):  # No file, or that of an older beamtok, which may be running.
+        except (
+            msgspec.DecodeError,
+            ValueError,
+        ):  # No file, or that of an older beamtok, which may be running.
             return _Record(released=stamp is None, stamp=stamp)
 
     def _swap(self, stamp: str | None, released: bool) -> bool:

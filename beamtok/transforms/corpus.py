@@ -52,16 +52,10 @@ class Files:
         if self.config == config:
             return config
         if start is not None:
-            preset = msgspec.structs.asdict(load_config(start).input)
-            config = with_default(config, **preset)
-        return load_config(
-            config,
-            **given.get("input", {}),
-            window=(given.get("dna") or {}).get("window"),
-            shard_mb=None
-            if start is None and "output" not in given
-            else self.config.output.shard_mb,
-        )
+            config = with_default(config, **msgspec.structs.asdict(load_config(start).input))
+        window = (given.get("dna") or {}).get("window")
+        shard_mb = given.get("output", {}).get("shard_mb")
+        return load_config(config, **given.get("input", {}), window=window, shard_mb=shard_mb)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,9 +70,9 @@ class Corpus(Packed):
 
     def recipe(self, **written: Any) -> Recipe:
         """Settle the settings as the commands do. `written` are those of `WriteDataset`."""
-        config, shared = load_config(self.config, **written), self.tokenizer
+        config, shared = self.config, self.tokenizer
         config = with_base(config, shared.get().preparation) if shared else config
-        config = self.files.applied_to(config) if self.files else config
+        config = load_config(self.files.applied_to(config) if self.files else config, **written)
         if shared:
             tokenizer, config = reconcile_dna_settings(*with_settings(shared.get(), config))
             shared = shared if tokenizer is shared.get() else SharedTokenizer.of(tokenizer)

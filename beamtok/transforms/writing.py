@@ -67,7 +67,8 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]
                 f"{', '.join(_SETTINGS)}. Give it to an earlier transform."
             )
         self._output, self._after, self._settings = os.fspath(output), after, settings
-        self._options = (RejectLimit.parse(max_rejects), allow_shrink, dry_run)
+        self._limit = RejectLimit.parse(max_rejects)
+        self._allow_shrink, self._dry_run = allow_shrink, dry_run
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         require_global_window(rows, "WriteDataset")
@@ -89,10 +90,11 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]
 
     def _sink(self, context: Context) -> "_Sink":
         path, own = storage.absolute(self._output), context
-        if not (context.output or self.is_scratch or self._options[2]):  # A command holds its own.
+        if not (context.output or self.is_scratch or self._dry_run):  # A command holds its own.
             own = dataclasses.replace(context, leases=(Lease(path, uuid.uuid4().hex),))
+        rejects_in = context.output if self.is_scratch else None
         target = Target(
-            own.folder(path), *self._options, context.output if self.is_scratch else None
+            own.folder(path), self._limit, self._allow_shrink, self._dry_run, rejects_in
         )
         return _Sink(own, context, target, self._settings, self.is_scratch)
 
@@ -104,7 +106,8 @@ class SaveCounts(WriteDataset):
 
     def __init__(self, context: Context, max_rejects: int | str = 0) -> None:
         name = "counts" if context.output else uuid.uuid4().hex  # A command's rerun finds them.
-        super().__init__(storage.join(context.scratch or "", name), max_rejects=max_rejects)
+        path = storage.join(context.scratch or "", name)
+        super().__init__(path, max_rejects=max_rejects, allow_shrink=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,14 +133,16 @@ class _Sink:
         """Stage the tokenizer of a Corpus or a Recipe, which is then cheap to send."""
         if not corpus.tokenizer or self.context.in_process or self.target.dry_run:
             return corpus
-        staged = SharedTokenizer.of(corpus.tokenizer.get()).staged(
-            self.target.folder.staging.path()
-        )
+        folder = self.target.folder.staging.path()
+        staged = SharedTokenizer.of(corpus.tokenizer.get()).staged(folder)
         return dataclasses.replace(corpus, tokenizer=staged)
 
 
 class _StageElements(Stateless):
-    """Pass on files, and make parts of other elements where they arrive. Then pass on how."""
+    """Pass on a Corpus of files. Make parts of other elements here, since they cannot be read again.
+
+    Their Corpus is passed on without them, for its settings.
+    """
 
     def __init__(self, sink: _Sink) -> None:
         self._sink = sink
@@ -151,9 +156,8 @@ class _StageElements(Stateless):
         if corpus.files:
             yield corpus
             return
-        if (
-            made_of := dataclasses.replace(corpus, elements=())
-        ) != self._made_of or not self._recipe:
+        made_of = dataclasses.replace(corpus, elements=())
+        if made_of != self._made_of or not self._recipe:
             yield from self._flush()
             self._sink.open()
             self._made_of, self._recipe = made_of, made_of.recipe(**self._sink.settings)

@@ -240,3 +240,9 @@ def test_prepared_sentences_are_not_dealt_into_splits(sample, tmp_path):
     prepare(sample / "hindi.txt", tmp_path / "prepared")
     with pytest.raises(UsageError, match="scatter each document"):
         run(tmp_path / "prepared", tmp_path / "out", small(splits={"validation": 0.3}))
+
+
+def test_the_counts_of_a_training_that_failed_do_not_hold_up_another_corpus(sample, tmp_path):
+    with pytest.raises(UsageError, match="no word to train on"):
+        train(sample / "stories.txt", tmp_path, small(max_word_bytes=1))
+    assert train(sample / "hindi.txt", tmp_path, small()).tokenizers

@@ -228,3 +228,9 @@ def test_the_same_documents_may_come_as_elements_in_place_of_files(sample, tmp_p
     documents = ReadDocuments(sample) | ToBatches()
     run(lambda pipeline: pipeline | documents | Prepare() | WriteDataset(tmp_path))
     assert pipelines.verify(tmp_path).rows == rows
+
+
+def test_the_sinks_shard_size_outranks_the_readers(sample, tmp_path):
+    rows = ReadDocuments(sample, "lossless", shard_mb=8) | Tokenize(small_tokenizer())
+    run(lambda pipeline: pipeline | rows | WriteDataset(tmp_path, shard_mb=0.002))
+    assert read_manifest(str(tmp_path)).settings.output.shard_mb == 0.002
