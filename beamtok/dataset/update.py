@@ -84,6 +84,12 @@ class Update(Packed):
                 f"{folder.path} is half published. A run without --dry-run completes that."
             )
         self._old = refuse_other_job(folder.path, recipe.name)
+        is_scratch = bool(target.rejects_in)
+        if self._old and self._old.functions and not (recipe.functions or is_scratch):
+            raise UsageError(
+                f"{folder.path} was made with a function of yours, and this run would publish what "
+                "that removed. Give it as `map_documents` from Python, or use another folder."
+            )
         hashed = after.hashes_for(sources, recipe.read_options) if after else ()
         self.inventory = changes.Inventory(recipe, sources, folder, self._old, hashed)
         self._parts: dict[str, list[Part]] = {}  # By task.

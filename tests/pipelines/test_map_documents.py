@@ -160,3 +160,12 @@ def test_a_function_sees_the_windows_of_fasta(tmp_path):
         == [row for row in rows_in(tmp_path / "a") if row["id"] == "two"]
         != []
     )
+
+
+@pytest.mark.parametrize("job", [pipelines.prepare, pipelines.run])
+def test_a_run_that_forgets_the_function_publishes_nothing(job, corpus, tmp_path):
+    job(corpus, tmp_path / "out", map_documents=lambda batch: batch[1:], map_version="1")
+    before = files_in(tmp_path / "out")
+    with pytest.raises(UsageError, match="made with a function of yours"):
+        job(corpus, tmp_path / "out")
+    assert files_in(tmp_path / "out") == before
