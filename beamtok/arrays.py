@@ -21,6 +21,7 @@ AnyArray = NDArray[Any]
 
 # Arrow's buffers may be read-only, which is a type of its own to Numba.
 ReadBytes = Annotated[Bytes, "read-only"]
+ReadInt8s = Annotated[Int8s, "read-only"]
 ReadInt32s = Annotated[Int32s, "read-only"]
 ReadInt64s = Annotated[Int64s, "read-only"]
 

@@ -1,10 +1,16 @@
 """The benchmark's inputs, made once from the corpora."""
 
 import dataclasses
+import bz2
 import functools
 import gzip
+import hashlib
 import itertools
 import json
+import lzma
+import subprocess
+import tarfile
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -17,6 +23,7 @@ import beamtok
 
 CORPORA = ("english", "code", "hindi", "multilingual")
 _FILES = 8
+_SOURCE_PACKAGE = "linux-source-6.1"  # Of Debian 12.
 
 
 def made_once(make: Callable[["Inputs", Path], object]) -> "functools.cached_property[Path]":
@@ -40,6 +47,7 @@ class Inputs:
     qwen_ranks: Path
     work: Path
     gigabytes: float
+    tarball: Path | None = None  # In place of Debian's package.
 
     def corpus(self, name: str) -> Path:
         return (self.unseen if name == "unseen" else self.corpora) / f"{name}.jsonl"
@@ -50,6 +58,10 @@ class Inputs:
     @functools.cached_property
     def gpt2(self) -> Path:
         return self.hub_file("openai-community/gpt2")
+
+    @functools.cached_property
+    def llama3(self) -> Path:
+        return self.hub_file("HuggingFaceTB/SmolLM3-3B")  # It has Llama 3's vocabulary.
 
     @functools.cached_property
     def chat_model(self) -> Path:
@@ -73,9 +85,19 @@ class Inputs:
 
     @made_once
     def large_text(self, folder: Path) -> None:
-        for number, lines in enumerate(self._dealt()):
-            text = "".join(f"{json.loads(line)['text']}\n" for line in lines)
-            (folder / f"{number}.txt").write_bytes(text.encode() * self._repeats)
+        _write_as_text(self.large, folder)
+
+    @made_once
+    def linux(self, folder: Path) -> None:
+        """Text that repeats nothing: each distinct text file of the kernel's source, once."""
+        with tempfile.TemporaryDirectory(dir=self.work) as scratch:
+            texts = list(_distinct_texts(self.tarball or _download_source(Path(scratch))))
+        for number in range(_FILES):
+            _write_lines(folder / f"{number}.jsonl", texts[number::_FILES])
+
+    @made_once
+    def linux_text(self, folder: Path) -> None:
+        _write_as_text(self.linux, folder)
 
     @made_once
     def uneven(self, folder: Path) -> None:
@@ -129,18 +151,20 @@ class Inputs:
         _write_lines(folder / "unseen.jsonl", filter(None, texts))
 
     @made_once
+    def csv(self, folder: Path) -> None:
+        for corpus in (self.large, self.linux):
+            (folder / corpus.name).mkdir(exist_ok=True)
+            for file in corpus.iterdir():
+                _write_table(file, folder / corpus.name / f"{file.stem}.csv")
+
+    @made_once
     def formats(self, folder: Path) -> None:
         """The mix in other formats, a folder each."""
-        for name in ("gzip", "zstd", "parquet", "csv", "text"):
-            (folder / name).mkdir(exist_ok=True)
-        for file in self.mix.iterdir():
-            table = pa.table({"text": list(_texts(file))})
-            pq.write_table(table, folder / "parquet" / f"{file.stem}.parquet")
-            pyarrow.csv.write_csv(table, folder / "csv" / f"{file.stem}.csv")
-            (folder / "text" / f"{file.stem}.txt").write_bytes("\n".join(_texts(file)).encode())
-            for name, suffix in (("gzip", "gz"), ("zstd", "zst")):
-                with pa.output_stream(folder / name / f"{file.name}.{suffix}") as stream:
-                    stream.write(file.read_bytes())
+        _write_formats(self.mix, folder)
+
+    @made_once
+    def small_formats(self, folder: Path) -> None:
+        _write_formats(self.small, folder)
 
     @made_once
     def chats(self, folder: Path) -> None:
@@ -187,3 +211,53 @@ def _texts(path: Path) -> Iterator[str]:
 def _write_lines(path: Path, texts: Iterable[str]) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts)
+
+
+def _write_as_text(corpus: Path, folder: Path) -> None:
+    for file in corpus.iterdir():
+        with (folder / f"{file.stem}.txt").open("wb") as lines:
+            lines.writelines(f"{text}\n".encode() for text in _texts(file))
+
+
+def _write_table(file: Path, path: Path) -> None:
+    table = pa.table({"text": list(_texts(file))})
+    if path.suffix == ".parquet":
+        pq.write_table(table, path)
+    else:
+        options = pyarrow.csv.WriteOptions(delimiter="\t" if path.suffix == ".tsv" else ",")
+        pyarrow.csv.write_csv(table, path, options)
+
+
+def _write_formats(corpus: Path, folder: Path) -> None:
+    def path_for(kind: str, name: str) -> Path:
+        (folder / kind).mkdir(exist_ok=True)
+        return folder / kind / name
+
+    for file in corpus.iterdir():
+        content = file.read_bytes()
+        for kind in ("parquet", "csv", "tsv"):
+            _write_table(file, path_for(kind, f"{file.stem}.{kind}"))
+        path_for("text", f"{file.stem}.txt").write_bytes("\n".join(_texts(file)).encode())
+        array = b"[" + b", ".join(content.splitlines()) + b"]"
+        path_for("a JSON array", f"{file.stem}.json").write_bytes(array)
+        path_for("bzip2", f"{file.name}.bz2").write_bytes(bz2.compress(content))
+        path_for("xz", f"{file.name}.xz").write_bytes(lzma.compress(content, preset=1))
+        for kind, suffix in (("gzip", "gz"), ("zstd", "zst")):
+            with pa.output_stream(path_for(kind, f"{file.name}.{suffix}")) as stream:
+                stream.write(content)
+
+
+def _download_source(folder: Path) -> Path:
+    subprocess.run(["apt-get", "download", "-qq", _SOURCE_PACKAGE], cwd=folder, check=True)
+    subprocess.run(["dpkg-deb", "--extract", *folder.glob("*.deb"), folder], check=True)
+    return folder / "usr" / "src" / f"{_SOURCE_PACKAGE}.tar.xz"
+
+
+def _distinct_texts(tarball: Path) -> Iterator[str]:
+    seen = set()
+    with tarfile.open(tarball) as archive:
+        for content in (archive.extractfile(each).read() for each in archive if each.isfile()):
+            digest = hashlib.sha256(content).digest()
+            if content.strip() and b"\0" not in content and digest not in seen:
+                seen.add(digest)
+                yield content.decode(errors="ignore")

@@ -1,10 +1,9 @@
-"""Timing programs side by side: each in a process of its own, in turn, several times."""
+"""Timing programs side by side: each in a process of its own, several times back to back."""
 
 import dataclasses
 import json
 import os
 import shutil
-import statistics
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -36,7 +35,7 @@ class Program:
 @dataclasses.dataclass(frozen=True)
 class Timing:
     label: str
-    seconds: float  # The median. A program that times itself prints {"seconds": ...} last.
+    seconds: float  # The best. A program that times itself prints {"seconds": ...} last.
     peak_mb: float
     runs: int
     output: Path
@@ -51,27 +50,23 @@ class Stopwatch:
 
     def compare(self, *programs: Program) -> list[Timing]:
         shutil.rmtree(self.work / "outputs", ignore_errors=True)
-        outputs = [self.work / "outputs" / str(number) for number in range(len(programs))]
-        samples: list[list[Timing]] = [[] for _ in programs]
-        for turn in range(self.runs):
-            for program, output, taken in zip(programs, outputs, samples, strict=True):
-                if program.keeps_output and not turn:
-                    self._run(program, output)
-                if not program.is_slow or turn < self.slow_runs:
-                    taken.append(self._run(program, output))
         return [
-            dataclasses.replace(
-                taken[-1],
-                seconds=statistics.median(each.seconds for each in taken),
-                peak_mb=max(each.peak_mb for each in taken),
-                runs=len(taken),
-            )
-            for taken in samples
+            self._best(program, self.work / "outputs" / str(number))
+            for number, program in enumerate(programs)
         ]
 
     def prepare(self, program: Program) -> None:
         """Run a program for its output alone."""
         self._run(program, self.work / "outputs" / "unused")
+
+    def _best(self, program: Program, output: Path) -> Timing:
+        """On a virtual machine, the first run may pay more for fresh memory than for its work."""
+        if program.keeps_output:
+            self._run(program, output)
+        runs = min(self.runs, self.slow_runs) if program.is_slow else self.runs
+        taken = [self._run(program, output) for _ in range(runs)]
+        best, peak = min(taken, key=lambda each: each.seconds), max(each.peak_mb for each in taken)
+        return dataclasses.replace(best, peak_mb=peak, runs=runs)
 
     def _run(self, program: Program, output: Path) -> Timing:
         if not program.keeps_output:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from beamtok.arrays import Int32s, Int64s, allocate, check_size
 from beamtok.configs.schema import Config
 from beamtok.dataset import spills
-from beamtok.dataset.formats.writers import ParquetWriter
+from beamtok.dataset.formats.parquet import ParquetWriter
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.publishing import Staging
 from beamtok.dataset.recipe import Recipe

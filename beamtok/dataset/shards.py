@@ -14,7 +14,8 @@ from beamtok.arrays import Int64s
 from beamtok.configs.schema import Config, Output
 from beamtok.dataset import spills
 from beamtok.dataset.formats.megatron import MegatronWriter
-from beamtok.dataset.formats.writers import ParquetWriter, TextWriter, Writer
+from beamtok.dataset.formats.parquet import ParquetWriter
+from beamtok.dataset.formats.writers import TextWriter, Writer
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.publishing import Staging
 from beamtok.dataset.recipe import Recipe

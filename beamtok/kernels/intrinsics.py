@@ -92,6 +92,11 @@ def store_2(code: Any, array: Any, index: Any, value: Any) -> None:
     code.store(code.trunc(value, _I16), _address(code, array, index, _I16), align=1)
 
 
+@_operation(types.none)
+def store_4(code: Any, array: Any, index: Any, value: Any) -> None:
+    code.store(code.trunc(value, _I32), _address(code, array, index, _I32), align=1)
+
+
 @_operation(types.int64)
 def copy_32(code: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
     """Copy 32 bytes from `source[start]` on to `target[position]` on. Count the items in them."""

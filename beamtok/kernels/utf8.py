@@ -1,7 +1,7 @@
 """Code points in valid UTF-8, and scanning text 64 bytes at a time, as for line breaks."""
 
 from beamtok.arrays import Bytes, Int32s, ReadBytes
-from beamtok.kernels.intrinsics import at, bits_at_least, bits_equal, lowest_bit, without_lowest_bit
+from beamtok.kernels.intrinsics import (at, bits_at_least, bits_equal, count_bits, lowest_bit, without_lowest_bit,)
 from beamtok.kernels.jit import kernel, step
 
 FIRST_LEAD_BYTE = 0xC0
@@ -81,4 +81,12 @@ def find_breaks(text: ReadBytes, breaks: Int32s) -> int:
         while found:
             breaks[at(count)] = start + lowest_bit(found)
             count, found = count + 1, without_lowest_bit(found)
+    return count
+
+
+@kernel
+def count_breaks(text: ReadBytes) -> int:
+    count = 0
+    for start in range(0, len(text), 64):
+        count += count_bits(find_equal(text, start, len(text), _NEWLINE))
     return count

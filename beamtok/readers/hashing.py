@@ -8,6 +8,7 @@ import xxhash
 
 from beamtok import storage
 from beamtok.errors import InputError
+from beamtok.kernels.utf8 import count_breaks
 
 _READ_BYTES = 1 << 19
 
@@ -59,7 +60,7 @@ def hash_range(
                     f"{path} shrank while it was being read. Run again once it is complete."
                 )
             digest.update(data.data)
-            lines += int(np.count_nonzero(data == ord("\n"))) if byte_range.count_lines else 0
+            lines += count_breaks(data) if byte_range.count_lines else 0
             left -= len(data)
             advance(len(data))
     return RangeDigest(digest.hexdigest(), lines, version)

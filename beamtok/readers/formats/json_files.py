@@ -11,7 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
+from beamtok.arrays import Bytes, allocate
 from beamtok.errors import InputError
+from beamtok.kernels import json_text
+from beamtok.kernels.gather import SLACK
+from beamtok.ragged import Ragged
 from beamtok.readers import streams
 from beamtok.readers.documents import MAX_RECORD_BYTES, BadRecord, Batch, FileTask, ReadOptions
 from beamtok.readers.listing.sources import Source
@@ -64,6 +68,8 @@ def _parse_quickly(lines: Lines, options: ReadOptions) -> dict[str, pa.Array] | 
     data = lines.block.values
     if options.config.input.chat or not len(lines.starts) or (data[lines.starts] != ord("{")).any():
         return None
+    text_field = options.config.input.text_field
+    data, texts = _without_texts(data, text_field, len(lines.starts))
     for id_type in (pa.string(), pa.int64()):
         types = {field.path: field.type for field in options.fields}
         types[options.config.input.id_field] = id_type
@@ -78,8 +84,23 @@ def _parse_quickly(lines: Lines, options: ReadOptions) -> dict[str, pa.Array] | 
         except pa.ArrowException:
             continue
         if len(table) == len(lines.starts):
-            return whole_columns(table.combine_chunks().to_batches()[0], options)
+            records = table.combine_chunks().to_batches()[0]
+            if texts is not None:
+                place = records.schema.get_field_index(text_field)
+                records = records.set_column(place, text_field, texts)
+            return whole_columns(records, options)
     return None
+
+
+def _without_texts(data: Bytes, field: str, count: int) -> tuple[Bytes, pa.Array | None]:
+    """Take out the records' texts, if each has one. Arrow refuses a record that has two."""
+    key = np.frombuffer(json.dumps(field, ensure_ascii=False).encode(), np.uint8)
+    rest, texts = (allocate(len(data) + SLACK, np.uint8) for _ in range(2))
+    offsets = np.empty(count + 1, np.int32)
+    size = json_text.lift_texts(data, key, rest, texts, offsets)
+    if size == json_text.INVALID:
+        return data, None
+    return rest[:size], Ragged(texts[: offsets[-1]], offsets).to_strings()
 
 
 def _nested(types: dict[str, pa.DataType]) -> dict[str, pa.DataType]:
