@@ -1,5 +1,6 @@
 """Counting the words of a part, and summing the parts' counts."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -9,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beamtok.arrays import Int32s, Int64s, allocate, check_size
-from beamtok.configs.schema import Config
+from beamtok.configs.loading import load_config
+from beamtok.configs.schema import Config, Output
 from beamtok.dataset import spills
 from beamtok.dataset.formats.parquet import ParquetWriter
 from beamtok.dataset.manifest import StoredFile
@@ -29,6 +31,8 @@ from beamtok.tokenizers.trainers.word_counts import SCHEMA, WordCounter, WordCou
 
 GROUP_COLUMN = "group"
 MOST_TO_SUM = 128 << 20  # Bytes of counts in a partition.
+_MOST_TO_COUNT = 96 << 20  # Bytes of counts that a worker holds.
+_FEWEST_PARTS, _LARGEST_PART_MB = 8, 256
 
 
 class Groups(NamedTuple):
@@ -106,7 +110,7 @@ class GroupCounter:
 
 
 class PartCounter:
-    """Counts the words of a part, which is small enough for its distinct words to fit in memory."""
+    """Counts the words of a part, into one spill, or more if many of them are distinct."""
 
     carry = None
 
@@ -114,8 +118,11 @@ class PartCounter:
         self.counts, self.totals = GroupCounter(), Counter[str]()
         self._config, self._finder = recipe.config, recipe.word_finder
         self._staging, self._name = staging, name
+        self._files: list[StoredFile] = []
 
     def add(self, documents: pa.RecordBatch) -> list[Reject]:
+        if self.counts.nbytes > _MOST_TO_COUNT:
+            self._spill()
         documents = as_plain_text(documents, self._config)
         return with_rows(documents, row_settings(self._config), self._add_rows, self.totals)
 
@@ -132,10 +139,15 @@ class PartCounter:
                 labels = labels[len(by_row) - 1 :]
 
     def close(self) -> list[StoredFile]:
-        writer = spills.SpillWriter(CountRecipe.hash_keys, compression="lz4")
-        for table in (tables := self.counts.drain()):
+        self._spill()
+        return self._files
+
+    def _spill(self) -> None:
+        for table in self.counts.drain():
+            writer = spills.SpillWriter(CountRecipe.hash_keys, compression="lz4")
             writer.write(table)
-        return self._staging.put_all(writer, TRAIN, f"{SPILLS}/{self._name}") if tables else []
+            name = f"{self._name}-{len(self._files)}" if self._files else self._name
+            self._files += self._staging.put_all(writer, TRAIN, f"{SPILLS}/{name}")
 
 
 class CountRecipe(Recipe):
@@ -145,6 +157,14 @@ class CountRecipe(Recipe):
     @classmethod
     def define(cls, config: Config, sources: Sequence[Source], **more: Any) -> Self:
         return super().define(config, sources, counted_for=training_settings(config), **more)
+
+    def for_one_use(self, sources: Sequence[Source]) -> Self:
+        """Where no rerun will reuse the parts, make them large: each spills its common words again."""
+        even_mb = sum(source.size for source in sources) // _FEWEST_PARTS >> 20
+        part_mb = min(max(1 << even_mb.bit_length(), Output().shard_mb), _LARGEST_PART_MB)
+        is_usual = self.config.output.shard_mb == Output().shard_mb
+        config = load_config(self.config, shard_mb=part_mb) if is_usual else self.config
+        return dataclasses.replace(self, config=config)
 
     def part_writer(self, staging: Staging, name: str, carry: object) -> PartCounter:
         return PartCounter(self, staging, name)

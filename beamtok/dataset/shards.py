@@ -31,6 +31,8 @@ from beamtok.tokenizers.post_processor import Padding
 _SORT_KEY = "_place"  # A random 63-bit number. Shuffled rows are in its order.
 _MOST_TO_SORT = 512 << 20  # A partition may be twice this, and Arrow's offsets end at 2 GiB.
 _IDS = pa.list_(pa.field("element", pa.int32(), False))
+_NARROW_IDS = pa.list_(pa.field("element", pa.uint16(), False))  # They halve a spill.
+_SORTED_BYTES = 4 << 20  # Are copied at a time.
 
 
 class RowRecipe(Recipe):
@@ -39,6 +41,10 @@ class RowRecipe(Recipe):
     @property
     def padding(self) -> Padding | None:
         return self.encoder.padding if self.encoder else None
+
+    @property
+    def vocab_size(self) -> int:
+        return self.tokenizer.get().vocab_size if self.tokenizer else 1 << 31
 
     def row_maker(self, emit: Emit, carry: Carry | None) -> "RowMaker | _RowCopier":
         return RowMaker(self.config, self.encoder, emit, carry)
@@ -49,8 +55,7 @@ class RowRecipe(Recipe):
     def shard_writer(self) -> Writer:
         output = self.config.output
         if output.format == "megatron":
-            vocab_size = self.tokenizer.get().vocab_size if self.tokenizer else 1 << 31
-            return MegatronWriter(vocab_size, output.shuffle is not None)
+            return MegatronWriter(self.vocab_size, output.shuffle is not None)
         return TextWriter() if output.format == "text" else ParquetWriter(self.padding)
 
     @staticmethod
@@ -66,7 +71,9 @@ class RowRecipe(Recipe):
     def reduce(self, partition: Iterable[pa.RecordBatch]) -> Writer:
         rows, writer = spills.concatenated(list(partition)), self.shard_writer()
         order = np.argsort(rows[_SORT_KEY].to_numpy(), kind="stable")
-        writer.write(spills.take(rows.drop_columns(_SORT_KEY), order))
+        rows = rows.drop_columns(_SORT_KEY)
+        for some in np.array_split(order, min(len(order), rows.nbytes // _SORTED_BYTES + 1)):
+            writer.write(_with_ids(spills.take(rows, some), _IDS))
         return writer
 
 
@@ -108,12 +115,8 @@ class _RowCopier:
         self._emit, self.totals = emit, Counter[str]()
 
     def add(self, rows: pa.RecordBatch) -> list[Reject]:
-        fields = [
-            pa.field(each.name, _IDS, False) if each.name in ID_COLUMNS else each
-            for each in rows.schema
-        ]
         try:
-            rows = rows.cast(pa.schema(fields))
+            rows = _with_ids(rows, _IDS)
         except (ValueError, pa.ArrowException) as error:
             raise InputError(f"A batch's ids cannot be used: {error}.") from None
         for fault in token_faults(rows, 1 << 31):
@@ -145,6 +148,7 @@ class PartSharder:
         self._writers: dict[str, Writer] = defaultdict(
             recipe.shard_writer if self._seed is None else spill_writer
         )
+        self._spilled_ids = _NARROW_IDS if recipe.vocab_size <= 1 << 16 else _IDS
         self._written: Counter[str] = Counter()
         self._generators: dict[str, np.random.PCG64] = {}
 
@@ -180,6 +184,7 @@ class PartSharder:
                 learned_tokens=int(learned.sum()), rows_without_loss=int((learned == 0).sum())
             )
         if self._seed is not None:
+            rows = _with_ids(rows, self._spilled_ids)
             rows = rows.append_column(_SORT_KEY, self._sort_keys(split, len(rows)))
         self._writers[split].write(rows)
 
@@ -190,3 +195,11 @@ class PartSharder:
             self._generators[split] = np.random.PCG64(xxhash.xxh3_128_intdigest(stream.encode()))
         bits = self._generators[split].random_raw(count)  # NumPy keeps only this stream stable.
         return pa.array(np.asarray(bits >> 1, np.int64))
+
+
+def _with_ids(rows: pa.RecordBatch, kind: pa.DataType) -> pa.RecordBatch:
+    schema = rows.schema
+    fields = [
+        pa.field(each.name, kind, False) if each.name in ID_COLUMNS else each for each in schema
+    ]
+    return rows.cast(pa.schema(fields))

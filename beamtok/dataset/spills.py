@@ -99,7 +99,7 @@ class SpillWriter(Writer):
         self._batches.append(rows)
 
     def close(self) -> list[Content]:
-        rows = concatenated(self._batches)
+        rows, self._batches = concatenated(self._batches), []
         content = packed(_partitioned(rows, self._hash_keys(rows), BUCKETS), self._compression)
         return [Content(".spill", content, len(rows), unpacked_size=rows.nbytes)]
 

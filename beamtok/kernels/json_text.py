@@ -1,10 +1,10 @@
-"""Taking the text out of JSON records, which leaves Arrow's slower parser little to read.
+"""Finding JSON records, and taking out their text, which leaves Arrow's slower parser little to read.
 
     records    {"id": 7, "text": "One\\ntwo"}
     rest       {"id": 7, "text": ""}
     texts      One⏎two
 
-Only strings are checked here. Whether the rest is JSON is for the parser to say.
+Only strings and what lies between records are checked here. The rest is for that parser.
 """
 
 import numpy as np
@@ -13,14 +13,77 @@ from beamtok.arrays import Bytes, Int32s, ReadBytes
 from beamtok.kernels.gather import copy_items
 from beamtok.kernels.intrinsics import at, lowest_bit, widen, without_lowest_bit
 from beamtok.kernels.jit import kernel, step
-from beamtok.kernels.utf8 import find_at_least, find_equal, write_character
+from beamtok.kernels.utf8 import find_at_least, find_equal, holds_at, write_character
 
 INVALID = -1
-_QUOTE, _BACKSLASH, _COLON, _SPACE, _U = b'"\\: u'
+OUTSIDE, _BEFORE_FIRST, AFTER_ITEM, _BEFORE_NEXT = range(4)  # Places, as seen from an array.
+
+_QUOTE, _BACKSLASH, _COLON, _COMMA, _OPENER, _CLOSER, _SPACE, _U = b'"\\:,[] u'
+_IS_SPACE = np.isin(range(256), list(b" \t\r\n"))
+_ENDS_WORD = np.isin(range(256), list(b' \t\r\n,"[]{}'))  # Such as a number, or `null`.
 _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.array(["0123456789abcdef".find(chr(byte).lower()) for byte in range(256)], np.int8)
 _DEPTH_CHANGE = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+
+
+@kernel
+def find_records(
+    text: ReadBytes, limit: int, is_last: bool, place: int, starts: Int32s, ends: Int32s
+) -> tuple[int, int, int]:
+    """Find the whole values that start before `limit`, in a series of them or of arrays of them.
+
+    Count them, and return the position and the place that were reached.
+    """
+    count = position = 0
+    while position < min(limit, len(text)):
+        byte, end = text[at(position)], position + 1
+        if _IS_SPACE[at(byte)]:
+            pass
+        elif place == OUTSIDE and byte == _OPENER:
+            place = _BEFORE_FIRST
+        elif byte == _CLOSER and (place == _BEFORE_FIRST or place == AFTER_ITEM):  # noqa: SIM109
+            place = OUTSIDE
+        elif place == AFTER_ITEM:
+            if byte != _COMMA:
+                break
+            place = _BEFORE_NEXT
+        else:
+            end = _end_of_value(text, position)
+            if end >= len(text) and not is_last:
+                break
+            starts[at(count)], ends[at(count)] = position, min(end, len(text))
+            count, place = count + 1, OUTSIDE if place == OUTSIDE else AFTER_ITEM
+        position = min(end, len(text))
+    return count, position, place
+
+
+@step
+def _end_of_value(text: ReadBytes, position: int) -> int:
+    depth = 0
+    while position < len(text):
+        byte = text[at(position)]
+        depth += _DEPTH_CHANGE[at(byte)]
+        position = _end_of_string(text, position + 1) if byte == _QUOTE else position + 1
+        if depth <= 0 and (_ENDS_WORD[at(byte)] or position == len(text)):
+            break
+        if depth <= 0 and _ENDS_WORD[at(text[at(position)])]:
+            break
+    return position
+
+
+@step
+def _end_of_string(text: ReadBytes, position: int) -> int:
+    for block in range(position, len(text), 64):
+        quotes = find_equal(text, block, len(text), _QUOTE)
+        while quotes:
+            quote = escapes = block + lowest_bit(quotes)
+            while text[at(escapes - 1)] == _BACKSLASH:
+                escapes -= 1
+            if not (quote - escapes) & 1:
+                return quote + 1
+            quotes = without_lowest_bit(quotes)
+    return len(text)
 
 
 @kernel
@@ -55,11 +118,8 @@ def lift_texts(
 @step
 def _string_under(records: ReadBytes, position: int, key: ReadBytes) -> int:
     """If `key` stands here and its value is a string, return where that string's content starts."""
-    if position + len(key) > len(records):
+    if not holds_at(records, position, key):
         return INVALID
-    for offset in range(len(key)):
-        if records[at(position + offset)] != key[at(offset)]:
-            return INVALID
     position += len(key)
     for mark in (_COLON, _QUOTE):
         while position < len(records) and records[at(position)] == _SPACE:
@@ -75,7 +135,9 @@ def _read_string(records: ReadBytes, position: int, out: Bytes, size: int) -> tu
     """Append a string's content to `out`. Return the position after its end, and the new size."""
     end = len(records)
     for block in range(position, end, 64):
-        marks = find_equal(records, block, end, _QUOTE) | ~find_at_least(records, block, end, _SPACE)
+        marks = find_equal(records, block, end, _QUOTE) | ~find_at_least(
+            records, block, end, _SPACE
+        )
         marks |= find_equal(records, block, end, _BACKSLASH)
         while marks:
             mark, marks = block + lowest_bit(marks), without_lowest_bit(marks)

@@ -20,6 +20,7 @@ from beamtok.kernels.intrinsics import (
     count_bits,
     load_2,
     lowest_bit,
+    prefetch,
     store_2,
     widen,
     without_lowest_bit,
@@ -118,6 +119,9 @@ def _run(table: Uint16s, inputs: Bytes, states: Bytes, start: int, direction: in
     for _ in range(len(inputs) // _BLOCK):
         a, b, c, d, e, f, g, h = state, 0, 0, 0, 0, 0, 0, 0
         for offset in range(0, _LANE, 2):
+            # The CPU does not foresee the next block, least of all when going backwards.
+            prefetch(inputs, start + 8 * (lane + direction * offset))
+            prefetch(states, start + 8 * (lane + direction * offset))
             position = start + direction * offset
             a = _advance_2(table, inputs, states, position, direction, a)
             b = _advance_2(table, inputs, states, position + lane, direction, b)

@@ -1,7 +1,14 @@
 """Code points in valid UTF-8, and scanning text 64 bytes at a time, as for line breaks."""
 
 from beamtok.arrays import Bytes, Int32s, ReadBytes
-from beamtok.kernels.intrinsics import (at, bits_at_least, bits_equal, count_bits, lowest_bit, without_lowest_bit,)
+from beamtok.kernels.intrinsics import (
+    at,
+    bits_at_least,
+    bits_equal,
+    count_bits,
+    lowest_bit,
+    without_lowest_bit,
+)
 from beamtok.kernels.jit import kernel, step
 
 FIRST_LEAD_BYTE = 0xC0
@@ -48,6 +55,16 @@ def character_start(text: ReadBytes, position: int) -> int:
     while is_continuation(text[position]):
         position -= 1
     return position
+
+
+@step
+def holds_at(text: ReadBytes, position: int, wanted: ReadBytes) -> bool:
+    if position + len(wanted) > len(text):
+        return False
+    offset = 0
+    while offset < len(wanted) and text[at(position + offset)] == wanted[at(offset)]:
+        offset += 1
+    return offset == len(wanted)
 
 
 @step

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -16,7 +15,6 @@ from beamtok.readers.documents import (
     BadRecord,
     Batch,
     Field,
-    FileTask,
     ReadOptions,
     Reject,
     is_valid,
@@ -107,20 +105,6 @@ def records_of(table: pa.RecordBatch, options: ReadOptions) -> list[Any]:
         for record in records:
             record[field.name] = restore(record[field.name])
     return records
-
-
-def in_batches(records: Iterable[Record], task: FileTask, options: ReadOptions) -> Iterator[Batch]:
-    """Gather a stream of records into a batch for each step of their content."""
-    source, step, size = task.source, options.step(task.source), 0
-
-    def offset_of(record: Record) -> int:
-        nonlocal size
-        start, size = size, size + len(record.content or b"") + 1
-        return start - start % step
-
-    for offset, batch in itertools.groupby(records, offset_of):
-        if task.wants_part(options.part_at(source, offset)):
-            yield one_by_one(batch, source, offset, options)
 
 
 def one_by_one(

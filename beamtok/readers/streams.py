@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from beamtok import storage
 from beamtok.arrays import Bytes, Int32s, Int64s, allocate
 from beamtok.errors import InputError
-from beamtok.kernels.utf8 import find_breaks
+from beamtok.kernels.utf8 import count_breaks, find_breaks
 from beamtok.ragged import Ragged
 from beamtok.readers.compression import decompressed
 from beamtok.readers.documents import BLOCK_BYTES, MAX_RECORD_BYTES, FileTask
@@ -99,11 +99,9 @@ def read_blocks(stream: Any, task: FileTask, step: int, find_cut: FindCut) -> It
     window = Window(stream, task, step, find_cut)
     if task.start:
         start = window.cut_from(task.start)
-        lines = task.lines_before + len(_breaks_in(window.view(task.start, start)))
+        lines = task.lines_before + count_breaks(window.view(task.start, start))
     else:
-        opening = window.view(0, BEHIND).tobytes()
-        check_opening(task.source, opening)
-        start, lines = len(codecs.BOM_UTF8) if opening.startswith(codecs.BOM_UTF8) else 0, 0
+        start, lines = _start_of_text(window, task.source), 0
     while task.end is None or start < task.end:
         cell = start - start % step
         end = window.cut_from(cell + step)
@@ -116,9 +114,17 @@ def read_blocks(stream: Any, task: FileTask, step: int, find_cut: FindCut) -> It
         window.forget_before(start - BEHIND)
 
 
+def _start_of_text(window: "Window", source: Source) -> int:
+    """Check a file's opening, and return the offset after any BOM."""
+    opening = window.view(0, BEHIND).tobytes()
+    check_opening(source, opening)
+    return len(codecs.BOM_UTF8) if opening.startswith(codecs.BOM_UTF8) else 0
+
+
 def _breaks_in(data: Bytes) -> Int32s:
-    breaks = allocate(len(data), np.int32)  # Pages that are never written take no memory.
-    return breaks[: find_breaks(data, breaks)].copy()
+    breaks = np.empty(count_breaks(data), np.int32)
+    find_breaks(data, breaks)
+    return breaks
 
 
 def lone_cr_error(source: Source) -> InputError:
@@ -132,7 +138,9 @@ def cut_after_line(window: bytes, point: int) -> int | None:
 class Window:
     """The part of a stream that is still needed, addressed by offsets in the stream."""
 
-    def __init__(self, stream: Any, task: FileTask, step: int, find_cut: FindCut) -> None:
+    def __init__(
+        self, stream: Any, task: FileTask, step: int, find_cut: FindCut = cut_after_line
+    ) -> None:
         self._stream, self._source = stream, task.source
         self._step, self._find_cut = step, find_cut
         self._room = min(step + 2 * AHEAD, 8 * task.source.size + BEHIND)
@@ -176,6 +184,40 @@ class Window:
             f"{self._source.path} has a record of over {MAX_RECORD_BYTES >> 20} MiB at byte "
             f"{first_cell:,} that cannot be cut. Break it into smaller ones."
         )
+
+
+class Cursor:
+    """Goes through a stream in which only a parser can tell where records end.
+
+    Each turn shows a piece of text. The parser takes the whole records that start before `limit`,
+    and calls `advance`. If it could take none, the next piece is longer.
+    """
+
+    def __init__(self, stream: Any, source: Source, step: int) -> None:
+        self._window, self.source = Window(stream, FileTask(source), step), source
+        self.offset, self.line = _start_of_text(self._window, source), 1
+
+    def pieces(self, step: int) -> Iterator[tuple[Bytes, int, bool]]:
+        """Yield text from the offset on, the distance to a multiple of `step`, and if it is the last."""
+        size = 0
+        while True:
+            start, limit = self.offset, step - self.offset % step
+            self._window.forget_before(start)
+            size = min(max(limit + BEHIND, size), MAX_RECORD_BYTES + BEHIND)
+            text = self._window.view(start, start + size)
+            yield text, limit, len(text) < size
+            if len(text) < size and self.offset == start + len(text):
+                return
+            if self.offset == start and (len(text) < size or size > MAX_RECORD_BYTES):
+                raise InputError(
+                    f"{self.source.path}, line {self.line}: a record is over "
+                    f"{MAX_RECORD_BYTES >> 20} MiB, or has over a million fields. Break it up, or "
+                    "close its quotation mark."
+                )
+            size = max(4 * size, AHEAD) if self.offset == start else 0
+
+    def advance(self, size: int, lines: int) -> None:
+        self.offset, self.line = self.offset + int(size), self.line + int(lines)
 
 
 class Lines(NamedTuple):

@@ -14,6 +14,7 @@ import apache_beam as beam
 import msgspec
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.runners.portability.fn_api_runner import worker_handlers
+from apache_beam.runners.worker.statesampler import StateSampler
 
 from beamtok import storage
 from beamtok.dataset.lock import Lease
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _Summary = TypeVar("_Summary")
 _POLL_SECONDS, _STOP_SECONDS = 5.0, 1.0
+_SAMPLING_MS = 10
 
 # Beam warns that its local runner ignores the number of workers, which is not so.
 logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").addFilter(
@@ -55,8 +57,11 @@ class Runner:
         self.options = beam_options(flags, workers, available_cores())
         self.is_local, self.progress = runner_of(self.options) == LOCAL, progress
         FileSystems.set_options(self.options)
-        if self.is_local:  # To cache a side input, Beam would measure it object by object.
+        if self.is_local:
+            # To cache a side input, Beam would measure it object by object.
             worker_handlers.STATE_CACHE_SIZE_MB = 0
+            # Each stage ends by waiting for Beam's profiler to wake, which is every 200 ms.
+            StateSampler.__init__.__defaults__ = (_SAMPLING_MS,)
 
     @functools.cached_property
     def cluster(self) -> "Cluster":

@@ -15,6 +15,7 @@ from apache_beam.transforms.window import GlobalWindows
 from beamtok import storage
 from beamtok.configs.loading import load_config
 from beamtok.configs.schema import Config
+from beamtok.counts.counting import CountRecipe
 from beamtok.dataset.lock import Lease
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.parts import Outcome, make_part, part_name, run_task
@@ -190,6 +191,8 @@ def _open(
 ) -> Iterator[Update]:
     if corpora:
         recipe, sources = merged(corpora, **sink.settings)
+        if sink.is_scratch and isinstance(recipe, CountRecipe):
+            recipe = recipe.for_one_use(sources)
         sink.open()
         if not sink.target.dry_run:  # The runner may have restarted the job while it published.
             sink.target.folder.complete_publishing()

@@ -16,7 +16,7 @@ from beamtok import load_config, pipelines
 from beamtok.errors import InputError
 from beamtok.readers import streams
 from beamtok.readers.documents import ReadOptions
-from beamtok.readers.formats import delimited, fasta, json_files, parquet
+from beamtok.readers.formats import fasta, parquet
 from beamtok.readers.listing.sources import find_sources
 from beamtok.readers.plan import Task
 from tests.corpora import read_documents, rows_in, texts_of, write
@@ -43,7 +43,8 @@ def test_records_do_not_depend_on_where_a_read_ends(piece, tmp_path, monkeypatch
     csv.writer(table := io.StringIO()).writerows([["text", "id"], *zip(texts, texts, strict=True)])
     array = json.dumps([{"n": [-1.5e-7, None], "text": text} for text in texts], indent=1)
     monkeypatch.setattr(streams, "AHEAD", piece)
-    monkeypatch.setattr(json_files, "MAX_RECORD_BYTES", 640)  # So that records are measured.
+    monkeypatch.setattr(streams, "BEHIND", piece + 2)
+    monkeypatch.setattr(ReadOptions, "step", lambda *_: piece)
     documents, _ = read_documents(write(tmp_path / "a.csv", table.getvalue()))
     assert [document["text"] for document in documents] == texts
     last_line = len(table.getvalue().splitlines()) - 2 * (len(f"{texts[-1]}.".splitlines()) - 1)
@@ -65,13 +66,13 @@ def test_records_do_not_depend_on_where_a_read_ends(piece, tmp_path, monkeypatch
 def test_a_record_over_the_limit_is_refused_in_about_that_much_memory(
     name, start, filling, tmp_path, monkeypatch
 ):
-    limit = 8 << 20
-    for module in (delimited, fasta, json_files):
+    limit = 40 << 20  # Smaller buffers are Arrow's, which tracemalloc does not see.
+    for module in (fasta, streams):
         monkeypatch.setattr(module, "MAX_RECORD_BYTES", limit)
-    (source,) = find_sources([str(write(tmp_path / name, start + filling * (limit // 3)))])
+    (source,) = find_sources([str(write(tmp_path / name, start + filling * (limit // 4)))])
     options = ReadOptions(load_config("dna", shard_mb=0.25))
     tracemalloc.start()
-    with pytest.raises(InputError, match=r"over 8 MiB|never ends"):
+    with pytest.raises(InputError, match=r"over 40 MiB|never ends"):
         list(Task((source,)).batches(options))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

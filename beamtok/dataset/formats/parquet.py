@@ -97,6 +97,7 @@ def _encode(rows: Ragged) -> _Chunk | None:
     if highest - lowest > _WIDEST_RANGE:
         return None
     levels, count = _levels(rows.lengths)
+    data: bytes | Bytes
     if lowest == highest:  # As in most attention masks.
         run = _runs(np.array([len(rows.values)], np.int32), np.zeros(1, np.int8))
         dictionary, data = np.array([lowest], np.int32), levels + b"\x01" + run

@@ -19,7 +19,7 @@ _I32, _I64, _BINARY = (TType.I32, None), (TType.I64, None), (TType.STRING, "BINA
 
 class Struct(TBase):  # type: ignore[misc]
     def __init__(self, **fields: Any) -> None:
-        vars(self).update(fields)
+        self.__dict__ = fields
 
     def to_bytes(self) -> bytes:
         buffer = TMemoryBuffer()

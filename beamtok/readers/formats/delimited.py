@@ -1,7 +1,7 @@
 """CSV and TSV, as spreadsheets save them.
 
-Python's `csv` parses them. Arrow's parser counts rows and not lines, lets an unclosed quotation mark
-swallow the rows after it, and must be told beforehand how long a row may be.
+Arrow's parser will not do: it counts rows and not lines, lets an unclosed quotation mark swallow the
+rows after it, and must be told beforehand how long a row may be.
 """
 
 import codecs
@@ -11,155 +11,182 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beamtok.arrays import Bytes, Flags, Int32s, Int64s, allocate
 from beamtok.errors import InputError
+from beamtok.kernels.cells import Dialect, Table, copy_cells, cut_rows
+from beamtok.kernels.gather import SLACK
+from beamtok.ragged import Ragged
 from beamtok.readers import streams
-from beamtok.readers.documents import MAX_RECORD_BYTES, BadRecord, Batch, FileTask, ReadOptions
+from beamtok.readers.documents import (
+    MAX_RECORD_BYTES,
+    POSITION,
+    BadRecord,
+    Batch,
+    FileTask,
+    ReadOptions,
+)
 from beamtok.readers.formats import chat_records
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.records import EMPTY, Record, in_batches, wanted_paths
+from beamtok.readers.records import EMPTY, Record, one_by_one, wanted_paths, whole_columns
 
 _HEADER_WITHIN = 20  # Lines from the first that is not blank. A title or notes may stand above it.
 _QUOTED = re.compile(r'"[^"]*"')
-_LINE_END = re.compile(rb"(?s).*(?:\n|\r(?=.))")  # A CR that comes last may be half of a CRLF.
-_SPACES = re.compile(" *")
+_SPACES = r"\x00-\x20\x80-\xaf\xc2\xe1-\xe3"  # The bytes that Unicode's spaces are made of.
+_MOST_CELLS, _MOST_ROWS = 1 << 20, 1 << 17  # At a time, and so also the most cells in a row.
+_LINES = Dialect(np.frombuffer(b"\0", np.uint8), quoting=False, is_spaced=False)  # A row is a line.
 _DELIMITERS = {"csv": ",;\t|", "tsv": "\t,;|"}
 
 
 class _Header(NamedTuple):
     content: bytes
-    delimiter: str
     names: list[str]
-    is_spaced: bool  # As in `id, text`.
+    dialect: Dialect
 
 
-class _Lines:
-    """Feeds lines to `csv`. It needs several bytes a character, so long records are refused first."""
+class _Rows(NamedTuple):
+    offset: int  # Of `text` in the file.
+    text: Bytes
+    table: Table
+    lines: Int64s
+    quoting: bool
 
-    def __init__(self, stream: Any, source: Source) -> None:
-        self._stream, self._source = stream, source
-        self._unread = stream.read(streams.BEHIND).removeprefix(codecs.BOM_UTF8)
-        streams.check_opening(source, self._unread)
-        self._held: list[bytes] = []
-        self._ended = 0  # Of the held lines, those of records that are over.
-        self._lines = itertools.chain.from_iterable(self._blocks())
-        self.number = 1  # Of the first line of the next record.
-
-    def __iter__(self) -> Iterator[str]:
-        return self._lines
-
-    def end_record(self, count: int) -> bytes:
-        """Return the bytes of the last `count` lines, which made a record."""
-        content = b"".join(self._held[self._ended : self._ended + count])
-        self._ended, self.number = self._ended + count, self.number + count
+    def content(self, row: int) -> bytes:
+        content = self.text[self.table.starts[row] : self.table.starts[row + 1]].tobytes()
         return content.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
 
-    def _blocks(self) -> Iterator[list[str]]:
-        while lines := self._block():
-            self._held += lines
-            yield [line.decode("utf-8", "surrogateescape") for line in lines]
-            del self._held[: self._ended]
-            self._ended = 0
-
-    def _block(self) -> list[bytes]:
-        """Read to a line's end. If a record is unfinished, it is in quotes: read past their end."""
-        in_quotes, odd_quote = bool(self._held), b""
-        pieces, size = [], sum(map(len, self._held))
-        piece, self._unread = self._unread + self._stream.read(streams.AHEAD), b""
-        while piece:
-            if in_quotes:
-                unpaired = (odd_quote + piece).replace(b'""', b"")
-                in_quotes = b'"' not in unpaired[:-1]
-                odd_quote = b'"' if unpaired.endswith(b'"') else b""
-            if not in_quotes and (b"\n" in piece or b"\r" in piece):
-                whole = _LINE_END.match(piece)
-                if whole:
-                    pieces.append(whole[0])
-                    self._unread = piece[whole.end() :]
-                    break
-            pieces.append(piece)
-            if (size := size + len(piece)) > MAX_RECORD_BYTES:
-                raise InputError(
-                    f"{self._source.path}, line {self.number}: a record is over "
-                    f"{MAX_RECORD_BYTES >> 20} MiB. Break it up, or close its quotation mark."
-                )
-            piece = self._stream.read(streams.AHEAD)
-        return [] if in_quotes and not odd_quote else b"".join(pieces).splitlines(keepends=True)
+    def cells(self, chosen: slice | Int32s) -> Ragged:
+        starts, ends = self.table.cell_starts[chosen], self.table.cell_ends[chosen]
+        out = allocate((ends - starts).sum() + SLACK, np.uint8)
+        offsets = np.zeros(len(starts) + 1, np.int32)
+        copy_cells(self.text, starts, ends, self.quoting, out, offsets[1:])
+        return Ragged(out[: offsets[-1]], offsets)
 
 
 def read_delimited(stream: Any, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
-    return in_batches(delimited_records(stream, task.source, options), task, options)
+    source, step = task.source, options.step(task.source)
+    if header := _find_header(cursor := streams.Cursor(stream, source, step), options):
+        for rows in _read_rows(cursor, header.dialect, step):
+            if task.wants_part(options.part_at(source, rows.offset)):
+                yield _batch(rows, header, source, options)
 
 
 def delimited_records(stream: Any, source: Source, options: ReadOptions) -> Iterator[Record]:
-    csv.field_size_limit(MAX_RECORD_BYTES)
-    lines = _Lines(stream, source)
-    if not (header := _find_header(lines, source, options)):
-        return
-    # An empty cell is an empty text, but no id or number.
-    optional = {field.path for field in options.fields if not field.required}
-    optional -= {field.path for field in options.fields if field.required}
-    width = len(header.names)
-    for position, cells, content in _rows(lines, header, source, options.config.input.quoting):
+    """Yield a file's records with all their fields, reading little more than is asked for."""
+    if header := _find_header(cursor := streams.Cursor(stream, source, streams.AHEAD), options):
+        for rows in _read_rows(cursor, header.dialect, streams.AHEAD):
+            yield from _records(rows, np.arange(len(rows.lines)), header, options)
+
+
+def _read_rows(cursor: streams.Cursor, dialect: Dialect, step: int) -> Iterator[_Rows]:
+    for text, limit, is_last in cursor.pieces(step):
+        cells, rows = min(_MOST_CELLS, len(text) + 1), min(_MOST_ROWS, limit) + 1
+        table = Table(*(allocate(room, np.int32) for room in (cells, cells, rows, rows, rows)))
+        count, is_malformed = cut_rows(text, limit, is_last, dialect, table)
+        table = Table(*table[:2], *(each[: count + 1] for each in table[2:]))
+        offset, lines = cursor.offset, table.lines[:-1] + np.int64(cursor.line)
+        cursor.advance(table.starts[-1], table.lines[-1])
+        if count:
+            yield _Rows(offset, text, table, lines, dialect.quoting)
+        if is_malformed:
+            raise InputError(
+                f"{cursor.source.path}, line {cursor.line}: a quotation mark is not closed or not "
+                "doubled. Fix it, or give --no-quoting if the marks are just text."
+            )
+
+
+def _batch(rows: _Rows, header: _Header, source: Source, options: ReadOptions) -> Batch:
+    """Take the usual rows a column at a time, and look closer at the others."""
+    is_usual = _are_usual(rows, header)
+    columns = _columns(rows, is_usual, header, options)
+    others = np.flatnonzero(~is_usual) if columns else np.arange(len(is_usual))
+    slow = one_by_one(_records(rows, others, header, options), source, rows.offset, options)
+    if not columns:
+        return slow
+    documents = options.batch(source, rows.offset, rows.lines[is_usual], columns, []).documents
+    if len(slow.documents):
+        documents = pa.concat_batches([documents, slow.documents]).sort_by(POSITION)
+    return Batch(slow.part, documents, slow.rejects)
+
+
+def _are_usual(rows: _Rows, header: _Header) -> Flags:
+    """Flag the rows of the right width that are surely neither blank nor the header again."""
+    lines = Ragged(rows.text, rows.table.starts)
+    marks = "".join(f"\\x{byte:02x}" for byte in header.dialect.delimiter)
+    may_be_blank = pc.match_substring_regex(lines.to_binary(), f'^[{_SPACES}"{marks}]*$')
+    is_usual: Flags = np.diff(rows.table.first_cells) == len(header.names)
+    is_usual &= ~may_be_blank.to_numpy(False)
+    spare = lines.lengths - len(header.content)  # For a BOM and the line's end.
+    alike = np.flatnonzero((spare >= 0) & (spare <= len(codecs.BOM_UTF8) + 2))
+    is_header = pc.match_substring(lines.take(alike).to_binary(), header.content)
+    is_usual[alike] &= ~is_header.to_numpy(False)
+    return is_usual
+
+
+def _columns(
+    rows: _Rows, chosen: Flags, header: _Header, options: ReadOptions
+) -> dict[str, pa.Array] | None:
+    places, optional = {name: place for place, name in enumerate(header.names)}, _optional(options)
+    first_cells, columns = rows.table.first_cells[:-1][chosen], {}
+    try:
+        for field in (field for field in options.fields if field.path in places):
+            column = rows.cells(first_cells + places[field.path]).to_strings()
+            if field.path in optional:
+                column = pc.ascii_ltrim(column, " ") if header.dialect.is_spaced else column
+                column = pc.if_else(pc.equal(column, ""), None, column).cast(field.type)
+            columns[field.path] = column
+    except pa.ArrowException:
+        return None
+    return whole_columns(pa.record_batch(columns), options) if columns else None
+
+
+def _records(
+    rows: _Rows, chosen: Int64s, header: _Header, options: ReadOptions
+) -> Iterator[Record]:
+    optional, width = _optional(options), len(header.names)
+    all_cells = rows.cells(slice(rows.table.first_cells[-1] if len(chosen) else 0)).to_binary()
+    for row in chosen.tolist():
+        if not (content := rows.content(row)).strip(b" "):  # A blank line is no record.
+            continue
+        position, (first, last) = int(rows.lines[row]), rows.table.first_cells[row : row + 2]
+        cells = [
+            each.decode(errors="surrogateescape") for each in all_cells[first:last].to_pylist()
+        ]
         if not any(map(str.strip, cells)) or (width > 1 and content == header.content):
-            if content.strip(b" "):  # A blank line is no record.
-                yield Record(position, EMPTY, content)
+            yield Record(position, EMPTY, content)
         elif len(cells) < width or "".join(cells[width:]).strip():
             problem = f"it has {len(cells)} fields and the header has {width}; check its quotes"
             yield Record(position, BadRecord(problem), content)
         else:
             values: dict[str, str | None] = dict(zip(header.names, cells, strict=False))
-            if header.is_spaced and options.config.input.quoting:
-                values = dict(zip(header.names, _indented(cells, content), strict=False))
             for name in optional:
                 if (cell := values.get(name)) is not None:
-                    values[name] = (cell.lstrip(" ") if header.is_spaced else cell) or None
+                    values[name] = (cell.lstrip(" ") if header.dialect.is_spaced else cell) or None
             yield Record(position, values, content)
 
 
-def _rows(
-    lines: _Lines, header: _Header, source: Source, quoting: bool
-) -> Iterator[tuple[int, list[str], bytes]]:
-    """Yield the line number, cells and bytes of each row."""
-    rows = csv.reader(
-        lines,
-        delimiter=header.delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
-        skipinitialspace=header.is_spaced and quoting,  # So that `1, "a, b"` is two cells.
-        strict=True,
-    )
-    first = lines.number
-    try:
-        for cells in rows:
-            yield lines.number, cells, lines.end_record(first + rows.line_num - lines.number)
-    except csv.Error as error:
-        raise InputError(
-            f"{source.path}, line {lines.number}: a quotation mark is not closed or not doubled "
-            f"({error}). Fix it, or give --no-quoting if the marks are just text."
-        ) from error
+def _optional(options: ReadOptions) -> set[str]:
+    """An empty cell is an empty text, but no id or number."""
+    required = {field.path for field in options.fields if field.required}
+    return {field.path for field in options.fields} - required
 
 
-def _indented(cells: list[str], content: bytes) -> Iterator[str]:
-    """Give the cells that are not quoted the spaces that the parser skipped."""
-    row, at = content.decode(errors="surrogateescape"), 0
-    for cell in cells:
-        spaces = match[0] if (match := _SPACES.match(row, at)) else ""
-        is_quoted = row.startswith('"', at + len(spaces))
-        yield cell if is_quoted else spaces + cell
-        at += len(spaces) + len(cell) + (cell.count('"') + 2 if is_quoted else 0) + 1
-
-
-def _find_header(lines: _Lines, source: Source, options: ReadOptions) -> _Header | None:
+def _find_header(cursor: streams.Cursor, options: ReadOptions) -> _Header | None:
     """Find the first line that names the text's column and is wider than every line above it.
 
     Return None if the file is blank.
     """
-    settings = options.config.input
+    settings, source = options.config.input, cursor.source
     any_of = chat_records.opening_fields(settings) if settings.chat else [settings.text_field]
     widest_above = dict.fromkeys(settings.delimiter or _DELIMITERS[source.format], 0)
-    numbered = ((line, lines.number, lines.end_record(1)) for line in lines)
-    opening = itertools.dropwhile(lambda each: not each[0].strip(), numbered)
-    first = None
-    for line, number, content in itertools.islice(opening, _HEADER_WITHIN):
+    csv.field_size_limit(MAX_RECORD_BYTES)
+    contents = (rows.content(0) for rows in _read_rows(cursor, _LINES, 1))
+    lines = ((content.decode(errors="surrogateescape"), content) for content in contents)
+    opening, first = itertools.dropwhile(lambda each: not each[0].strip(), lines), None
+    for line, content in itertools.islice(opening, _HEADER_WITHIN):
         first = first or line.strip()[:200]
         for delimiter, widest in widest_above.items():
             names = _respelled(_cells(line, delimiter), options)
@@ -167,11 +194,13 @@ def _find_header(lines: _Lines, source: Source, options: ReadOptions) -> _Header
             if needed and len(names) > widest:
                 if names.count(needed) > 1:
                     raise InputError(
-                        f'{source.path}, line {number}: two columns are named "{needed}". '
+                        f'{source.path}, line {cursor.line - 1}: two columns are named "{needed}". '
                         "Rename one."
                     )
                 is_spaced = f"{delimiter} " in _QUOTED.sub("", line)
-                return _Header(content, delimiter, names, is_spaced)
+                mark = np.frombuffer(delimiter.encode(errors="surrogateescape"), np.uint8)
+                dialect = Dialect(mark, settings.quoting, is_spaced)
+                return _Header(content, names, dialect)
             if not line.startswith("#"):
                 widest_above[delimiter] = max(widest, len(names))
     if first is None:
