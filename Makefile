@@ -39,7 +39,7 @@ benchmark:
 	$(error Run `make benchmark CORPORA=FOLDER QWEN_RANKS=FILE`. docs/speed.md says what they hold)
 else
 benchmark: $(VENV)/.dev
-	$(VENV)/bin/python -m benchmarks $(CORPORA) $(QWEN_RANKS)
+	$(VENV)/bin/python -m benchmarks $(CORPORA) $(QWEN_RANKS) $(if $(QUICK),--quick)
 endif
 
 # Pins whatever is newest today.

@@ -6,11 +6,9 @@ import pygal
 
 from benchmarks.results import Row
 
-_HEADLINES = ("2x, in 1 GB", "1.5x, in half the memory", "1.5x", "2x", "3x", "15x", "30x")
-
 
 def draw(rows: Sequence[Row]) -> bytes:
-    shown = [row for row in rows if row.ratio and row.goal in _HEADLINES][::-1]
+    shown = [row for row in rows if row.ratio and "CSV" not in row.work][::-1]
     style = pygal.style.Style(
         background="white",
         plot_background="white",
@@ -23,13 +21,13 @@ def draw(rows: Sequence[Row]) -> bytes:
     chart = pygal.HorizontalBar(
         style=style,
         title="Times as fast as the peer",
-        width=1000,
+        width=1100,
         height=90 + 34 * len(shown),
         js=[],
         show_legend=False,
         show_y_labels=True,
         truncate_label=-1,
-        y_labels=[1, *range(5, int(max(row.ratio for row in shown)) + 5, 5)],
+        y_labels=list(range(1, int(max(row.ratio for row in shown)) + 1)),
         range=(0, 1.1 * max(row.ratio for row in shown)),
     )
     chart.x_labels = [

@@ -25,11 +25,20 @@ def options(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
 
 
 def formats(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
-    variants = {
-        f"from {each.name}": (_tokenize(inputs, each), "")
-        for each in sorted(inputs.formats.iterdir())
-    }
-    yield from _against_plain(inputs, stopwatch, variants)
+    for size, corpus, folder in (
+        ("mix", inputs.mix, inputs.formats),
+        ("1 MB", inputs.small, inputs.small_formats),
+    ):
+        kinds = sorted(folder.iterdir())
+        plain, *timings = stopwatch.compare(*(_tokenize(inputs, each) for each in (corpus, *kinds)))
+        rows = [
+            Row.of_processes(f"`tokenize`, {size}, from {kind.name}", timing, plain)
+            for kind, timing in zip(kinds, timings, strict=True)
+        ]
+        if corpus == inputs.small:
+            slowest = min(rows, key=lambda row: row.ratio)
+            rows = [dataclasses.replace(slowest, work=f"{slowest.work}, the slowest format")]
+        yield from rows
 
 
 def interfaces(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
@@ -71,12 +80,21 @@ def commands(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
         yield Row(name, described(timing), goal="5 s" * ("counts" in name))
 
 
-def report(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
-    command = ("run", inputs.large, "--config", "lossless", "-o", OUTPUT)
+def large_jobs(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
+    size, run = size_of(inputs.large), ("run", inputs.large, "-o", OUTPUT)
     timings = stopwatch.compare(
-        Program.command(*command), Program.command(*command, "--no-report", label="`--no-report`")
+        Program.command(*run), Program.command(*run, "--no-report", label="`--no-report`")
     )
-    yield Row.of_processes(f"`run --config lossless`, {size_of(inputs.large)}", *timings, "0.91x")
+    yield Row.of_processes(f"`run`, {size}", *timings, "0.91x")
+    timings = stopwatch.compare(
+        _tokenize(inputs, inputs.large, "--shuffle", 1), _tokenize(inputs, inputs.large)
+    )
+    yield Row.of_processes(f"`tokenize`, {size}, `--shuffle`", *timings, "0.5x, in 1 GB")
+    for name, corpus in (("1 MB", inputs.small), ("mix", inputs.mix)):
+        train = ("train", corpus, "-o", OUTPUT)
+        unigram = dataclasses.replace(Program.command(*train, "--model", "unigram"), is_slow=True)
+        timings = stopwatch.compare(unigram, Program.command(*train, label="BPE"))
+        yield Row.of_processes(f"`train --model unigram`, {name}", *timings)
 
 
 def _tokenize(inputs: Inputs, corpus: Path, *flags: object) -> Program:

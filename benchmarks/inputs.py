@@ -1,7 +1,7 @@
 """The benchmark's inputs, made once from the corpora."""
 
-import dataclasses
 import bz2
+import dataclasses
 import functools
 import gzip
 import hashlib
@@ -68,6 +68,11 @@ class Inputs:
         repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
         self.hub_file(repository, "tokenizer_config.json")
         return self.hub_file(repository).parent
+
+    @property
+    def large_ones(self) -> dict[str, Path]:
+        named = {"the mix": self.large, "Linux": self.linux}
+        return {f"{size_of(folder)} of {name}": folder for name, folder in named.items()}
 
     @made_once
     def qwen(self, folder: Path) -> None:

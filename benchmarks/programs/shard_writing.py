@@ -18,7 +18,7 @@ def write_plainly(path, ids, offsets):
 
 
 def write_shard(path, ids, offsets):
-    """Write with the fastest settings that we know of, which are beamtok's."""
+    """Write with the fastest settings of pyarrow's that we know of. Spark 3.5 cannot read this."""
 
     def column(values):
         item = pa.field("element", pa.from_numpy_dtype(values.dtype), nullable=False)
