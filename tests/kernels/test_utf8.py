@@ -2,7 +2,7 @@ import random
 
 import numpy as np
 
-from beamtok.kernels.utf8 import find_breaks
+from beamtok.kernels.utf8 import count_breaks, find_breaks
 
 
 def test_every_line_feed_is_found():
@@ -12,3 +12,4 @@ def test_every_line_feed_is_found():
         breaks = np.empty(length, np.int32)
         count = find_breaks(np.frombuffer(text, np.uint8), breaks)
         assert breaks[:count].tolist() == [at for at, byte in enumerate(text) if byte == ord("\n")]
+        assert count_breaks(np.frombuffer(text, np.uint8)) == count
