@@ -17,7 +17,7 @@ from beamtok.dataset.formats.writers import Writer
 from beamtok.dataset.lock import Lease
 from beamtok.dataset.manifest import Part, StoredFile, is_inside
 from beamtok.errors import InputError, UsageError
-from beamtok.layout import JOURNAL, WORK_FOLDER
+from beamtok.layout import DATA, JOURNAL, WORK_FOLDER
 from beamtok.storage.overlap import overlapped
 
 
@@ -50,7 +50,9 @@ class Staging:
         ]
 
     def _put(self, file: StoredFile, content: bytes | memoryview) -> StoredFile:
-        storage.write(self.path_of(file), content)
+        storage.write(path := self.path_of(file), content)
+        if file.path.startswith(DATA) and file.tokens:  # Counts and spills are read again.
+            storage.store_for(path).evict_soon(path)
         return file
 
     def save_part(self, task_key: str, part: Part) -> None:

@@ -65,7 +65,7 @@ class RowRecipe(Recipe):
 
     def partition_bytes(self, spilled_bytes: int, text_bytes: int) -> int:
         """A shuffled shard stands for as much text as any other, as far as memory allows."""
-        growth = min(max(spilled_bytes / max(text_bytes, 1), 1), 4)
+        growth = min(max(spilled_bytes / max(text_bytes, 1), 0.5), 4)
         return min(int(self.config.output.shard_bytes * growth), _MOST_TO_SORT)
 
     def reduce(self, partition: Iterable[pa.RecordBatch]) -> Writer:

@@ -1,10 +1,11 @@
 """Copying many short spans of bytes. Ids are copied as their bytes too."""
 
 from beamtok.arrays import AnyArray, Bytes, Int32s, ReadBytes, ReadInt32s
-from beamtok.kernels.intrinsics import at, copy_32
+from beamtok.kernels.intrinsics import at, copy_32, prefetch
 from beamtok.kernels.jit import kernel, step
 
 SLACK = 32  # A copy may write this many bytes past its end, so every target has room for them.
+_WRITE_AHEAD = 256  # Items.
 
 
 @step
@@ -98,6 +99,7 @@ def _join(
     position = 0
     for row in range(len(rows) - 1):
         for key in keys[rows[at(row)] : rows[at(row + 1)]]:
+            prefetch(out, position + _WRITE_AHEAD)
             start = offsets[at(key)]
             length = offsets[at(key + 1)] - start
             done = copy_32(entries, start, out, position)

@@ -108,3 +108,6 @@ class Store(abc.ABC):
     @abc.abstractmethod
     def flush(self, paths: Iterable[str]) -> None:
         """Return once the files would survive a power cut."""
+
+    def evict_soon(self, path: str) -> None:  # noqa: B027
+        """Say that this job will not read a file that it has just written."""

@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -21,6 +22,7 @@ _TO_PORTABLE = {0xDC00 + byte: stand_in for byte, stand_in in _STAND_INS.items()
     ord(stand_in): "".join(_STAND_INS[byte] for byte in stand_in.encode())
     for stand_in in _STAND_INS.values()
 }
+_written: deque[str] = deque(maxlen=16)
 
 
 def portable(path: str) -> str:
@@ -87,6 +89,13 @@ class LocalStore(Store):
             raise
         finally:
             unfinished.unlink(missing_ok=True)
+
+    def evict_soon(self, path: str) -> None:
+        """The next files reuse its memory. On a virtual machine that is far quicker than fresh pages."""
+        _written.append(path)
+        if len(_written) > 2 and hasattr(os, "posix_fadvise"):  # By now the oldest is on the disk.
+            with contextlib.suppress(OSError, IndexError), open(_written.popleft(), "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def move(self, source: str, target: str) -> None:
         Path(target).parent.mkdir(parents=True, exist_ok=True)

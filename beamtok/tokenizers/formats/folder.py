@@ -87,7 +87,7 @@ class Definition:
         if name == SENTENCEPIECE:
             engine, roles, templates = _define_sentencepiece(files[name], settings, config)
         else:
-            file = {} if _model else from_json(files[name])
+            file = {} if _model else hf_json.parse(files[name])
             engine = BpeEngine(_model) if _model else _engine_for(file)
             added = engine.model.added if engine.model else hf_json.added_tokens(file)
             ids = {token.content: token.id for token in added}

@@ -3,16 +3,24 @@
 A model that Hugging Face cannot run is written in the same layout, plus a `beamtok` section.
 """
 
+import codecs
 from typing import Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 
+from beamtok.arrays import Int32s
 from beamtok.configs.patterns import PATTERNS
 from beamtok.configs.schema import UnicodeForm
 from beamtok.errors import InputError
+from beamtok.kernels.merge import MAX_ID
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.added_tokens import AddedToken
-from beamtok.tokenizers.models.bpe import Bpe, CharacterAlphabet
+from beamtok.tokenizers.lexicon import Lexicon
+from beamtok.tokenizers.models.bpe import Bpe, CharacterAlphabet, Merges
 from beamtok.tokenizers.normalizer import COLLAPSED, Normalizer
 from beamtok.tokenizers.patterns.portability import is_portable
 
@@ -31,6 +39,51 @@ class Extension(msgspec.Struct, forbid_unknown_fields=True):
     """The `beamtok` section."""
 
     characters: CharacterAlphabet | None
+
+
+def parse(content: bytes, *, whole_model: bool = True) -> Json:
+    """Leave the merges, or else all of the model, as JSON text. Lists of them take long to build."""
+
+    def decoded(text: bytes | msgspec.Raw, kept: str) -> Json:
+        parts = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        return {
+            name: part if name == kept else msgspec.json.decode(part)
+            for name, part in parts.items()
+        }
+
+    file = decoded(content.removeprefix(codecs.BOM_UTF8), "model")
+    if "model" not in file:
+        raise InputError("it is JSON, but not a tokenizer.json")
+    return file | {"model": decoded(file["model"], "merges")} if whole_model else file
+
+
+def read_merges(merges: msgspec.Raw, vocabulary: dict[str, int]) -> Merges:
+    """Each merge is a pair of names, or in older files one string with a space between them."""
+    record = pa.py_buffer(b"".join([b'{"merges":', memoryview(merges), b"}"]))
+    options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(record) + 1)
+    pairs = pyarrow.json.read_json(record, options)["merges"][0].values
+    if not len(pairs):
+        return Merges.from_triples([])
+    if len(pairs) > MAX_ID:
+        raise InputError(f"it has over {MAX_ID:,} merges")
+    pairs = pc.split_pattern(pairs, " ") if pairs.type == pa.string() else pairs
+    halves = Ragged.from_arrow(pairs.flatten().cast(pa.string()))
+    if pairs.null_count or (pc.list_value_length(pairs).to_numpy() != 2).any():
+        raise InputError("a merge is not a pair of tokens")
+    names, ids = (
+        Lexicon(Ragged.from_texts([*vocabulary])),
+        np.fromiter(vocabulary.values(), np.int32),
+    )
+
+    def ids_of(tokens: Ragged) -> Int32s:
+        numbers = names.find(tokens)
+        if numbers.min() < 0:
+            token = tokens.to_strings()[numbers.argmin()].as_py()
+            raise InputError(f"a merge needs the token {token!r}, which its vocabulary lacks")
+        return ids[numbers]
+
+    lefts, rights = ids_of(halves).reshape(-1, 2).T.copy()
+    return Merges(lefts, rights, ids_of(Ragged(halves.values, halves.offsets[::2].copy())))
 
 
 def steps(component: Json | None) -> list[Json]:

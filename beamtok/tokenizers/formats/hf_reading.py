@@ -1,6 +1,5 @@
 """Reading a `tokenizer.json`, as `tokenizers` 0.x or 1.x saves it, into a model for our kernels."""
 
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,7 +13,7 @@ from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import hf_json
 from beamtok.tokenizers.formats.hf_json import Json, steps
 from beamtok.tokenizers.models import byte_names
-from beamtok.tokenizers.models.bpe import Bpe, Merges
+from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.patterns.portability import is_portable
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer, covers_all_text
@@ -50,7 +49,7 @@ def read_bpe(file: Json) -> Bpe:
     vocabulary, added = model["vocab"], hf_json.added_tokens(file)
     bpe = Bpe(
         tokens=_read_tokens(vocabulary, added),
-        merges=_read_merges(model["merges"], vocabulary),
+        merges=hf_json.read_merges(model["merges"], vocabulary),
         pre_tokenizer=PreTokenizer(tuple(patterns)),
         normalizer=_read_normalizer(steps(file.get("normalizer"))),
         prefix_space=prefix_space,
@@ -166,16 +165,3 @@ def _read_tokens(vocabulary: dict[str, int], added: tuple[AddedToken, ...]) -> R
         return byte_names.from_names(in_order)
     except UnicodeEncodeError as error:
         raise Unsupported from error
-
-
-def _read_merges(merges: list[Any], vocabulary: dict[str, int]) -> Merges:
-    if len(merges) > MAX_ID:
-        raise InputError(f"it has over {MAX_ID:,} merges")
-    pairs = [merge.split(" ") if isinstance(merge, str) else merge for merge in merges]
-    try:
-        lefts = [vocabulary[left] for left, _ in pairs]
-        rights = [vocabulary[right] for _, right in pairs]
-        results = [vocabulary[left + right] for left, right in pairs]
-    except KeyError as error:
-        raise InputError(f"a merge needs the token {error}, which its vocabulary lacks") from error
-    return Merges(*np.array([lefts, rights, results], np.int32))

@@ -7,7 +7,7 @@ import msgspec
 from beamtok.errors import InputError
 from beamtok.tokenizers.formats import folder, hf_settings, hf_templates, vocab_merges
 from beamtok.tokenizers.formats.folder import Files, from_json, to_json
-from beamtok.tokenizers.formats.hf_json import Json, added_tokens
+from beamtok.tokenizers.formats.hf_json import Json, added_tokens, parse
 from beamtok.tokenizers.formats.hf_settings import PLAIN_CLASSES, special_tokens, token_name
 from beamtok.tokenizers.formats.hub import Fetch
 from beamtok.tokenizers.models.library_engines import SentencePieceEngine
@@ -46,7 +46,7 @@ def read_folder(fetch: Fetch) -> Files:
     if fetch(folder.RECORD):
         return _read_our_folder(fetch)
     if content := fetch(folder.NATIVE):
-        outline = _without_model(content)
+        outline = parse(content, whole_model=False)
         settings = (outline.get("role_to_token") or {}) | _settings(fetch)
         if changes := _changes(outline, settings):
             outline = _changed(from_json(content), changes)
@@ -194,14 +194,6 @@ def _chat_templates(settings: Json, fetch: Fetch) -> str | list[Json] | None:
 def _listed_tokens(settings: Json) -> list[Json]:
     listed = settings.get("added_tokens_decoder") or {}
     return [listed[token_id] | {"id": int(token_id)} for token_id in sorted(listed, key=int)]
-
-
-def _without_model(content: bytes) -> Json:
-    """Parse `tokenizer.json`, but for the vocabulary and merges, which take most of the time."""
-    parts = msgspec.json.decode(content.decode("utf-8-sig"), type=dict[str, msgspec.Raw])
-    if "model" not in parts:
-        raise InputError("it is JSON, but not a tokenizer.json")
-    return {name: msgspec.json.decode(part) for name, part in parts.items() if name != "model"}
 
 
 def _changes(file: Json, settings: Json) -> Json:
