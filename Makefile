@@ -4,6 +4,8 @@ INSTALL := -m pip install --quiet --constraint constraints.txt
 UV := build/uv/bin/uv --quiet
 # Gives another environment the wheel that users would get.
 INSTALL_WHEEL = $(UV) pip install --reinstall --no-deps build/wheel/*.whl --python
+# These hold chat templates and tokenizers to test with.
+FOR_THEIR_FILES := trl==1.21.0 mistral-common==1.13.1 llama-models==0.3.0
 # Quick ones that reach every dependency, and need none of the libraries that we compare with.
 LOWEST_TESTS := tests/kernels tests/cli tests/transforms tests/readers/test_formats.py \
 	tests/rows/chat/test_jobs.py \
@@ -62,7 +64,7 @@ $(VENV)/.core: pyproject.toml constraints.txt
 
 $(VENV)/.dev: $(VENV)/.core
 	$(VENV)/bin/python $(INSTALL) --editable ".[test,lint]"
-	$(VENV)/bin/python $(INSTALL) --no-deps trl==1.21.0  # Only for its chat templates.
+	$(VENV)/bin/python $(INSTALL) --no-deps $(FOR_THEIR_FILES)
 	touch $@
 
 build/uv/ready: constraints.txt

@@ -16,6 +16,7 @@ Int8s = NDArray[np.int8]
 Uint16s = NDArray[np.uint16]
 Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
+Float64s = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 AnyArray = NDArray[Any]
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from beamtok.arrays import Bytes, Flags, Int32s, ReadBytes, ReadInt32s
 from beamtok.kernels.intrinsics import at, widen
 from beamtok.kernels.jit import kernel, step
-from beamtok.kernels.utf8 import FIRST_LEAD_BYTE, read_character, write_character
+from beamtok.kernels.utf8 import FIRST_LEAD_BYTE, character_length, read_character, write_character
 
 SPACE, END_OF_WORD, UPPER = 0x20, 0xFE, 0xFF
 GROWTH = 4  # No byte of a word becomes more bytes than this, with markers.
@@ -95,7 +95,7 @@ def unmark_rows(
 @step
 def _starts_character(text: ReadBytes, position: int, end: int) -> bool:
     lead = widen(text[position])
-    length = 1 + (lead >= FIRST_LEAD_BYTE) + (lead >= 0xE0) + (lead >= 0xF0)
+    length = character_length(lead)
     whole: bool = (lead < 0x80 or lead >= FIRST_LEAD_BYTE) and position + length <= end
     return whole
 

@@ -24,7 +24,7 @@ from beamtok.kernels.jit import kernel, step
 _ID_BITS = 21
 NO_RANK = NO_ID = (1 << _ID_BITS) - 1
 MAX_ID = NO_ID - 1
-EMPTY = -1
+EMPTY = TIED = -1
 _MULTIPLIER = 0x2545F4914F6CDD1D
 
 _BORDER, _GONE = NO_ID, NO_ID + 1
@@ -37,7 +37,8 @@ _ONE_MERGE = 1 << 2 * _CELL_BITS
 
 class MergeTable(NamedTuple):
     slots: Int64s
-    results: Int32s  # The id that each rank gives.
+    results: Int32s  # The id that each rank gives, or TIED if that depends on the pair.
+    ties: Int64s  # Like `slots`, with the result in place of the rank.
 
 
 class Workspace(NamedTuple):
@@ -186,7 +187,10 @@ def _join(table: MergeTable, work: Workspace, left: int, rank: int) -> int:
     """Merge a cell with the next, and return that one, which is gone."""
     right: int = work.following[at(left)]
     after = work.following[at(right)]
-    work.symbols[at(left)], work.symbols[at(right)] = table.results[at(rank)], _GONE
+    result = widen(table.results[at(rank)])
+    if result == TIED:
+        result = _rank_of(table.ties, _pair_at(work, left))
+    work.symbols[at(left)], work.symbols[at(right)] = result, _GONE
     work.following[at(left)], work.preceding[at(after)] = after, left
     return right
 
@@ -213,6 +217,12 @@ def enter_merges(slots: Int64s, lefts: Int32s, rights: Int32s, ranks: Int32s) ->
         while slots[slot] != EMPTY and slots[slot] >> _ID_BITS != pair:
             slot = (slot + 1) & len(slots) - 1
         slots[slot] = pair << _ID_BITS | ranks[index]
+
+
+@step
+def look_up(slots: Int64s, left: int, right: int) -> int:
+    """Return what was entered for a pair, or NO_RANK."""
+    return _rank_of(slots, _pair_of(left, right))
 
 
 @step

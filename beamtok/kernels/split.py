@@ -9,6 +9,8 @@ Every pass writes one byte per byte of text:
 
 A symbol is an ASCII byte itself, CHARACTER + class for another character, ROW_START + class for
 the first character of a row, or SKIP. No pass branches on the text or looks at a byte thrice.
+
+A model without a pattern is cut by a table of pairs of bytes instead, in one pass.
 """
 
 from typing import NamedTuple
@@ -43,6 +45,8 @@ class Scanner(NamedTuple):
     classes: Bytes  # By code point.
     backward: Uint16s  # [state + symbol] is the next state. Both automata start in state 0.
     forward: Uint16s  # [state + backward state's number] is the next state.
+    # In place of all those: WORD_START at [a + 256 * b] if the byte b starts a word after a.
+    cuts: Bytes
 
 
 @kernel
@@ -60,10 +64,22 @@ def find_words(
     """
     size = len(text)
     symbols, ahead = scratch[:size], scratch[size : 2 * size]
-    _classify(scanner.classes, text, rows, symbols)
-    _run(scanner.backward, symbols, ahead, size - 1, -1)
-    _run(scanner.forward, ahead, symbols, 0, 1)
+    if len(scanner.cuts):
+        _cut_pairs(scanner.cuts, text, rows, symbols)
+    else:
+        _classify(scanner.classes, text, rows, symbols)
+        _run(scanner.backward, symbols, ahead, size - 1, -1)
+        _run(scanner.forward, ahead, symbols, 0, 1)
     return _list_starts(symbols, rows, word_offsets, first_words)
+
+
+@step
+def _cut_pairs(cuts: ReadBytes, text: ReadBytes, rows: ReadInt32s, starts: Bytes) -> None:
+    for position in range(len(text) - 1):
+        starts[at(position + 1)] = cuts[at(load_2(text, position))]
+    for position in rows:
+        if position < len(text):
+            starts[at(position)] = WORD_START
 
 
 @step

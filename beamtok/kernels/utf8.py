@@ -21,6 +21,11 @@ def is_continuation(byte: int) -> bool:
 
 
 @step
+def character_length(lead: int) -> int:
+    return 1 + (lead >= FIRST_LEAD_BYTE) + (lead >= 0xE0) + (lead >= 0xF0)
+
+
+@step
 def read_character(text: ReadBytes, position: int) -> tuple[int, int]:
     """Return the code point that starts at `position`, and its length in bytes."""
     lead = text[at(position)] & 0xFF

@@ -56,15 +56,16 @@ class Segments:
 class AddedTokenMatcher:
     tokens: Sequence[AddedToken]
 
+    def find(self, texts: Ragged) -> Int32s:
+        """Return the row, start, end and number of each match."""
+        found = allocate(4 * (len(texts.values) // self._shortest), np.int32)
+        count = added_tokens.find_added_tokens(self._trie, texts.values, texts.offsets, found)
+        return found[:count].reshape(-1, 4)
+
     def cut(self, texts: Ragged, allow_special: bool = True) -> Segments:
         """Cut at the tokens. Special ones that are not allowed stay text, as does all within them."""
-        shortest = min(len(token.content.encode()) for token in self.tokens)
-        found = allocate(4 * (len(texts.values) // shortest), np.int32)
-        found = found[
-            : added_tokens.find_added_tokens(self._trie, texts.values, texts.offsets, found)
-        ]
-        wanted = np.array([allow_special or not token.special for token in self.tokens])
-        rows, starts, ends, which = found.reshape(-1, 4)[wanted[found[3::4]]].T
+        found = self.find(texts)
+        rows, starts, ends, which = found[self._is_plain[found[:, 3]] | allow_special].T
         groups = offsets_of(np.bincount(rows, minlength=len(texts)) + 1)
         followers = np.full(groups[-1], ROW_END, np.int32)
         if not len(rows):
@@ -89,6 +90,29 @@ class AddedTokenMatcher:
                 begins[right] += _spaces(_SPACE_AFTER, texts, begins[right], finishes[right])
                 stripped = right
         return Segments(texts.spans(begins, finishes), followers, groups)
+
+    def may_match(self, text: bytes, allow_special: bool) -> bool:
+        """Tell quickly whether one text has to be cut."""
+        return self.applies(allow_special) and any(each in text for each in self._openings)
+
+    def applies(self, allow_special: bool) -> bool:
+        return self._has_plain_tokens or (allow_special and bool(self.tokens))
+
+    @functools.cached_property
+    def _openings(self) -> set[bytes]:
+        return {token.content.encode()[:2] for token in self.tokens}
+
+    @functools.cached_property
+    def _has_plain_tokens(self) -> bool:
+        return bool(self._is_plain.any())
+
+    @functools.cached_property
+    def _is_plain(self) -> Flags:
+        return np.array([not token.special for token in self.tokens], bool)
+
+    @functools.cached_property
+    def _shortest(self) -> int:
+        return min(len(token.content.encode()) for token in self.tokens)
 
     @functools.cached_property
     def _trie(self) -> added_tokens.Trie:

@@ -35,11 +35,14 @@ class Normalizer:
             texts = _normalize(texts, self.unicode)
         if self.whitespace == "none" and not prefix_space:
             return texts
-        out = allocate(len(texts.values) + len(texts) + SLACK, np.uint8)
-        offsets = np.zeros_like(texts.offsets)
-        spaces, ends = collapse_table(self.whitespace), offsets[1:]
-        size = normalize.tidy_spaces(spaces, prefix_space, texts.values, texts.offsets, out, ends)
-        return Ragged(out[:size], offsets)
+        return tidy_spaces(texts, collapse_table(self.whitespace), prefix_space)
+
+
+def tidy_spaces(texts: Ragged, collapsed: Bytes, prefix: bool) -> Ragged:
+    out = allocate(len(texts.values) + len(texts) + SLACK, np.uint8)
+    offsets = np.zeros_like(texts.offsets)
+    size = normalize.tidy_spaces(collapsed, prefix, texts.values, texts.offsets, out, offsets[1:])
+    return Ragged(out[:size], offsets)
 
 
 @functools.cache
@@ -53,12 +56,12 @@ def collapse_table(whitespace: Whitespace) -> Bytes:
 
 
 @functools.cache
-def order_table(form: UnicodeForm) -> Bytes:
+def order_table(form: str) -> Bytes:
     """Give each code point its combining class, or DOUBTFUL if it may change under `form`."""
     return cached_tables(f"orders {form}", lambda: [_derive_orders(form)])[0]
 
 
-def _derive_orders(form: UnicodeForm) -> Bytes:
+def _derive_orders(form: str) -> Bytes:
     orders = np.zeros(unicode.CODE_POINTS, np.uint8)
     marks = "".join(map(chr, np.flatnonzero(unicode.members(r"\P{ccc=0}"))))
     for combining_class in range(1, normalize.DOUBTFUL):

@@ -6,7 +6,7 @@ import functools
 import numpy as np
 import regex
 
-from beamtok.arrays import Int32s, allocate
+from beamtok.arrays import Flags, Int32s, allocate
 from beamtok.cache import cached_tables
 from beamtok.errors import BadRows
 from beamtok.kernels import split
@@ -26,12 +26,26 @@ class PreTokenizer:
     """
 
     patterns: tuple[str, ...]
+    cuts: bytes = dataclasses.field(default=b"", repr=False)  # In place of any pattern.
+
+    @classmethod
+    def between(cls, cuts: Flags) -> "PreTokenizer":
+        """Cut between bytes a and b where `cuts[a, b]` is set, but never inside a character."""
+        allowed = cuts & starts_character(np.arange(256, dtype=np.uint8))
+        return cls((), (allowed.T.astype(np.uint8) * split.WORD_START).tobytes())
+
+    @functools.cached_property
+    def scanners(self) -> list[split.Scanner | None]:
+        """None stands for a pattern that only `regex` can run."""
+        if not self.cuts:
+            return list(map(scanner_for, self.patterns))
+        states, cuts = np.zeros(0, np.uint16), np.frombuffer(self.cuts, np.uint8).copy()
+        return [split.Scanner(np.zeros(0, np.uint8), states, states, cuts)]
 
     def split(self, texts: Ragged) -> tuple[Ragged, Int32s]:
         """Return all the words, and offsets that say which belong to each text."""
         rows = np.arange(len(texts) + 1, dtype=np.int32)
-        for pattern in self.patterns:
-            scanner = scanner_for(pattern)
+        for scanner, pattern in zip(self.scanners, self.patterns or [""], strict=False):
             texts, first_words = _scan(scanner, texts) if scanner else _search(pattern, texts)
             rows = first_words[rows]
         if len(texts.values) > MAX_WORD_BYTES and (huge := texts.lengths > MAX_WORD_BYTES).any():

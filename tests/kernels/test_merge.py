@@ -43,11 +43,12 @@ def test_the_lowest_rank_merges_first_and_the_leftmost_on_ties(first_id, fewest)
         assert lists(merges.apply(writable(words), fewest=fewest)) == expected
 
 
-def test_merges_can_be_ranked_by_the_id_that_they_give():
+def test_merges_may_share_a_rank_whether_or_not_they_give_the_same_id():
     rng = random.Random(0)
-    for _ in range(20):
-        merges = dataclasses.replace(random_merges(rng, range(3)), ranked_by_result=True)
-        ranks = {pair: (result, result) for pair, (_, result) in ranks_of(merges).items()}
+    for width in [1, 4] * 10:
+        merges = random_merges(rng, range(3))
+        merges = dataclasses.replace(merges, ranks=merges.results // width)
+        ranks = {pair: (result // width, result) for pair, (_, result) in ranks_of(merges).items()}
         words = [rng.choices(range(3), k=length) for length in LENGTHS]
         expected = [apply_merges(word, ranks) for word in words]
         assert lists(merges.apply(writable(words))) == expected

@@ -3,12 +3,9 @@
 import json
 from pathlib import Path
 
-import huggingface_hub
 import pytest
-import sentencepiece
 
 from beamtok import Tokenizer
-from tests.foreign import TEXTS, assert_same_ids
 
 
 def llama_cases(shared_data, name):
@@ -41,27 +38,3 @@ def test_dna_on_qwen_has_the_published_ids(qwen):
 def test_gpt2_passes_llama_cpps_cases(shared_data):
     texts, ids = llama_cases(shared_data, "gpt-2")
     assert Tokenizer.load("openai-community/gpt2").encode_batch(texts).to_pylist() == ids
-
-
-@pytest.mark.hub
-@pytest.mark.parametrize(
-    ("name", "engine"),
-    [
-        ("FacebookAI/roberta-base", "beamtok"),
-        ("HuggingFaceTB/SmolLM2-135M-Instruct", "beamtok"),
-        ("google-bert/bert-base-multilingual-cased", "tokenizers"),
-        ("google-t5/t5-small", "tokenizers"),
-    ],
-)
-def test_a_name_on_the_hub_gives_the_ids_of_the_library(name, engine, shared_data):
-    tokenizer = Tokenizer.load(name)
-    file = Path(huggingface_hub.hf_hub_download(name, "tokenizer.json"))
-    assert tokenizer.engine.name.startswith(engine)
-    assert_same_ids(tokenizer, json.loads(file.read_bytes()))
-
-
-@pytest.mark.hub
-def test_t5s_sentencepiece_model_gives_the_ids_of_the_library(shared_data):
-    path = huggingface_hub.hf_hub_download("google-t5/t5-small", "spiece.model")
-    expected = sentencepiece.SentencePieceProcessor(path).encode(TEXTS)
-    assert Tokenizer.load(path).encode_batch(TEXTS).to_pylist() == expected

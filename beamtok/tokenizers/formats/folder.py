@@ -20,7 +20,9 @@ from beamtok.tokenizers.formats import hf_json, hf_settings, hf_templates
 from beamtok.tokenizers.formats.hf_json import Json
 from beamtok.tokenizers.formats.hf_reading import Unsupported, read_bpe
 from beamtok.tokenizers.formats.hf_settings import named_roles, usual_roles
+from beamtok.tokenizers.formats.hf_subwords import read_subwords
 from beamtok.tokenizers.formats.hf_templates import Templates
+from beamtok.tokenizers.formats.sentencepiece_model import read_sentencepiece
 from beamtok.tokenizers.models import dna
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.bpe_engine import BpeEngine
@@ -151,11 +153,16 @@ def compose(
     return files | {SETTINGS: to_json(settings)}
 
 
-def compose_bpe(model: Bpe, config: Config | None = None, base: Files | None = None) -> Files:
+def compose_bpe(
+    model: Bpe,
+    config: Config | None = None,
+    base: Files | None = None,
+    templates: Templates | None = None,
+) -> Files:
     """Take the templates and roles from the `base` that the model extends, else from `config`."""
     file = hf_json.write_bpe(model)
     settings: Json = {"clean_up_tokenization_spaces": False}
-    ids, templates = {token.content: token.id for token in model.added}, None
+    ids = {token.content: token.id for token in model.added}
     if base:
         base_file = from_json(base[_model_name(base)])
         templates = hf_templates.read_templates(base_file.get("post_processor"))
@@ -212,9 +219,12 @@ def _define_sentencepiece(
     content: bytes, settings: Json, config: Config | None
 ) -> tuple[Engine, dict[str, int], Templates]:
     normalizer = Normalizer.of(config.prepare) if config else None
-    engine = SentencePieceEngine(content, normalizer)
+    library = SentencePieceEngine(content, normalizer)
+    engine: Engine = library
+    with contextlib.suppress(Unsupported):
+        engine = read_sentencepiece(content, normalizer)
     ids = {piece: token_id for token_id, piece in enumerate(engine.tokens)}
-    roles = engine.roles | named_roles(settings, ids)
+    roles = library.roles | named_roles(settings, ids)
     if config:
         return engine, roles, hf_templates.parse_templates(config.special, ids)
     return engine, roles, hf_templates.flagged_templates(settings, roles)
@@ -223,6 +233,8 @@ def _define_sentencepiece(
 def _engine_for(file: Json) -> Engine:
     with contextlib.suppress(Unsupported):
         return BpeEngine(read_bpe(file))
+    with contextlib.suppress(Unsupported):
+        return read_subwords(file)
     model = file["model"]
     if "beamtok" in file:
         raise InputError(f"{NOT_NATIVE} has been edited into something that beamtok cannot run")

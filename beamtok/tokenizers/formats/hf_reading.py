@@ -1,6 +1,5 @@
 """Reading a `tokenizer.json`, as `tokenizers` 0.x or 1.x saves it, into a model for our kernels."""
 
-
 import msgspec
 import numpy as np
 import regex

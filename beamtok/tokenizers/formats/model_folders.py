@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from beamtok.errors import InputError
-from beamtok.tokenizers.formats import folder, hf_settings, hf_templates, vocab_merges
+from beamtok.tokenizers.formats import folder, hf_settings, hf_templates, tekken, vocab_merges
 from beamtok.tokenizers.formats.folder import Files, from_json, to_json
 from beamtok.tokenizers.formats.hf_json import Json, added_tokens, parse
 from beamtok.tokenizers.formats.hf_settings import PLAIN_CLASSES, special_tokens, token_name
@@ -56,6 +56,8 @@ def read_folder(fetch: Fetch) -> Files:
     for name in _SENTENCEPIECE_NAMES:
         if content := fetch(name):
             return _read_sentencepiece(name, content, fetch)
+    if content := fetch(tekken.NAME):
+        return tekken.read_tekken(content)
     return read_pair(fetch, None)
 
 
@@ -63,8 +65,8 @@ def read_pair(fetch: Fetch, pattern: str | None) -> Files:
     vocab, merges = fetch(vocab_merges.VOCAB), fetch(vocab_merges.MERGES)
     if vocab is None or merges is None:
         raise InputError(
-            "found no tokenizer.json, SentencePiece model, or vocab.json with merges.txt there. "
-            "Of several sizes, name one's subfolder. "
+            "found no tokenizer.json, SentencePiece model, tekken.json, or vocab.json with "
+            "merges.txt there. Of several sizes, name one's subfolder. "
             "If `transformers` loads it, its `save_pretrained` writes a tokenizer.json"
         )
     settings = _settings(fetch)

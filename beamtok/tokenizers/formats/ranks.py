@@ -12,10 +12,9 @@ from beamtok.arrays import Int64s
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError, UsageError
 from beamtok.kernels.merge import MAX_ID
-from beamtok.ragged import Ragged, owners, positions_within
+from beamtok.ragged import Ragged
 from beamtok.tokenizers.added_tokens import AddedToken
-from beamtok.tokenizers.lexicon import Lexicon
-from beamtok.tokenizers.models.bpe import Bpe, Merges
+from beamtok.tokenizers.models.bpe import Bpe, Merges, all_splits
 from beamtok.tokenizers.patterns.parser import TOKEN
 from beamtok.tokenizers.patterns.portability import made_portable
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer, covers_all_text, scanner_for
@@ -29,9 +28,14 @@ def looks_like_ranks(content: bytes) -> bool:
 
 
 def read_ranks(content: bytes, pattern: str | None, specials: Mapping[str, int | None]) -> Bpe:
+    return from_ranks(_read_lines(content), pattern, specials)
+
+
+def from_ranks(
+    tokens: dict[int, bytes], pattern: str | None, specials: Mapping[str, int | None]
+) -> Bpe:
     """A special token without an id gets the next free one."""
-    pre_tokenizer, tokens = _pre_tokenizer(pattern), _read_lines(content)
-    added = _number_specials(specials, tokens)
+    pre_tokenizer, added = _pre_tokenizer(pattern), _number_specials(specials, tokens)
     tokens |= {token.id: token.content.encode() for token in added}
     if not tokens or min(tokens) < 0 or max(tokens) >= MAX_ID:
         raise InputError(f"it must hold ranks from 0 to {MAX_ID - 1:,}")
@@ -100,20 +104,8 @@ def implied_merges(model: Bpe) -> Merges:
     tiktoken joins any two neighbours that spell a token. But wherever a token forms, its bytes went
     through the same steps as they do on their own, so only the last of those steps is ever used.
     """
-    ids = model.ordinary_ids
-    tokens = model.tokens.take(ids)
-    inner = positions_within(tokens.offsets) > 0
-    cuts, owner = np.flatnonzero(inner), owners(tokens.offsets)[inner]
-    lexicon = Lexicon(tokens)
-    if len(lexicon) < len(ids):
-        raise InputError("it lists a token twice")
-    lefts = lexicon.find(tokens.spans(tokens.offsets[owner], cuts))
-    rights = lexicon.find(tokens.spans(cuts, tokens.offsets[owner + 1]))
-    valid = (lefts >= 0) & (rights >= 0)
-    any_split = Merges(
-        ids[lefts[valid]], ids[rights[valid]], ids[owner[valid]], ranked_by_result=True
-    )
-    return _last_steps(model, any_split)
+    splits = all_splits(model.tokens.take(model.ordinary_ids), model.ordinary_ids)
+    return _last_steps(model, dataclasses.replace(splits, ranks=splits.results))
 
 
 def merges_as_tiktoken(model: Bpe) -> bool:

@@ -8,7 +8,7 @@ from beamtok import storage
 from beamtok.configs.loading import load_config
 from beamtok.errors import InputError, UsageError
 from beamtok.layout import TOKENIZER, TOKENIZER_COPY
-from beamtok.tokenizers.formats import folder, ranks, vocab_merges
+from beamtok.tokenizers.formats import folder, ranks, tekken, vocab_merges
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.formats.hub import Fetch, in_folder, in_repository
 from beamtok.tokenizers.formats.merges_pickle import read_pickle
@@ -50,12 +50,14 @@ def resolve(
         return read_folder(beside)
     if suffix in _PICKLE_SUFFIXES:
         return read_pickle(content)
-    if suffix == ".model":
+    if ".model" in Path(name.lower()).suffixes[-2:] and suffix != ".json":  # Mistral has .model.v3.
         return folder.compose(folder.SENTENCEPIECE, content, {}, None)
+    if tekken.looks_like_tekken(content) or name == tekken.NAME:
+        return tekken.read_tekken(content)
     if not content.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
         raise InputError(
-            "it is not a tokenizer.json, vocab.json, .tiktoken or .model file. Give one of those, "
-            "or the model's folder"
+            "it is not a tokenizer.json, vocab.json, tekken.json, .tiktoken or .model file. Give one "
+            "of those, or the model's folder"
         )
     return read_folder(Fetch({folder.NATIVE: content}.get))
 

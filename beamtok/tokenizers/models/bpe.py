@@ -7,10 +7,12 @@ import msgspec
 import numpy as np
 
 from beamtok.arrays import Flags, Int32s, Int64s, allocate
+from beamtok.errors import InputError
 from beamtok.kernels import merge
 from beamtok.kernels.gather import translate
-from beamtok.ragged import Ragged
+from beamtok.ragged import Ragged, owners, positions_within
 from beamtok.tokenizers.added_tokens import AddedToken
+from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.models import byte_names
 from beamtok.tokenizers.models.characters import Entries, Spelling, starting_symbols
 from beamtok.tokenizers.normalizer import Normalizer
@@ -26,7 +28,7 @@ class Merges:
     lefts: Int32s
     rights: Int32s
     results: Int32s
-    ranked_by_result: bool = False  # As in tiktoken; otherwise by place in the list.
+    ranks: Int32s | None = None  # Otherwise by place in the list. Several may share one.
 
     @classmethod
     def from_triples(cls, triples: list[tuple[int, int, int]]) -> "Merges":
@@ -55,13 +57,31 @@ class Merges:
 
     @functools.cached_property
     def table(self) -> merge.MergeTable:
-        ranks, results = np.arange(len(self), dtype=np.int32), self.results
-        if self.ranked_by_result:
-            ranks = self.results
-            results = np.arange(ranks.max(initial=0) + 1, dtype=np.int32)
-        slots = np.full(1 << (3 * len(self) + 1).bit_length(), merge.EMPTY, np.int64)
-        merge.enter_merges(slots, self.lefts, self.rights, ranks)
-        return merge.MergeTable(slots, results)
+        ranks = np.arange(len(self), dtype=np.int32) if self.ranks is None else self.ranks
+        results = np.zeros(ranks.max(initial=0) + 1, np.int32)
+        results[ranks] = self.results
+        results[ranks[results[ranks] != self.results]] = merge.TIED
+        tied = self.take(results[ranks] == merge.TIED)
+        ties = enter_pairs(tied.lefts, tied.rights, tied.results)
+        return merge.MergeTable(enter_pairs(self.lefts, self.rights, ranks), results, ties)
+
+
+def enter_pairs(lefts: Int32s, rights: Int32s, values: Int32s) -> Int64s:
+    slots = np.full(2 << (3 * len(values) // 2).bit_length(), merge.EMPTY, np.int64)
+    merge.enter_merges(slots, lefts, rights, values)
+    return slots
+
+
+def all_splits(tokens: Ragged, ids: Int32s) -> Merges:
+    """List every way to join two of these distinct tokens into a third."""
+    inner = positions_within(tokens.offsets) > 0
+    cuts, owner, lexicon = np.flatnonzero(inner), owners(tokens.offsets)[inner], Lexicon(tokens)
+    if len(lexicon) < len(ids):
+        raise InputError("it lists a token twice")
+    lefts = lexicon.find(tokens.spans(tokens.offsets[owner], cuts))
+    rights = lexicon.find(tokens.spans(cuts, tokens.offsets[owner + 1]))
+    valid = (lefts >= 0) & (rights >= 0)
+    return Merges(ids[lefts[valid]], ids[rights[valid]], ids[owner[valid]])
 
 
 def workspace(longest: int) -> tuple[Int32s, Int64s]:

@@ -75,7 +75,8 @@ def compile_pattern(pattern: str) -> split.Scanner:
     columns[:128] = 1 + classes[:128]
     columns[split.CHARACTER :][: len(matching)] = 1 + np.arange(len(matching))
     columns[split.ROW_START :][: len(matching)] = 1 + np.arange(len(matching)) + len(matching)
-    return split.Scanner(classes, _as_table(backward[:, columns]), _as_table(forward))
+    no_cuts = np.zeros(0, np.uint8)
+    return split.Scanner(classes, _as_table(backward[:, columns]), _as_table(forward), no_cuts)
 
 
 def leaves_gaps(scanner: split.Scanner) -> bool:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from beamtok.configs.schema import Config, Special
 from beamtok.errors import InputError
 from beamtok.ragged import Ragged, owners, starts_character
+from beamtok.tokenizers.formats.sentencepiece_model import CONTROL, parse_model
 from beamtok.tokenizers.lexicon import hash_words
 from beamtok.tokenizers.trainers.word_counts import WordCounts, sum_by_word
 
@@ -22,42 +23,17 @@ _USUAL_LONGEST_PIECE = 16
 _SEEDS = 1_000_000  # The pieces that training starts from, as in SentencePiece.
 _SEED_BYTES = 16 << 20  # Of the commonest words, which are searched for them.
 _THREADS = 16  # Fixed, because the order in which it sums floats depends on this.
-_CONTROL = 3  # The type of a piece that no text produces.
-# SentencePiece's own class needs protobuf 7, which Beam 2.77 forbids. Other fields pass through.
-_EDITED_FIELDS = """
-name: "model.proto"
-message_type {name: "Model"
-  field {name: "pieces" number: 1 type_name: "Piece" label: LABEL_REPEATED}
-  field {name: "trainer_spec" number: 2 type_name: "Trainer"}
-  field {name: "normalizer_spec" number: 3 type_name: "Normalizer"}}
-message_type {name: "Piece"
-  field {name: "piece" number: 1 type: TYPE_STRING}
-  field {name: "score" number: 2 type: TYPE_FLOAT}
-  field {name: "type" number: 3 type: TYPE_INT32}}
-message_type {name: "Trainer"
-  field {name: "input" number: 1 type: TYPE_STRING label: LABEL_REPEATED}
-  field {name: "seed_sentencepieces_file" number: 54 type: TYPE_STRING}}
-message_type {name: "Normalizer"
-  field {name: "name" number: 1 type: TYPE_STRING}
-  field {name: "precompiled_charsmap" number: 2 type: TYPE_BYTES}
-  field {name: "add_dummy_prefix" number: 3 type: TYPE_BOOL}}
-"""
 
 
 def learn_unigram(counts: WordCounts, config: Config) -> bytes:
     """Return the content of a `.model` file. It does no normalizing: ours comes before it."""
-    from google.protobuf import descriptor_pb2, message_factory, text_format
-
-    schema = text_format.Parse(_EDITED_FIELDS, descriptor_pb2.FileDescriptorProto())
-    model = message_factory.GetMessages([schema])["Model"].FromString(
-        _train(_usable(_rescaled(counts)), config)
-    )
+    model = parse_model(_train(_usable(_rescaled(counts)), config))
     model.normalizer_spec.add_dummy_prefix = config.words.prefix_space
     for temporary_path in ("input", "seed_sentencepieces_file"):  # Every file would differ.
         model.trainer_spec.ClearField(temporary_path)
     size = len(model.pieces)  # Less than asked, if the words ran out.
     for token_id in range(size, size + -size % config.model.multiple_of):
-        model.pieces.add(piece=f"<|unused_{token_id}|>", type=_CONTROL)
+        model.pieces.add(piece=f"<|unused_{token_id}|>", type=CONTROL)
     return bytes(model.SerializeToString())
 
 

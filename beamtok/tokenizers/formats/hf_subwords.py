@@ -1,0 +1,268 @@
+"""Reading a `tokenizer.json` of WordPiece, Unigram or SentencePiece's BPE, for our kernels."""
+
+import base64
+import functools
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from beamtok.kernels.merge import MAX_ID
+from beamtok.kernels.subwords import Fallback
+from beamtok.ragged import Ragged
+from beamtok.tokenizers import bert
+from beamtok.tokenizers.added_tokens import AddedToken
+from beamtok.tokenizers.formats import hf_json
+from beamtok.tokenizers.formats.hf_json import Json, steps
+from beamtok.tokenizers.formats.hf_reading import Unsupported
+from beamtok.tokenizers.models.subword_engine import Decoder, SubwordEngine
+from beamtok.tokenizers.models.subwords import CharacterBpe, SubwordModel, Unigram, WordPiece
+from beamtok.tokenizers.normalizer import Normalizer
+from beamtok.tokenizers.normalizer_steps import (
+    METASPACE,
+    Ours,
+    Precompiled,
+    Prepend,
+    Replace,
+    Spaces,
+    Step,
+    Strip,
+    in_turn,
+    whitespace,
+)
+from beamtok.tokenizers.pre_tokenizer import PreTokenizer
+
+_UNIMPLEMENTED = ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
+_UNKNOWN_PENALTY = 10
+_LONGEST_TOKEN = 1024  # Bytes. Listing a token's prefixes takes its length squared.
+_TO_SPACE, _FROM_SPACE = Replace(METASPACE, " "), Replace(" ", METASPACE)
+_COLLAPSE = {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}
+_CLEANUPS = [
+    *((f" {each}", each) for each in ".?!,"),
+    *[(" ' ", "'"), (" n't", "n't"), (" 'm", "'m"), (" do not", " don't")],
+    *((f" {each}", each) for each in ("'s", "'ve", "'re")),
+]
+
+
+def read_subwords(file: Json) -> SubwordEngine:
+    """Raise Unsupported unless our kernels honour every setting in the file."""
+    model, added = file["model"], hf_json.added_tokens(file)
+    if file.get("piece_normalizer") or "beamtok" in file or any(each.single_word for each in added):
+        raise Unsupported
+    if any(token.get("control") for token in file.get("added_tokens", [])):
+        raise Unsupported
+    names, chain = _names(model["vocab"]), steps(file.get("normalizer"))
+    splits = [each["type"] for each in steps(file.get("pre_tokenizer"))]
+    is_same_as_space = splits == ["Metaspace"] and not any(token.normalized for token in added)
+    if is_same_as_space and chain[-1:] == [_COLLAPSE | {"content": METASPACE}]:
+        chain[-1] = _COLLAPSE
+    normalizers = list(map(_read_step, chain))
+    # The library decodes a normalized token as it looks for it.
+    decoder = _read_decoder(
+        steps(file.get("decoder")), _with_added(names, _as_matched(added, normalizers))
+    )
+    # Older files do not name their model's type.
+    kind = model.get("type") or (
+        "Unigram" if "unk_id" in model else "BPE" if "merges" in model else "WordPiece"
+    )
+    read = _read_wordpiece if kind == "WordPiece" else functools.partial(_read_metaspace, kind)
+    engine = read(file, names, normalizers, added, decoder)
+    engine.tokens, engine.has_own_normalizer = _with_added(names, added), True
+    return engine
+
+
+def _read_wordpiece(
+    file: Json,
+    names: list[str],
+    normalizers: list[Step],
+    added: Sequence[AddedToken],
+    decoder: Decoder,
+) -> SubwordEngine:
+    model, splits = file["model"], [each["type"] for each in steps(file.get("pre_tokenizer"))]
+    if splits != ["BertPreTokenizer"] or model.get("unk_token") not in model["vocab"]:
+        raise Unsupported
+    last = normalizers[-1] if normalizers else None
+    own = last if isinstance(last, bert.BertNormalizer) else None
+    can_wait = own and not any(token.normalized for token in added)
+    wordpiece = WordPiece(
+        checked_tokens(names, has_metaspace=False),
+        read_fallback(names, False, model["vocab"][model["unk_token"]], False),
+        model["continuing_subword_prefix"],
+        min(int(model["max_input_chars_per_word"]), 1 << 31),
+        own if can_wait else None,
+    )
+    early, cuts = normalizers[:-1] if can_wait else normalizers, bert.rough_pre_tokenizer(own)
+    return SubwordEngine(wordpiece, _as_matched(added, normalizers), early, [], cuts, decoder)
+
+
+def _read_metaspace(
+    kind: str,
+    file: Json,
+    names: list[str],
+    normalizers: list[Step],
+    added: Sequence[AddedToken],
+    decoder: Decoder,
+) -> SubwordEngine:
+    model, chain = _read_model(kind, file["model"], names), steps(file.get("pre_tokenizer"))
+    if has_no_spaces := normalizers[-1:] == [_FROM_SPACE]:  # So the two are one and the same.
+        if normalizers[-2:-1] == [Prepend(METASPACE)]:
+            normalizers[-2] = Prepend(" ")
+        normalizers[-1] = _TO_SPACE
+    spacing: list[Step]
+    match chain:
+        case [] | [{"type": "Split", "pattern": {"String": " "}, "invert": False}] if has_no_spaces:
+            spacing, scheme, splits = [], "never", False
+        case [{"type": "Metaspace"} as step]:
+            scheme, splits = _scheme(step), step.get("split", True)
+            spacing = [_TO_SPACE, *[Spaces(prefix=True)] * (scheme == "always")]
+        case [{"type": "WhitespaceSplit"}, {"type": "Metaspace"} as step] if not has_no_spaces:
+            if (scheme := _scheme(step)) != "always" or not (splits := step.get("split", True)):
+                raise Unsupported
+            spacing = [Spaces(whitespace(), prefix=True), Strip(right=" ")]
+            spacing += [Replace(f" {METASPACE}", METASPACE), _TO_SPACE]
+        case _:
+            raise Unsupported
+    # The library finds a text's start by offsets, which a normalizer may move. And a sum of
+    # scores over a whole text is rounded otherwise than word by word.
+    if (scheme == "first" and normalizers) or (kind == "Unigram" and not splits):
+        raise Unsupported
+    before_spaces = np.tile(np.arange(256) == ord(" "), (256, 1))
+    cuts = PreTokenizer.between(before_spaces) if splits else model.safe_cuts()
+    added = _as_matched(added, normalizers)
+    return SubwordEngine(model, added, normalizers, spacing, cuts, decoder, scheme == "first")
+
+
+def _read_model(kind: str, model: Json, names: list[str]) -> SubwordModel:
+    tokens, has_bytes = checked_tokens(names, has_metaspace=True), bool(model.get("byte_fallback"))
+    if kind == "Unigram" and model.get("unk_id") in range(len(names)):
+        fallback = read_fallback(names, has_bytes, model["unk_id"], True)
+        scores = np.array([score for _, score in model["vocab"]], np.float64)
+        if (fallback.byte_ids < 0).any():
+            raise Unsupported
+        return Unigram(tokens, fallback, scores, float(scores.min()) - _UNKNOWN_PENALTY)
+    if kind != "BPE" or any(map(model.get, _UNIMPLEMENTED)):
+        raise Unsupported
+    unknown = model["vocab"].get(model.get("unk_token"), -1)
+    fallback = read_fallback(names, has_bytes, unknown, bool(model.get("fuse_unk")))
+    merges = hf_json.read_merges(model["merges"], model["vocab"])
+    # A merge of such a token would join characters that no token holds side by side.
+    stand_ins, halves = [*fallback.byte_ids, unknown], [merges.lefts, merges.rights]
+    if (unknown < 0 and not has_bytes) or np.isin(halves, stand_ins).any():
+        raise Unsupported
+    return CharacterBpe(tokens, fallback, merges)
+
+
+def read_fallback(names: Sequence[str], has_bytes: bool, unknown: int, fuses: bool) -> Fallback:
+    """An ASCII character that is a token needs no byte token."""
+    ids = {name: token_id for token_id, name in enumerate(names)} if has_bytes else {}
+    byte_ids = np.array(
+        [ids.get(f"<0x{byte:02X}>", -1) for byte in range(256 * has_bytes)], np.int32
+    )
+    if any(byte >= 0x80 or chr(byte) not in ids for byte in np.flatnonzero(byte_ids < 0)):
+        raise Unsupported
+    return Fallback(byte_ids, unknown, fuses)
+
+
+def checked_tokens(names: Sequence[str], has_metaspace: bool) -> Ragged:
+    """Spell tokens as they stand in text. Where ▁ is for a space, no text holds a real one."""
+    used = list(filter(None, names))
+    if has_metaspace:
+        names = ["" if " " in name else name.replace(METASPACE, " ") for name in names]
+    tokens = Ragged.from_texts(names)
+    characters = sum(map(len, used))  # A trie has fewer nodes than that.
+    if len(set(used)) < len(used) or (has_metaspace and " " not in names):
+        raise Unsupported
+    if (
+        tokens.lengths.max(initial=0) > _LONGEST_TOKEN
+        or characters + len(names) - len(used) >= MAX_ID
+    ):
+        raise Unsupported
+    return tokens
+
+
+def _names(vocabulary: dict[str, int] | list[tuple[str, float]]) -> list[str]:
+    if isinstance(vocabulary, list):
+        return [name for name, _ in vocabulary]
+    if sorted(vocabulary.values()) != list(range(len(vocabulary))):
+        raise Unsupported
+    return sorted(vocabulary, key=vocabulary.__getitem__)
+
+
+def _with_added(names: list[str], added: Sequence[AddedToken]) -> list[str]:
+    contents = dict(enumerate(names)) | {token.id: token.content for token in added}
+    return [contents[token_id] for token_id in range(len(contents))]
+
+
+def _as_matched(added: Sequence[AddedToken], normalizers: list[Step]) -> list[AddedToken]:
+    """A normalized token is looked for as the normalizer would write it."""
+    matched = list(added)
+    for place, token in enumerate(added):
+        if token.normalized:
+            content = in_turn(normalizers, Ragged.from_texts([token.content])).values.tobytes()
+            matched[place] = msgspec.structs.replace(token, content=content.decode())
+    normalized = [token for token in matched if token.normalized]
+    contents = {token.content for token in normalized} - {""}
+    strips = _TO_SPACE in normalizers and any(each.lstrip or each.rstrip for each in normalized)
+    if len(contents) < len(normalized) or strips:
+        raise Unsupported
+    return matched
+
+
+def _read_step(step: Json) -> Step:
+    match step:
+        case {"type": "BertNormalizer", "clean_text": bool(clean), "lowercase": bool(lowercase)}:
+            strips = lowercase if step.get("strip_accents") is None else step["strip_accents"]
+            return bert.BertNormalizer(clean, step["handle_chinese_chars"], strips, lowercase)
+        case {"type": "Precompiled", "precompiled_charsmap": str(content)} if content:
+            return Precompiled(base64.b64decode(content), by_grapheme=True)
+        case {"type": "Prepend", "prepend": str(prefix)}:
+            return Prepend(prefix)
+        case {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}:
+            return Spaces(" ")
+        case {"type": "Replace", "pattern": {"String": str(old)}, "content": str(new)} if old:
+            return Replace(old, new)
+        case {"type": "Strip", "strip_left": bool(left), "strip_right": bool(right)}:
+            return Strip(whitespace() * left, whitespace() * right)
+        case {"type": "NFC" | "NFKC" as form}:
+            return Ours(Normalizer(hf_json.FORMS[form]))
+    raise Unsupported
+
+
+def _scheme(metaspace: Json) -> str:
+    scheme = metaspace.get("prepend_scheme", "always")
+    is_known = scheme in ("always", "first", "never") and "prepend" not in metaspace
+    if not is_known or metaspace.get("replacement") != METASPACE:
+        raise Unsupported
+    if metaspace.get("add_prefix_space") is False and scheme != "never":  # The library refuses it.
+        raise Unsupported
+    return str(scheme)
+
+
+def _read_decoder(chain: list[Json], names: list[str]) -> Decoder:
+    match chain:
+        case [{"type": "WordPiece", "prefix": str(prefix), "cleanup": bool(cleans)}]:
+            return Decoder(names, functools.partial(_spell_word_piece, prefix, cleans))
+        case [{"type": "Metaspace"} as step]:
+            first = " " if _scheme(step) == "never" else ""
+            return Decoder(
+                names, lambda name, is_first: name.replace(METASPACE, first if is_first else " ")
+            )
+        case [{"type": "Replace", "pattern": {"String": "▁"}, "content": " "}, *rest]:
+            kinds, strip = [each["type"] for each in rest], {"content": " ", "start": 1, "stop": 0}
+            has_bytes, strips = "ByteFallback" in kinds, rest[-1:] == [{"type": "Strip", **strip}]
+            if kinds == ["ByteFallback"] * has_bytes + ["Fuse"] + ["Strip"] * strips:
+                spell = functools.partial(spell_metaspace, strips)
+                return Decoder(names, spell, has_bytes, strips_byte=strips, spoils_runs=True)
+    raise Unsupported
+
+
+def spell_metaspace(strips: bool, name: str, is_first: bool) -> str:
+    return name.replace(METASPACE, " ").removeprefix(" " * (strips and is_first))
+
+
+def _spell_word_piece(prefix: str, cleans: bool, name: str, is_first: bool) -> str:
+    if not is_first:
+        name = name.removeprefix(prefix) if name.startswith(prefix) else f" {name}"
+    for old, new in _CLEANUPS if cleans else ():
+        name = name.replace(old, new)
+    return name

@@ -1,0 +1,140 @@
+"""WordPiece, Unigram and SentencePiece's BPE, each as a pure function from words to ids.
+
+Where a vocabulary writes ▁ for a space, we keep the space, in its tokens and in the text.
+"""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from beamtok.arrays import Float64s, Int32s, allocate
+from beamtok.kernels import subwords
+from beamtok.kernels.subwords import Fallback, Lattice, Trie
+from beamtok.ragged import Ragged, owners, starts_character
+from beamtok.tokenizers.bert import BertNormalizer, character_kinds
+from beamtok.tokenizers.lexicon import Lexicon
+from beamtok.tokenizers.models.bpe import Merges, enter_pairs
+from beamtok.tokenizers.models.word_cache import WordCache
+from beamtok.tokenizers.patterns.unicode import CODE_POINTS
+from beamtok.tokenizers.pre_tokenizer import PreTokenizer
+
+
+@dataclasses.dataclass(frozen=True)
+class SubwordModel(abc.ABC):
+    tokens: Ragged  # By id. Each is distinct, or empty if no text gives it.
+    fallback: Fallback
+
+    @abc.abstractmethod
+    def encode_words(self, words: Ragged) -> Ragged: ...
+
+    def encode_rows(self, cache: WordCache, words: Ragged, rows: Int32s) -> Ragged:
+        return cache.encode(words, rows)
+
+    def safe_cuts(self) -> PreTokenizer:
+        """Cut between any two bytes that no token holds side by side, which changes no id."""
+        cuts, values = np.ones((256, 256), bool), self.tokens.values
+        inner = np.flatnonzero(np.diff(owners(self.tokens.offsets)) == 0)
+        cuts[values[inner], values[inner + 1]] = False
+        if self.fallback.fuses and not len(self.fallback.byte_ids):
+            may_be_unknown = np.ones(256, bool)
+            may_be_unknown[self.tokens.take(self.tokens.lengths == 1).values] = False
+            cuts &= ~np.outer(may_be_unknown, may_be_unknown)
+        return PreTokenizer.between(cuts)
+
+
+@dataclasses.dataclass(frozen=True)
+class CharacterBpe(SubwordModel):
+    merges: Merges
+
+    def encode_words(self, words: Ragged) -> Ragged:
+        return self.merges.apply(_run(subwords.spell_characters, words, self._known, self.fallback))
+
+    @functools.cached_property
+    def _known(self) -> Int32s:
+        known, firsts = np.zeros(CODE_POINTS, np.int32), starts_character(self.tokens.values)
+        singles = np.flatnonzero(self.tokens.where(firsts).lengths == 1)
+        known[_code_points(self.tokens.take(singles))] = singles + 1
+        return known
+
+
+@dataclasses.dataclass(frozen=True)
+class WordPiece(SubwordModel):
+    inner_prefix: str
+    longest_word: int
+    normalizer: BertNormalizer | None  # Here it sees only the words that are new.
+
+    def encode_words(self, words: Ragged) -> Ragged:
+        words = self.normalizer.apply(words) if self.normalizer else words
+        settings = character_kinds(), self.fallback.unknown, self.longest_word
+        return _run(subwords.match_word_pieces, words, *self._trie, *settings)
+
+    @functools.cached_property
+    def _trie(self) -> tuple[Trie, int]:
+        return _build_trie(self.tokens, self.inner_prefix)
+
+
+@dataclasses.dataclass(frozen=True)
+class Unigram(SubwordModel):
+    scores: Float64s
+    unknown_score: float
+    in_float32: bool = (
+        False  # SentencePiece's rounding, which makes a word depend on the text before it.
+    )
+
+    def encode_words(self, words: Ragged) -> Ragged:
+        return _run(subwords.best_paths, words, self._compiled, _lattice(words))
+
+    def encode_rows(self, cache: WordCache, words: Ragged, rows: Int32s) -> Ragged:
+        if not self.in_float32:
+            return cache.encode(words, rows)
+        by_word = cache.encode(words, np.arange(len(words) + 1, dtype=np.int32))
+        out, offsets = allocate(len(words.values), np.int32), np.zeros_like(rows)
+        given = words.values, words.offsets, rows, by_word.values, by_word.offsets
+        subwords.settle_paths(self._compiled, _lattice(words), *given, out, offsets[1:])
+        return Ragged(out[: offsets[-1]], offsets)
+
+    @functools.cached_property
+    def _compiled(self) -> subwords.Unigram:
+        trie, _ = _build_trie(self.tokens, "")
+        return subwords.Unigram(
+            trie, self.scores, self.unknown_score, self.fallback, self.in_float32
+        )
+
+
+def _run(kernel: Callable[..., None], words: Ragged, *model: object) -> Ragged:
+    """No model gives more ids than a word has bytes."""
+    out, offsets = allocate(len(words.values), np.int32), np.zeros_like(words.offsets)
+    kernel(*model, words.values, words.offsets, out, offsets[1:])
+    return Ragged(out[: offsets[-1]], offsets)
+
+
+def _lattice(words: Ragged) -> Lattice:
+    size = int(words.lengths.max(initial=0)) + 1
+    return Lattice(
+        np.zeros(size), np.empty(size), np.empty(size, np.int32), np.empty(size, np.int32)
+    )
+
+
+def _code_points(texts: Ragged) -> Int32s:
+    return np.frombuffer(texts.values.tobytes().decode().encode("utf-32-le"), np.int32)
+
+
+def _build_trie(tokens: Ragged, prefix: str) -> tuple[Trie, int]:
+    """Also return the node that `prefix` leads to."""
+    used = np.flatnonzero(tokens.lengths > 0)
+    nodes, starts = Lexicon(tokens.take(used)), np.flatnonzero(starts_character(tokens.values))
+    token_starts = tokens.offsets[owners(tokens.offsets)[starts]]
+    children = nodes.add(tokens.spans(token_starts, np.append(starts, len(tokens.values))[1:]))
+    roots = nodes.add(Ragged.from_texts(["", prefix]))
+    parents = np.where(starts == token_starts, roots[0], np.roll(children, 1))
+    numbers = np.append(used, len(tokens) + np.arange(len(nodes) - len(used))).astype(np.int32)
+    edges = np.full(len(nodes), -1)
+    edges[children] = np.arange(len(children))  # One for each child.
+    edges = edges[edges >= 0]
+    table = enter_pairs(
+        numbers[parents[edges]], _code_points(tokens)[edges], numbers[children[edges]]
+    )
+    return Trie(table, int(numbers[roots[0]]), len(tokens)), int(numbers[roots[1]])
