@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -12,27 +12,38 @@ from beamtok.errors import BadRows
 from beamtok.ragged import BATCH_BYTES, Ragged
 
 _Result = TypeVar("_Result")
-_WORTH_A_THREAD = 1 << 18  # Bytes.
+_Batch = TypeVar("_Batch", bound=Sized)
+_WORTH_A_THREAD, _FITS_IN_CACHE = 1 << 18, 1 << 20  # Bytes.
 
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_batches(
-    function: Callable[[Ragged], _Result], texts: Ragged, threads: int | None = 1
-) -> Iterator[_Result]:
-    """Apply a function to runs of rows, in order. With `threads` None, use all cores."""
+def batch_size(total: int, threads: int) -> int:
+    if threads == 1:
+        return _FITS_IN_CACHE
+    return min(BATCH_BYTES, max(total // (4 * threads), _WORTH_A_THREAD))
 
-    def apply(first_row: int, batch: Ragged) -> _Result:
-        with BadRows.among(range(first_row, len(texts))):
+
+def map_batches(
+    function: Callable[[Ragged], _Result], texts: Ragged, threads: int = 1
+) -> Iterator[_Result]:
+    """Apply a function to runs of rows, in order."""
+    # In a job, smaller batches would have its threads wait more often for the GIL.
+    size = BATCH_BYTES if threads == 1 else batch_size(len(texts.values), threads)
+    return map_in_order(function, list(texts.batches(size)), threads)
+
+
+def map_in_order(
+    function: Callable[[_Batch], _Result], batches: Sequence[_Batch], threads: int
+) -> Iterator[_Result]:
+    """Bad rows are numbered through all the batches."""
+
+    def apply(first_row: int, batch: _Batch) -> _Result:
+        with BadRows.among(range(first_row, first_row + len(batch))):
             return function(batch)
 
-    threads = threads or available_cores()
-    size_for_threads = max(len(texts.values) // (4 * threads), _WORTH_A_THREAD)
-    batches = list(
-        texts.batches(BATCH_BYTES if threads == 1 else min(BATCH_BYTES, size_for_threads))
-    )
     first_rows = itertools.accumulate(map(len, batches), initial=0)
     if min(threads, len(batches)) == 1:
         yield from map(apply, first_rows, batches)

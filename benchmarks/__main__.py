@@ -17,12 +17,18 @@ TABLES = {
         *(whole_jobs.prepare, whole_jobs.small_run),
     ),
     "Other whole jobs": (
-        *(whole_jobs.other_inputs, whole_jobs.datatrove, whole_jobs.run, whole_jobs.chat),
+        *(
+            whole_jobs.other_inputs,
+            whole_jobs.families,
+            whole_jobs.datatrove,
+            whole_jobs.run,
+            whole_jobs.chat,
+        ),
         *(whole_jobs.workers, whole_jobs.startup),
     ),
     "The Python API": (
         *(in_memory.encode, in_memory.prepared, in_memory.decode),
-        *(in_memory.presets, in_memory.libraries),
+        *(in_memory.presets, in_memory.loading),
     ),
     "Options, formats, interfaces and other commands": (
         *(features.options, features.formats, features.interfaces),

@@ -8,7 +8,7 @@ from pathlib import Path
 REQUIREMENTS = {
     "gigabpe": ["gigabpe==0.1.0"],
     "gigatoken": ["gigatoken==0.10.0", "pyarrow==26.0.1", "tiktoken==0.14.0"],
-    "tokenizers-1": ["tokenizers==1.0.1", "numpy"],
+    "tokenizers-1": ["tokenizers==1.0.1", "numpy", "pyarrow==26.0.1"],
     "tokenizers-0": [
         "tokenizers==0.23.3",
         "sentencex==1.0.32",
@@ -17,6 +17,7 @@ REQUIREMENTS = {
         "sentencepiece",
     ],
     "transformers": ["transformers==5.27.1", "jinja2", "pyarrow==26.0.1"],
+    "mistral": ["transformers==5.27.1", "mistral-common==1.13.1", "sentencepiece", "protobuf"],
     "datatrove": ["datatrove==0.10.1", "tokenizers==0.23.3", "orjson", "regex"],
 }
 

@@ -9,27 +9,44 @@ from benchmarks.inputs import CORPORA, Inputs
 from benchmarks.measuring import Program, Stopwatch, Timing
 from benchmarks.results import Row
 
-_ENVIRONMENTS = {"tiktoken": "gigatoken", "sentencepiece": "tokenizers-0"}
+_ENVIRONMENTS = {"tiktoken": "gigatoken"}
+_BOTH, _HUGGING_FACE = ("gigatoken", "tokenizers-1"), ("tokenizers-1",)
 _CUSTOM_PATTERN = r" ?\p{Lu}?[\p{Ll}\p{Lo}\p{M}]+| ?\p{Lu}+|\p{N}{1,2}|\s+|[^\s\p{L}\p{N}]+"
 
 
+def _families(inputs: Inputs) -> dict[str, tuple[Path, Sequence[str], str]]:
+    """Return each one's file, the peers that can run it, and the goal."""
+    return {
+        "GPT-2": (inputs.gpt2, _BOTH, "1.5x"),
+        "Qwen": (inputs.qwen / "tokenizer.json", _BOTH, "1.5x"),
+        "Llama 3": (inputs.llama3, _BOTH, "1.5x"),
+        "Mistral": (inputs.mistral / "tokenizer.json", _BOTH, "2x"),
+        "BERT, cased": (inputs.bert, _HUGGING_FACE, "3x"),
+        "BERT, uncased": (inputs.hub_file("google-bert/bert-base-uncased"), _HUGGING_FACE, "3x"),
+        "T5": (inputs.hub_file("google-t5/t5-small"), _HUGGING_FACE, "3x"),
+        "XLM-R": (inputs.hub_file("FacebookAI/xlm-roberta-base"), _HUGGING_FACE, "3x"),
+    }
+
+
 def encode(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
-    ratios = []
-    for name, tokenizer in (("GPT-2", inputs.gpt2), ("Qwen", inputs.qwen / "tokenizer.json")):
+    """Give the geometric means over the corpora, each against the peer that is fastest on it."""
+    for name, (tokenizer, peers, goal) in _families(inputs).items():
+        ours, theirs, ratios = [], [], {}
         for corpus in (*CORPORA, "unseen"):
-            timings = _compare(
-                stopwatch, "encode", tokenizer, inputs.corpus(corpus), ["gigatoken", "tokenizers-1"]
-            )
-            row = _row(f"`encode_batch`, {name}, {corpus}", timings, "0.9x" * (corpus in CORPORA))
-            ratios += [row.ratio] if corpus in CORPORA else []
-            yield row
-    yield Row(
-        "`encode_batch`, geometric mean of the four corpora",
-        "",
-        against="the faster peer",
-        ratio=statistics.geometric_mean(ratios),
-        goal="1.5x",
-    )
+            own, *others = _compare(stopwatch, "encode", tokenizer, inputs.corpus(corpus), peers)
+            fastest = min(others, key=lambda timing: timing.seconds)
+            ours.append(own)
+            theirs.append(fastest)
+            ratios[corpus] = fastest.seconds / own.seconds
+        worst = min(ratios, key=ratios.get)
+        yield Row(
+            f"`encode_batch`, {name}",
+            _rate(*ours),
+            " or ".join(sorted({timing.label for timing in theirs})),
+            _rate(*theirs),
+            statistics.geometric_mean(ratios.values()),
+            f"{goal}. Lowest: {ratios[worst]:.2f}x, {worst}",
+        )
 
 
 def prepared(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
@@ -48,14 +65,11 @@ def prepared(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
 
 
 def decode(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
-    timings = _compare(
-        stopwatch,
-        "decode",
-        inputs.gpt2,
-        inputs.mix / "0.jsonl",
-        ["gigatoken", "tokenizers-1", "tiktoken"],
-    )
-    yield _row("`decode_batch`, GPT-2", timings, "2x")
+    for name in ("GPT-2", "Mistral", "BERT, uncased", "XLM-R"):
+        tokenizer, peers, _ = _families(inputs)[name]
+        peers = [*peers, *["tiktoken"] * (name == "GPT-2")]
+        timings = _compare(stopwatch, "decode", tokenizer, inputs.mix / "0.jsonl", peers)
+        yield _row(f"`decode_batch`, {name}", timings, "2x")
     ours, theirs = _compare(
         stopwatch, "sentences", inputs.gpt2, inputs.corpus("english"), ["tiktoken"]
     )
@@ -83,7 +97,7 @@ def presets(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
         yield _row(
             f"`encode_batch`, `{name}`",
             [timing, dataclasses.replace(default, label="`bytelevel`")],
-            "0.5x",
+            "0.7x" if name == "hindi" else "0.5x",
         )
     (timing,) = stopwatch.compare(
         _program("beamtok", "dna", inputs.gpt2, inputs.corpora / "genome.fasta")
@@ -91,14 +105,7 @@ def presets(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     yield Row("`encode_batch`, `dna`", _rate(timing), goal="500 MB/s")
 
 
-def libraries(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
-    """These use all cores, as the libraries do."""
-    for name, library, tokenizer in (
-        ("WordPiece", "tokenizers-0", inputs.hub_file("google-bert/bert-base-multilingual-cased")),
-        ("SentencePiece", "sentencepiece", inputs.hub_file("google-t5/t5-small", "spiece.model")),
-    ):
-        timings = _compare(stopwatch, "all-cores", tokenizer, inputs.corpus("hindi"), [library])
-        yield _row(f"`encode_batch`, {name}, all cores", timings, "0.8x")
+def loading(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     (timing,) = stopwatch.compare(
         _program("beamtok", "load", inputs.qwen_ranks, inputs.small / "english.jsonl")
     )
@@ -117,11 +124,8 @@ def _program(library: str, task: str, tokenizer: Path, corpus: Path) -> Program:
     program = Program.script(
         library, _ENVIRONMENTS.get(library, library), "call_api", library, task, tokenizer, corpus
     )
-    return (
-        program
-        if task == "all-cores"
-        else dataclasses.replace(program, variables={"BENCHMARK_ONE_CORE": "1"})
-    )
+    is_slow = task == "encode" and library != "beamtok" and b'"unk_id"' in tokenizer.read_bytes()
+    return dataclasses.replace(program, variables={"BENCHMARK_ONE_CORE": "1"}, is_slow=is_slow)
 
 
 def _compare(
@@ -143,5 +147,6 @@ def _row(work: str, timings: Sequence[Timing], goal: str) -> Row:
     )
 
 
-def _rate(timing: Timing) -> str:
-    return f"{timing.reported['bytes'] / timing.seconds / 1e6:,.0f} MB/s"
+def _rate(*timings: Timing) -> str:
+    rates = (timing.reported["bytes"] / timing.seconds / 1e6 for timing in timings)
+    return f"{statistics.geometric_mean(rates):,.0f} MB/s"

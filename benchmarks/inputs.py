@@ -20,6 +20,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 import beamtok
+from benchmarks.environments import python_for
 
 CORPORA = ("english", "code", "hindi", "multilingual")
 _FILES = 8
@@ -62,6 +63,15 @@ class Inputs:
     @functools.cached_property
     def llama3(self) -> Path:
         return self.hub_file("HuggingFaceTB/SmolLM3-3B")  # It has Llama 3's vocabulary.
+
+    @functools.cached_property
+    def bert(self) -> Path:
+        return self.hub_file("google-bert/bert-base-cased")
+
+    @made_once
+    def mistral(self, folder: Path) -> None:
+        program = Path(__file__).parent / "programs" / "convert_mistral.py"
+        subprocess.run([python_for("mistral", self.work), program, folder], check=True)
 
     @functools.cached_property
     def chat_model(self) -> Path:

@@ -63,6 +63,22 @@ def other_inputs(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     yield _side_by_side(stopwatch, "GPT-2", inputs.small, inputs.gpt2)
 
 
+def families(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
+    """Each is against the fastest script that can run it, with the tuned Parquet settings."""
+    mistral, corpus = inputs.mistral / "tokenizer.json", inputs.large
+    for name, tokenizer in (("Mistral", mistral), ("BERT", inputs.bert)):
+        arguments = ("tokenizers-1", "tokenize_tokenizers", corpus, tokenizer, OUTPUT)
+        peers = [Program.script("tokenizers 1.x and pyarrow, tuned", *arguments)]
+        peers += [_gigatoken(corpus, tokenizer, "tuned")] * (name == "Mistral")
+        ours, *theirs = stopwatch.compare(
+            _beamtok(corpus, tokenizer, "--no-bos"),
+            *(dataclasses.replace(peer, is_slow=True) for peer in peers),
+        )
+        fastest = min(theirs, key=lambda timing: timing.seconds)
+        _check_agreement(ours, fastest)
+        yield Row.of_processes(f"`tokenize`, {size_of(corpus)}, {name}", ours, fastest, "3x")
+
+
 def datatrove(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     peer = Program.script(
         "datatrove", "datatrove", "tokenize_datatrove", inputs.large, inputs.gpt2, OUTPUT
@@ -161,7 +177,7 @@ def _beamtok(corpus: Path, tokenizer: Path, *flags: object, label: str = "beamto
 
 
 def _gigatoken(corpus: Path, tokenizer: Path, *flags: str) -> Program:
-    label = "the same, tuned" if flags else "gigatoken and pyarrow"
+    label = "gigatoken and pyarrow, tuned" if flags else "gigatoken and pyarrow"
     return Program.script(
         label, "gigatoken", "tokenize_gigatoken", corpus, tokenizer, OUTPUT, *flags
     )

@@ -6,6 +6,7 @@ import importlib.metadata
 import itertools
 import json
 import re
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ import huggingface_hub
 import sentencepiece
 import tiktoken
 import tokenizers
+import transformers
 
 from beamtok import Tokenizer
 
@@ -110,10 +112,6 @@ def mistral_json():
 
 @functools.cache
 def _converted_mistral():
-    import tempfile
-
-    import transformers
-
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "tokenizer.model").write_bytes(mistral_file("tokenizer.model.v1").read_bytes())
         return transformers.LlamaTokenizer.from_pretrained(

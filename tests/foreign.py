@@ -48,8 +48,13 @@ def wordpiece_file():
     return json.loads(tokenizers.BertWordPieceTokenizer(vocabulary).to_str())
 
 
+def library_file():
+    """Our kernels lack this pre-tokenizer."""
+    return wordpiece_file() | {"pre_tokenizer": {"type": "Whitespace"}}
+
+
 @functools.cache
-def sentencepiece_model():
+def sentencepiece_model(**settings):
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(lines()),
@@ -57,6 +62,7 @@ def sentencepiece_model():
         vocab_size=200,
         normalization_rule_name="identity",
         minloglevel=2,
+        **settings,
     )
     return model.getvalue()
 

@@ -6,7 +6,7 @@ from beamtok.arrays import Bytes, Flags, Int32s, ReadBytes, ReadInt32s
 from beamtok.kernels.gather import copy_items
 from beamtok.kernels.intrinsics import at, widen
 from beamtok.kernels.jit import kernel, step
-from beamtok.kernels.utf8 import character_length, read_character
+from beamtok.kernels.utf8 import character_length, is_continuation, read_character
 
 KEEP, PAD, DOUBTFUL = -1, -2, -3  # Any other action is the number of a replacement.
 NOT_ONE_BYTE = 0xFF
@@ -90,7 +90,7 @@ def apply_charsmap(
             length = character_length(byte)
             limit = position + length if are_graphemes and not is_whole else end
             after, start = _match(charsmap.units, text, position, limit, are_graphemes)
-            if after == position:
+            if after == position or not _is_whole(charsmap.replacements, start, text, after):
                 copy_items(text, position, length, out, size)
                 position, size = position + length, size + length
             else:
@@ -122,6 +122,14 @@ def _match(
             if shortest:
                 break
     return end, value
+
+
+@step
+def _is_whole(replacements: ReadBytes, start: int, text: ReadBytes, end: int) -> bool:
+    """A damaged trie must not cut a character in two, since kernels rely on valid UTF-8."""
+    if end < len(text) and is_continuation(text[at(end)]):
+        return False
+    return start < len(replacements) and not is_continuation(replacements[at(start)])
 
 
 @step

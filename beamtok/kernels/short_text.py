@@ -8,7 +8,7 @@ from beamtok.kernels.jit import as_step, frequent_kernel, step
 
 LONGEST = 2000  # Bytes.
 ROOM = 2 * LONGEST + 64  # Items in each scratch array, and to spare in the cache.
-NEEDS_BATCH_PATH = -1
+NEEDS_BATCH_PATH, HAS_NEW_WORDS = -1, -2
 
 _find_doubtful = as_step(normalize.find_doubtful)
 _tidy_spaces = as_step(normalize.tidy_spaces)
@@ -35,7 +35,10 @@ class Encoder(NamedTuple):
 
 @frequent_kernel
 def encode_short(encoder: Encoder, text: ReadBytes, ids: Int32s) -> int:
-    """Write the ids of one text and return their number, or else NEEDS_BATCH_PATH."""
+    """Write the ids of one text and return their number, or else NEEDS_BATCH_PATH.
+
+    Without `byte_ids`, it only enters new words and returns HAS_NEW_WORDS, for the caller to encode.
+    """
     rows, first_words = encoder.scratch[:2], encoder.scratch[2:4]
     offsets, numbers = encoder.scratch[4:ROOM], encoder.scratch[ROOM:]
     rows[0], rows[1] = 0, len(text)
@@ -45,8 +48,9 @@ def encode_short(encoder: Encoder, text: ReadBytes, ids: Int32s) -> int:
     rows[1] = _tidy_spaces(encoder.collapses, encoder.prefix_space, text, rows, tidy, first_words)
     count = _find_words(encoder.scanner, tidy[: rows[1]], rows, scratch, offsets, first_words)
     known = encoder.words.size[0]
-    add = len(encoder.byte_ids) > 0 and _has_room(encoder, known)
-    _number_words(encoder.words, tidy, offsets[: count + 1], 0, add, numbers)
+    _number_words(encoder.words, tidy, offsets[: count + 1], 0, _has_room(encoder, known), numbers)
+    if known < encoder.words.size[0] and not len(encoder.byte_ids):
+        return HAS_NEW_WORDS
     for number in range(known, encoder.words.size[0]):
         _encode_new_word(encoder, number, rows)
     written = 0

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beamtok.arrays import Bytes, Float64s, Int32s, Int64s, ReadBytes, ReadInt32s
+from beamtok.arrays import Bytes, Flags, Float64s, Int32s, Int64s, ReadBytes, ReadInt32s
+from beamtok.kernels.characters import END_OF_WORD
 from beamtok.kernels.intrinsics import at, widen
 from beamtok.kernels.jit import kernel, step
 from beamtok.kernels.merge import NO_RANK, look_up
@@ -34,6 +35,21 @@ class Fallback(NamedTuple):
     fuses: bool  # Several in a row become one.
 
 
+class Alphabet(NamedTuple):
+    characters: Int32s  # By code point, its token's id plus 1.
+    is_mark: Flags  # Empty if there are no clusters.
+    clusters: Trie
+    fallback: Fallback
+
+
+class Unigram(NamedTuple):
+    trie: Trie
+    scores: Float64s
+    unknown_score: float
+    fallback: Fallback
+    in_float32: bool  # As SentencePiece adds scores. It does so over the whole text.
+
+
 class Lattice(NamedTuple):
     """By byte of a word, the best path that ends there."""
 
@@ -44,22 +60,47 @@ class Lattice(NamedTuple):
 
 
 @kernel
-def spell_characters(
-    known: Int32s, fallback: Fallback, text: ReadBytes, words: ReadInt32s, out: Int32s, ends: Int32s
+def spell(
+    alphabet: Alphabet, text: ReadBytes, words: ReadInt32s, out: Int32s, ends: Int32s
 ) -> None:
-    """Write the symbols that merging starts from. `known` has each code point's id plus 1."""
-    position = size = 0
+    """Write the symbols that merging starts from: clusters, or else characters, or else bytes."""
+    fallback, position, size, cluster_end = alphabet.fallback, 0, 0, 0
     for word in range(len(words) - 1):
         follows_unknown = False
         while position < words[at(word + 1)]:
-            code_point, length = read_character(text, position)
-            out[at(size)] = known[at(code_point)] - 1
-            if known[at(code_point)]:
-                size += 1
+            code_point, length = _read_or_marker(text, position)
+            token, end = alphabet.characters[at(code_point)] - 1, position + length
+            if len(alphabet.is_mark) and position >= cluster_end:
+                cluster_end = _end_of_marks(alphabet.is_mark, text, end, words[at(word + 1)])
+                if cluster_end > end and text[at(position)] < END_OF_WORD:
+                    trie = alphabet.clusters
+                    cluster, reach = _longest_token(trie, trie.root, text, position, cluster_end)
+                    if reach == cluster_end:
+                        token, end = cluster, cluster_end
+            if token != _UNKNOWN:
+                out[at(size)], size = token, size + 1
             elif len(fallback.byte_ids) or not (follows_unknown and fallback.fuses):
-                size = _fall_back(fallback, text, position, position + length, out, size)
-            position, follows_unknown = position + length, not known[at(code_point)]
+                size = _fall_back(fallback, text, position, end, out, size)
+            position, follows_unknown = end, token == _UNKNOWN
         ends[at(word)] = size
+
+
+@step
+def _read_or_marker(text: ReadBytes, position: int) -> tuple[int, int]:
+    """A marker passes for NUL, which the alphabets that have markers spell as a byte."""
+    if text[at(position)] >= END_OF_WORD:
+        return 0, 1
+    return read_character(text, position)
+
+
+@step
+def _end_of_marks(is_mark: Flags, text: ReadBytes, position: int, limit: int) -> int:
+    while position < limit:
+        code_point, length = _read_or_marker(text, position)
+        if not is_mark[at(code_point)]:
+            break
+        position += length
+    return position
 
 
 @step
@@ -127,14 +168,6 @@ def _longest_token(
         if node < trie.size:
             token, end = node, start
     return token, end
-
-
-class Unigram(NamedTuple):
-    trie: Trie
-    scores: Float64s
-    unknown_score: float
-    fallback: Fallback
-    in_float32: bool  # As SentencePiece adds scores. It does so over the whole text.
 
 
 @kernel

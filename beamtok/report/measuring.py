@@ -21,7 +21,7 @@ from beamtok.report.token_counts import (
     usage,
 )
 from beamtok.rows.preparing import row_settings
-from beamtok.threads import map_batches
+from beamtok.threads import available_cores, map_batches
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.tokenizer import Tokenizer
@@ -103,7 +103,9 @@ def _encode(sample: Sample, tokenizers: Sequence[Tokenizer]) -> tuple[Sample, li
 
     def encode(tokenizer: Tokenizer) -> Encoded:
         engine = tokenizer.engine
-        parts = map_batches(lambda texts: engine.encode(texts, False), sample.texts, threads=None)
+        parts = map_batches(
+            lambda texts: engine.encode(texts, False), sample.texts, available_cores()
+        )
         return Encoded.concatenate(parts, len(sample.texts.values))
 
     while True:

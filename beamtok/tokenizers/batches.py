@@ -1,5 +1,6 @@
 """Between the Python API's lists, Arrow arrays and tensors, and the ragged batches inside."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -9,10 +10,12 @@ import pyarrow as pa
 
 from beamtok.errors import InputError, UsageError
 from beamtok.ragged import BATCH_BYTES, Ragged
+from beamtok.threads import batch_size
 
 Texts: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
 IdRows: TypeAlias = Sequence[Sequence[int]] | np.ndarray | pa.Array | pa.ChunkedArray
 
+_NOT_STRINGS = "Every text must be a string, and none may be null."
 _SURROGATE = "A text holds a lone surrogate, which is not Unicode text. Remove or replace it."
 
 
@@ -46,21 +49,43 @@ def utf8(text: str) -> bytes:
         raise UsageError(f"Expected one string, not {type(text).__name__}.") from error
 
 
-def as_chunks(texts: Texts) -> list[Ragged]:
-    """Check that `texts` are all strings, and view them as one or more chunks."""
+def divide(texts: Texts, threads: int) -> tuple[Sequence[Ragged | list[str]], int]:
+    """Return one batch or more, and about how many bytes they hold. `as_ragged` takes each."""
     _check_collection(texts, "strings")
+    if isinstance(texts, pa.Array | pa.ChunkedArray):
+        chunks = _as_chunks(texts)
+        total = sum(len(chunk.values) for chunk in chunks)
+        return [
+            each for chunk in chunks for each in chunk.batches(batch_size(total, threads))
+        ], total
+    strings = list(texts)
     try:
-        is_arrow = isinstance(texts, pa.Array | pa.ChunkedArray)
-        array: Any = texts if is_arrow else pa.array(texts, pa.string())
-        if array.null_count or not (len(array) == 0 or isinstance(array[0].as_py(), str)):
-            raise UsageError("Every text must be a string, and none may be null.")
-        chunked = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
-        chunks = chunked.cast(pa.string()).chunks
-        for chunk in chunks if is_arrow else ():  # Kernels rely on valid UTF-8.
-            chunk.validate(full=True)
+        ends = np.fromiter(map(str.__len__, strings), np.int64, len(strings)).cumsum()
+    except TypeError as error:
+        raise UsageError(_NOT_STRINGS) from error
+    total = int(ends[-1]) if strings else 0
+    size = batch_size(total, threads)
+    cuts = {*(np.searchsorted(ends, np.arange(size, total, size)) + 1).tolist(), len(strings)}
+    return [strings[start:stop] for start, stop in itertools.pairwise([0, *sorted(cuts)])], total
+
+
+def as_ragged(batch: Ragged | list[str]) -> Ragged:
+    """Arrow would leave a copy in UTF-8 inside each of the caller's strings."""
+    try:
+        return batch if isinstance(batch, Ragged) else Ragged.from_texts([*map(str.encode, batch)])
     except UnicodeEncodeError as error:
         raise InputError(_SURROGATE) from error
-    except (pa.ArrowException, TypeError) as error:
+
+
+def _as_chunks(array: pa.Array | pa.ChunkedArray) -> list[Ragged]:
+    try:
+        if array.null_count or not (len(array) == 0 or isinstance(array[0].as_py(), str)):
+            raise UsageError(_NOT_STRINGS)
+        chunked = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+        chunks = chunked.cast(pa.string()).chunks
+        for chunk in chunks:  # Kernels rely on valid UTF-8.
+            chunk.validate(full=True)
+    except pa.ArrowException as error:
         raise UsageError(f"Cannot read the texts as strings: {error}") from error
     return list(map(Ragged.from_arrow, chunks or [pa.array([], pa.string())]))
 

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import re
 import struct
 from collections.abc import Iterable
 
@@ -99,7 +100,7 @@ class Spaces(Step):
 
     def apply_to_one(self, text: bytes) -> bytes:
         if self.collapsed:
-            return super().apply_to_one(text)
+            text = re.sub(f"[{self.collapsed}]+", " ", text.decode()).encode()
         return b" " + text if self.prefix and text[:1] not in b" " else text
 
     @functools.cached_property

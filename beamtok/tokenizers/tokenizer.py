@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ from beamtok.configs.loading import load_config, refuse_keywords
 from beamtok.configs.schema import Config, Dna, Model
 from beamtok.errors import BadRows, InputError, UsageError
 from beamtok.ragged import Ragged
-from beamtok.threads import map_batches
+from beamtok.threads import available_cores, map_in_order
 from beamtok.tokenizers import batches
 from beamtok.tokenizers.batches import IdRows, Texts
 from beamtok.tokenizers.formats import folder, resolving
@@ -307,22 +307,16 @@ class Tokenizer(folder.Definition):
     ) -> Encoded:
         run_engine = self.engine.encode if threads else self.engine.encode_on_any_cores
 
-        def encode(batch: Ragged) -> Encoded:
-            encoded = run_engine(batch, allow_special)
+        def encode(batch: Ragged | list[str]) -> Encoded:
+            encoded = run_engine(batches.as_ragged(batch), allow_special)
             return (
                 Encoded(encoded.ids.surrounded(self._head, self._tail)) if add_special else encoded
             )
 
-        def parts() -> Iterator[Encoded]:
-            first_row = 0
-            for chunk in chunks:
-                with BadRows.among(range(first_row, first_row + len(chunk))):
-                    yield from map_batches(encode, chunk, threads)
-                first_row += len(chunk)
-
-        chunks = batches.as_chunks(texts)
+        threads = threads or available_cores()
+        divided, size = batches.divide(texts, threads)
         try:
-            return Encoded.concatenate(parts(), sum(len(chunk.values) for chunk in chunks))
+            return Encoded.concatenate(map_in_order(encode, divided, threads), size)
         except BadRows as error:
             row, reason = min(error.reasons.items())
             raise InputError(f"Cannot encode the text at index {row}: {reason}.") from None

@@ -1,4 +1,4 @@
-"""Time one library on one task, in its own fastest form of input and output."""
+"""Time one library on one task, from a list of strings to its own fastest form of output."""
 
 import json
 import re
@@ -14,11 +14,8 @@ library, task, definition, corpus = sys.argv[1:]
 
 class Beamtok:
     def __init__(self):
-        import pyarrow as pa
-
         import beamtok
 
-        self.prepare = lambda texts: pa.array(texts, pa.string())
         self.load = lambda: beamtok.Tokenizer.load(
             definition, pattern="qwen" if task == "load" else None
         )
@@ -38,9 +35,6 @@ class Gigatoken:
 
         self.tokenizer = gigatoken.Tokenizer(definition)
 
-    def prepare(self, texts):
-        return [text.encode() for text in texts]
-
     def encode(self, texts):
         return self.tokenizer.encode_batch(texts, parallel=False)
 
@@ -53,8 +47,6 @@ class Gigatoken:
 
 
 class Lists:
-    prepare = list
-
     def flatten(self, rows):
         return np.concatenate([np.array(getattr(row, "ids", row), np.int32) for row in rows])
 
@@ -105,13 +97,6 @@ class Tiktoken(Lists):
         return list(map(self.tokenizer.decode, rows))
 
 
-class SentencePiece(Lists):
-    def __init__(self):
-        import sentencepiece
-
-        self.encode = sentencepiece.SentencePieceProcessor(definition).encode
-
-
 def read_texts():
     content = Path(corpus).read_bytes()
     if task == "dna":
@@ -137,12 +122,9 @@ kinds = {
     "beamtok": Beamtok,
     "gigatoken": Gigatoken,
     "tiktoken": Tiktoken,
-    "sentencepiece": SentencePiece,
 }
 api, texts = kinds.get(library, Tokenizers)(), read_texts()
-warm_up = api.encode(
-    api.prepare(["Loads the cöde <dna>ACGT</dna>, and leaves the cache cold: e\u0301."])
-)
+warm_up = api.encode(["Loads the cöde <dna>ACGT</dna>, and leaves the cache cold: e\u0301."])
 if task == "load":
     result, seconds = timed(lambda: api.load().encode("Hello"))
 elif task == "sentences":
@@ -151,10 +133,10 @@ elif task == "sentences":
     result = Lists().flatten(rows)
 elif task == "decode":
     api.decode(warm_up)
-    decoded, seconds = timed(api.decode, api.encode(api.prepare(texts)))
+    decoded, seconds = timed(api.decode, api.encode(texts))
     result = np.frombuffer("".join(decoded).encode(), np.uint8)
 else:
-    rows, seconds = timed(api.encode, api.prepare(texts))
+    rows, seconds = timed(api.encode, texts)
     result = api.flatten(rows)
 checksum, size = zlib.crc32(np.asarray(result, np.int32)), sum(len(text.encode()) for text in texts)
 print(json.dumps({"seconds": seconds, "checksum": checksum, "bytes": size, "texts": len(texts)}))

@@ -7,7 +7,7 @@ import pytest
 
 from beamtok import Tokenizer
 from beamtok.kernels.short_text import LONGEST
-from beamtok.tokenizers.models import bpe_engine
+from beamtok.tokenizers.models import word_cache
 from tests.random_texts import FRAGMENTS, random_text, random_texts
 from tests.reference.bpe import encode_bytes
 from tests.reference.characters import encode_characters
@@ -68,7 +68,7 @@ def test_short_texts_alone_make_the_cache_grow():
 
 
 def test_a_full_cache_starts_afresh_without_changing_ids(monkeypatch):
-    monkeypatch.setattr(bpe_engine, "_MOST_WORDS", 0)
+    monkeypatch.setattr(word_cache, "_MOST_WORDS", 0)
     tokenizer = Tokenizer(trained_files("lossless"))
     texts = random_texts(random.Random(2), 50)
     expected = expected_ids(tokenizer, texts)

@@ -67,7 +67,7 @@ def test_encode_refuses_what_it_cannot_do(flag, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_library_engine_gets_as_many_threads_as_there_are_workers(workers, tmp_path, monkeypatch):
-    file = write(tmp_path / "tokenizer.json", as_jsonl([foreign.wordpiece_file()]))
+    file = write(tmp_path / "tokenizer.json", as_jsonl([foreign.library_file()]))
     source = write(tmp_path / "a.jsonl", as_jsonl([{"text": "a b " * 5000}] * 40))
     threads, encode = set(), HuggingFaceEngine.encode
 

@@ -109,12 +109,10 @@ def test_any_ids_decode_alike(pair):
 
 @pytest.fixture(scope="module")
 def corpora(shared_data):
-    """Batches of documents. BEAMTOK_CORPORA names a folder of further JSON Lines files."""
-    paths = sorted((shared_data / "corpora").glob("*.jsonl.zst"))
-    if more := os.environ.get("BEAMTOK_CORPORA"):
-        paths += sorted(Path(more).glob("*.jsonl"))
+    """Batches of documents. BEAMTOK_SLOW may name a folder of JSON Lines files to use instead."""
+    paths = sorted(Path(os.environ["BEAMTOK_SLOW"]).glob("*.jsonl")) if IS_THOROUGH else []
     batches = []
-    for path in paths:
+    for path in paths or sorted((shared_data / "corpora").glob("*.jsonl.zst")):
         texts = [json.loads(line)["text"] for line in pa.input_stream(path).read().splitlines()]
         step = len(texts) // 20
         some = [text[:150_000] for text in texts[:: 2 * step]]

@@ -136,7 +136,7 @@ def _read_model(kind: str, model: Json, names: list[str]) -> SubwordModel:
     tokens, has_bytes = checked_tokens(names, has_metaspace=True), bool(model.get("byte_fallback"))
     if kind == "Unigram" and model.get("unk_id") in range(len(names)):
         fallback = read_fallback(names, has_bytes, model["unk_id"], True)
-        scores = np.array([score for _, score in model["vocab"]], np.float64)
+        scores = np.array([_as_parsed(score) for _, score in model["vocab"]])
         if (fallback.byte_ids < 0).any():
             raise Unsupported
         return Unigram(tokens, fallback, scores, float(scores.min()) - _UNKNOWN_PENALTY)
@@ -150,6 +150,14 @@ def _read_model(kind: str, model: Json, names: list[str]) -> SubwordModel:
     if (unknown < 0 and not has_bytes) or np.isin(halves, stand_ins).any():
         raise Unsupported
     return CharacterBpe(tokens, fallback, merges)
+
+
+def _as_parsed(score: float) -> float:
+    """The library's JSON parser rounds the digits and then scales them. The last bit settles ties."""
+    number, _, exponent = repr(float(score)).partition("e")
+    whole, _, fraction = number.partition(".")
+    power = int(exponent or 0) - len(fraction)
+    return float(whole + fraction) / 10.0**-power if -23 < power < 0 else score
 
 
 def read_fallback(names: Sequence[str], has_bytes: bool, unknown: int, fuses: bool) -> Fallback:

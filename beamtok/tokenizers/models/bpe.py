@@ -8,13 +8,14 @@ import numpy as np
 
 from beamtok.arrays import Flags, Int32s, Int64s, allocate
 from beamtok.errors import InputError
-from beamtok.kernels import merge
+from beamtok.kernels import merge, subwords
 from beamtok.kernels.gather import translate
 from beamtok.ragged import Ragged, owners, positions_within
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.models import byte_names
-from beamtok.tokenizers.models.characters import Entries, Spelling, starting_symbols
+from beamtok.tokenizers.models.characters import Entries, Spelling
+from beamtok.tokenizers.models.token_tables import enter_pairs, run_on_words
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
@@ -64,12 +65,6 @@ class Merges:
         tied = self.take(results[ranks] == merge.TIED)
         ties = enter_pairs(tied.lefts, tied.rights, tied.results)
         return merge.MergeTable(enter_pairs(self.lefts, self.rights, ranks), results, ties)
-
-
-def enter_pairs(lefts: Int32s, rights: Int32s, values: Int32s) -> Int64s:
-    slots = np.full(2 << (3 * len(values) // 2).bit_length(), merge.EMPTY, np.int64)
-    merge.enter_merges(slots, lefts, rights, values)
-    return slots
 
 
 def all_splits(tokens: Ragged, ids: Int32s) -> Merges:
@@ -152,7 +147,7 @@ class Bpe:
     def spell(self, pieces: Ragged) -> Ragged:
         """Return the symbols that merging starts from."""
         if self.characters:
-            return starting_symbols(self.characters.spelling, self._units, self.byte_ids, pieces)
+            return run_on_words(subwords.spell, pieces, self._alphabet)
         symbols = Ragged(allocate(len(pieces.values), np.int32), pieces.offsets)
         translate(self.byte_ids, pieces.values, symbols.values)
         return symbols.where(symbols.values != ABSENT) if self.lacks_bytes else symbols
@@ -161,8 +156,9 @@ class Bpe:
         return self.merges.apply(self.spell(pieces))
 
     @functools.cached_property
-    def _units(self) -> Entries:
-        return Entries(self.tokens, self.characters.units if self.characters else ())
+    def _alphabet(self) -> subwords.Alphabet:
+        assert self.characters
+        return self.characters.spelling.alphabet(self.tokens, self.characters.units, self.byte_ids)
 
     @functools.cached_property
     def _whole_words(self) -> Entries:

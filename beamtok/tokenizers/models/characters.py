@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beamtok.arrays import Flags, Int32s, allocate
-from beamtok.kernels import characters
+from beamtok.kernels import characters, subwords
 from beamtok.kernels.characters import END_OF_WORD, SPACE, UPPER
-from beamtok.kernels.utf8 import FIRST_LEAD_BYTE
 from beamtok.ragged import Ragged, interleaved, starts_character
 from beamtok.tokenizers.lexicon import Lexicon
+from beamtok.tokenizers.models.token_tables import build_trie, single_characters
 from beamtok.tokenizers.patterns import unicode
 
 
@@ -51,6 +51,16 @@ class Spelling(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=Tru
         characters.flag_clusters(_marks(), pieces.values, starts)
         return pieces.cut(starts)
 
+    def alphabet(
+        self, tokens: Ragged, units: tuple[int, ...], byte_ids: Int32s
+    ) -> subwords.Alphabet:
+        """Every ASCII character and marker is a unit of one byte, which `byte_ids` covers."""
+        lengths, longer = np.zeros(len(tokens), np.int32), [*units]
+        lengths[longer] = np.where(tokens.lengths[longer] > 1, tokens.lengths[longer], 0)
+        known, fallback = tokens.starts(lengths), subwords.Fallback(byte_ids, -1, False)
+        marks = _marks() if self.clusters else np.zeros(0, bool)
+        return subwords.Alphabet(single_characters(known), marks, build_trie(known)[0], fallback)
+
     def unmark(self, rows: Ragged) -> Ragged:
         return self._rewrite(characters.unmark_rows, rows) if self.end_of_word else rows
 
@@ -83,28 +93,6 @@ class Entries:
             return Ragged.singles(self._ids[numbers])
         known = Ragged.singles(self._ids[numbers[found]])
         return interleaved(found, known, otherwise(items.take(~found)))
-
-
-def starting_symbols(
-    spelling: Spelling, units: Entries, byte_ids: Int32s, pieces: Ragged
-) -> Ragged:
-    """Spell pieces in known units; a rare cluster in characters; a rare character in bytes."""
-
-    def in_bytes(rare: Ragged) -> Ragged:
-        return Ragged(byte_ids.take(rare.values), rare.offsets)
-
-    def in_characters(rare: Ragged) -> Ragged:
-        parts, groups = into_characters(rare)
-        return units.ids_of(parts, in_bytes).grouped(groups)
-
-    def in_units(others: Ragged) -> Ragged:
-        parts, groups = spelling.units(others)
-        return units.ids_of(parts, in_characters if spelling.clusters else in_bytes).grouped(groups)
-
-    # Every ASCII character and marker is a unit of one byte, so such pieces need no look-ups.
-    leads = np.flatnonzero((pieces.values >= FIRST_LEAD_BYTE) & (pieces.values < END_OF_WORD))
-    is_ascii = np.diff(np.searchsorted(leads, pieces.offsets)) == 0
-    return interleaved(is_ascii, in_bytes(pieces.take(is_ascii)), in_units(pieces.take(~is_ascii)))
 
 
 def into_characters(texts: Ragged) -> tuple[Ragged, Int32s]:

@@ -103,7 +103,8 @@ class SubwordEngine(CachedEngine):
         self._model, self._decoder, self._prefixes_start = model, decoder, prefixes_start
         self._normalizers, self._spacing = normalizers, spacing
         self._short_steps = [*spacing, *[_PREFIX] * prefixes_start]
-        self._controls = sorted(self.special_ids - {model.fallback.unknown})
+        self._is_control = np.zeros(len(decoder.names) + 1, bool)  # The last is for FRAGILE.
+        self._is_control[[*self.special_ids - {model.fallback.unknown}]] = True
         self._has_met_controls = False
 
     @functools.cached_property
@@ -150,6 +151,6 @@ class SubwordEngine(CachedEngine):
 
     def _encode_words(self, words: Ragged) -> Ragged:
         ids = self._model.encode_words(words)
-        if not self._has_met_controls and np.isin(ids.values, self._controls, kind="table").any():
+        if self._is_control.take(ids.values).any():
             self._has_met_controls = True  # Until then no batch can hold one, so none is searched.
         return ids

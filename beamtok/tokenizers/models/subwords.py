@@ -6,19 +6,17 @@ Where a vocabulary writes ▁ for a space, we keep the space, in its tokens and 
 import abc
 import dataclasses
 import functools
-from collections.abc import Callable
 
 import numpy as np
 
 from beamtok.arrays import Float64s, Int32s, allocate
 from beamtok.kernels import subwords
 from beamtok.kernels.subwords import Fallback, Lattice, Trie
-from beamtok.ragged import Ragged, owners, starts_character
+from beamtok.ragged import Ragged, owners
 from beamtok.tokenizers.bert import BertNormalizer, character_kinds
-from beamtok.tokenizers.lexicon import Lexicon
-from beamtok.tokenizers.models.bpe import Merges, enter_pairs
+from beamtok.tokenizers.models.bpe import Merges
+from beamtok.tokenizers.models.token_tables import build_trie, run_on_words, single_characters
 from beamtok.tokenizers.models.word_cache import WordCache
-from beamtok.tokenizers.patterns.unicode import CODE_POINTS
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
 
@@ -50,14 +48,13 @@ class CharacterBpe(SubwordModel):
     merges: Merges
 
     def encode_words(self, words: Ragged) -> Ragged:
-        return self.merges.apply(_run(subwords.spell_characters, words, self._known, self.fallback))
+        return self.merges.apply(run_on_words(subwords.spell, words, self._alphabet))
 
     @functools.cached_property
-    def _known(self) -> Int32s:
-        known, firsts = np.zeros(CODE_POINTS, np.int32), starts_character(self.tokens.values)
-        singles = np.flatnonzero(self.tokens.where(firsts).lengths == 1)
-        known[_code_points(self.tokens.take(singles))] = singles + 1
-        return known
+    def _alphabet(self) -> subwords.Alphabet:
+        no_clusters, _ = build_trie(self.tokens.slice(0, 0))
+        characters = single_characters(self.tokens)
+        return subwords.Alphabet(characters, np.zeros(0, bool), no_clusters, self.fallback)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,11 +66,11 @@ class WordPiece(SubwordModel):
     def encode_words(self, words: Ragged) -> Ragged:
         words = self.normalizer.apply(words) if self.normalizer else words
         settings = character_kinds(), self.fallback.unknown, self.longest_word
-        return _run(subwords.match_word_pieces, words, *self._trie, *settings)
+        return run_on_words(subwords.match_word_pieces, words, *self._trie, *settings)
 
     @functools.cached_property
     def _trie(self) -> tuple[Trie, int]:
-        return _build_trie(self.tokens, self.inner_prefix)
+        return build_trie(self.tokens, self.inner_prefix)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +82,7 @@ class Unigram(SubwordModel):
     )
 
     def encode_words(self, words: Ragged) -> Ragged:
-        return _run(subwords.best_paths, words, self._compiled, _lattice(words))
+        return run_on_words(subwords.best_paths, words, self._compiled, _lattice(words))
 
     def encode_rows(self, cache: WordCache, words: Ragged, rows: Int32s) -> Ragged:
         if not self.in_float32:
@@ -98,17 +95,10 @@ class Unigram(SubwordModel):
 
     @functools.cached_property
     def _compiled(self) -> subwords.Unigram:
-        trie, _ = _build_trie(self.tokens, "")
+        trie, _ = build_trie(self.tokens)
         return subwords.Unigram(
             trie, self.scores, self.unknown_score, self.fallback, self.in_float32
         )
-
-
-def _run(kernel: Callable[..., None], words: Ragged, *model: object) -> Ragged:
-    """No model gives more ids than a word has bytes."""
-    out, offsets = allocate(len(words.values), np.int32), np.zeros_like(words.offsets)
-    kernel(*model, words.values, words.offsets, out, offsets[1:])
-    return Ragged(out[: offsets[-1]], offsets)
 
 
 def _lattice(words: Ragged) -> Lattice:
@@ -116,25 +106,3 @@ def _lattice(words: Ragged) -> Lattice:
     return Lattice(
         np.zeros(size), np.empty(size), np.empty(size, np.int32), np.empty(size, np.int32)
     )
-
-
-def _code_points(texts: Ragged) -> Int32s:
-    return np.frombuffer(texts.values.tobytes().decode().encode("utf-32-le"), np.int32)
-
-
-def _build_trie(tokens: Ragged, prefix: str) -> tuple[Trie, int]:
-    """Also return the node that `prefix` leads to."""
-    used = np.flatnonzero(tokens.lengths > 0)
-    nodes, starts = Lexicon(tokens.take(used)), np.flatnonzero(starts_character(tokens.values))
-    token_starts = tokens.offsets[owners(tokens.offsets)[starts]]
-    children = nodes.add(tokens.spans(token_starts, np.append(starts, len(tokens.values))[1:]))
-    roots = nodes.add(Ragged.from_texts(["", prefix]))
-    parents = np.where(starts == token_starts, roots[0], np.roll(children, 1))
-    numbers = np.append(used, len(tokens) + np.arange(len(nodes) - len(used))).astype(np.int32)
-    edges = np.full(len(nodes), -1)
-    edges[children] = np.arange(len(children))  # One for each child.
-    edges = edges[edges >= 0]
-    table = enter_pairs(
-        numbers[parents[edges]], _code_points(tokens)[edges], numbers[children[edges]]
-    )
-    return Trie(table, int(numbers[roots[0]]), len(tokens)), int(numbers[roots[1]])

@@ -105,10 +105,11 @@ class WordCache:
 
     _ids: Int32s
     _offsets: Int32s
+    _remembered: int  # Words, not counting those that the kernel for short texts has encoded.
     _excess: int  # The most by which a word's ids outnumber its bytes.
 
     def __init__(self, encode_words: Callable[[Ragged], Ragged], model: Bpe) -> None:
-        """`model` is for short texts. If it lacks some bytes, their new words take the usual path."""
+        """`model` is for short texts. Their kernel merges new words itself if it has all bytes."""
         self._encode_words, self._model = encode_words, model
         self._short_ids = np.empty(ROOM, np.int32)
         self._short_encoder: short_text.Encoder | None = None
@@ -120,24 +121,27 @@ class WordCache:
         if len(self._lexicon) > _MOST_WORDS or size > _MOST_BYTES:
             self._clear()
         known = len(self._lexicon)
-        numbers = self._lexicon.add(words)
-        if len(self._lexicon) > known:
-            ids = self._encode_words(new := self._lexicon.words(known))
-            self._excess = max(self._excess, int((ids.lengths - new.lengths).max()))
-            self._remember(known, ids)
+        numbers, self._short_encoder = self._lexicon.add(words), None  # Its arrays may have moved.
+        self._encode_from(known)
         most = len(words.values) + self._excess * len(words) if self._excess <= 1 else None
         return Ragged(self._ids, self._offsets).join(Ragged(numbers, rows), most)
 
     def encode_short(self, text: bytes) -> list[int] | None:
         """Encode a whole text in one compiled call, if it is short and needs nothing unusual."""
-        if len(text) > short_text.LONGEST:
-            return None
         encoder = self._short_encoder = self._short_encoder or self._make_short_encoder()
-        if encoder is None:
+        if encoder is None or len(text) > short_text.LONGEST:
             return None
         count = short_text.encode_short(encoder, np.frombuffer(text, np.uint8), self._short_ids)
-        ids: list[int] = self._short_ids[:count].tolist() if count >= 0 else []
-        return None if count == short_text.NEEDS_BATCH_PATH else ids
+        if count == short_text.HAS_NEW_WORDS:
+            self._encode_from(self._remembered)
+            return self.encode_short(text)
+        return None if count == short_text.NEEDS_BATCH_PATH else self._short_ids[:count].tolist()
+
+    def _encode_from(self, first: int) -> None:
+        if len(self._lexicon) > first:
+            ids = self._encode_words(new := self._lexicon.words(first))
+            self._excess = max(self._excess, int((ids.lengths - new.lengths).max()))
+            self._remember(first, ids)
 
     def _clear(self) -> None:
         self._lexicon, self._excess = Lexicon(), 0
@@ -148,11 +152,15 @@ class WordCache:
 
     def _remember(self, first: int, ids: Ragged) -> None:
         start, last = self._offsets[first], first + len(ids)
-        self._ids = with_room(self._ids, start + len(ids.values) + ROOM)
-        self._offsets = with_room(self._offsets, last + 1 + ROOM)
+        room, word_room = start + len(ids.values) + ROOM, last + 1 + ROOM
+        if room > len(self._ids) or word_room > len(self._offsets):
+            self._ids, self._offsets = (
+                with_room(self._ids, room),
+                with_room(self._offsets, word_room),
+            )
+            self._short_encoder = None
         self._ids[start : start + len(ids.values)] = ids.values
-        self._offsets[first : last + 1] = start + ids.offsets
-        self._short_encoder = None  # Its arrays may have moved.
+        self._offsets[first : last + 1], self._remembered = start + ids.offsets, last
 
     def _make_short_encoder(self) -> short_text.Encoder | None:
         model, form = self._model, self._model.normalizer.unicode

@@ -46,7 +46,7 @@ def test_do_lower_case_overrides_the_normalizer(tmp_path):
 def test_tokenizer_json_wins_over_a_sentencepiece_model(tmp_path):
     write(tmp_path, {"spiece.model": sentencepiece_model()})
     foreign.assert_same_ids(load(tmp_path, byte_level_file()), byte_level_file())
-    assert Tokenizer.load(tmp_path / "spiece.model").engine.name.startswith("sentencepiece")
+    assert "tokenizer.model" in Tokenizer.load(tmp_path / "spiece.model").files
 
 
 @pytest.mark.parametrize("name", ["", "vocab.json", "merges.txt"])

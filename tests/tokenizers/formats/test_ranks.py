@@ -1,5 +1,6 @@
 import base64
 import itertools
+import json
 import pickle
 import random
 
@@ -88,3 +89,21 @@ def test_wrong_options_are_refused(options, message, tmp_path):
 def test_a_damaged_file_is_refused(tokens, extra, message, tmp_path):
     with pytest.raises(InputError, match=message):
         Tokenizer.load(write_ranks(tmp_path / "a.tiktoken", tokens, extra), pattern="gpt2")
+
+
+@pytest.mark.parametrize(
+    "listed", [None, [{"rank": 0, "token_str": "<unk>"}, {"rank": 1, "token_str": "<s>"}]]
+)
+def test_tekkens_ranks_come_after_its_special_tokens(listed, tmp_path):
+    tokens = [*(bytes([byte]) for byte in range(256)), b"ab", b"abc"]
+    vocabulary = [
+        {"rank": rank, "token_bytes": base64.b64encode(each).decode()}
+        for rank, each in enumerate(tokens)
+    ]
+    config = {"pattern": r"\S+|\s+", "default_vocab_size": 287, "default_num_special_tokens": 30}
+    file = {"config": config, "vocab": vocabulary, "special_tokens": listed}
+    (tmp_path / "tekken.json").write_text(json.dumps(file))
+    for source in (tmp_path, tmp_path / "tekken.json"):
+        tokenizer = Tokenizer.load(source)
+        assert tokenizer.encode("abc") == [1, 30 + 256, 30 + ord("c")]
+        assert tokenizer.id_to_token(3) == ("<SPECIAL_3>" if listed else "[INST]")

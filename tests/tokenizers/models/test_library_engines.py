@@ -10,10 +10,10 @@ from beamtok.ragged import Ragged
 from tests.foreign import (
     TEXTS,
     assert_same_ids,
+    library_file,
     lines,
     load,
     sentencepiece_model,
-    wordpiece_file,
     write,
 )
 
@@ -27,19 +27,29 @@ def unigram_file(unk_id):
     }
 
 
-@pytest.fixture
-def model_path(tmp_path):
-    return write(tmp_path, {"a.model": sentencepiece_model()}) / "a.model"
+@pytest.fixture(params=["beamtok", "sentencepiece"])
+def model_path(request, tmp_path):
+    """A unigram model with pieces of the user's own stays on the library."""
+    settings = {} if request.param == "beamtok" else {"user_defined_symbols": "<sep>"}
+    path = write(tmp_path, {"a.model": sentencepiece_model(**settings)}) / "a.model"
+    assert Tokenizer.load(path).engine.name.startswith(request.param)
+    return path
 
 
 def test_wordpiece_gives_the_ids_of_its_library_after_pickling(tmp_path):
-    tokenizer = pickle.loads(pickle.dumps(load(tmp_path, wordpiece_file())))
-    assert_same_ids(tokenizer, wordpiece_file(), [*TEXTS, "a [SEP] b"])
+    tokenizer = pickle.loads(pickle.dumps(load(tmp_path, library_file())))
+    assert_same_ids(tokenizer, library_file(), [*TEXTS, "a [SEP] b"])
     assert tokenizer.decode(tokenizer.encode("some words")) == "some words"
 
 
-def test_unknown_tokens_and_control_ids_from_text_are_counted(tmp_path):
-    engine, texts = load(tmp_path, unigram_file(0)).engine, Ragged.from_texts(["a<s>aßaß"])
+@pytest.mark.parametrize("name", ["beamtok", "tokenizers"])
+def test_unknown_tokens_and_control_ids_from_text_are_counted(name, tmp_path):
+    file, metaspace = unigram_file(0), {"type": "Metaspace", "replacement": "▁"}
+    if name == "beamtok":
+        file["model"]["vocab"].append(["▁", -1.0])
+        file |= {"pre_tokenizer": metaspace, "decoder": metaspace}
+    engine, texts = load(tmp_path, file).engine, Ragged.from_texts(["a<s>aßaß"])
+    assert engine.name.startswith(name)
     assert engine.encode(texts, False).losses == {"unknown_tokens": 2, "control_tokens": 1}
     assert engine.encode(texts, True).losses == {"unknown_tokens": 2}
 
@@ -63,7 +73,7 @@ def test_sentencepiece_reads_special_tokens_when_allowed(model_path):
 
 
 def test_with_one_thread_the_caller_does_all_the_work_of_tokenizers(tmp_path):
-    tokenizer, texts = load(tmp_path, wordpiece_file()), lines() * 60
+    tokenizer, texts = load(tmp_path, library_file()), lines() * 60
     expected = tokenizer.encode_batch(texts)
     everyone, caller = time.process_time(), time.thread_time()
     assert tokenizer.encode_batch(texts, threads=1) == expected
@@ -78,5 +88,5 @@ def test_sentencepiece_decodes_special_tokens_unless_they_are_skipped(model_path
 
 
 def test_an_empty_batch_has_no_rows(model_path, tmp_path):
-    for tokenizer in (Tokenizer.load(model_path), load(tmp_path, wordpiece_file())):
+    for tokenizer in (Tokenizer.load(model_path), load(tmp_path, library_file())):
         assert tokenizer.encode_batch([]).to_pylist() == []
