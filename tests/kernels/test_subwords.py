@@ -244,3 +244,16 @@ def test_any_model_file_gives_the_ids_and_text_of_sentencepiece(seed, tmp_path):
         for _ in range(200)
     ]
     assert tokenizer.decode_batch(rows) == [library.decode(row) if row else "" for row in rows]
+
+
+@pytest.mark.parametrize("matched", ["only_space", "any_unicode"])
+def test_metaspace_as_version_1_saves_it_gives_the_same_ids(matched, tmp_path):
+    rng = random.Random(0)
+    metaspace = {"type": "Metaspace", "replacement": "▁"}
+    by_words = {"type": "WhitespaceSplit"} if matched == "any_unicode" else None
+    old = random_unigram(rng) | {"normalizer": None, "added_tokens": []}
+    old |= {"pre_tokenizer": sequence("pretokenizers", by_words, metaspace)}
+    split = {"type": "Split", "pattern": METASPACE, "behavior": "MergedWithNext", "invert": False}
+    step = metaspace | {"prepend": "always", "whitespace_match": matched}
+    tokenizer = load(tmp_path, old | {"pre_tokenizer": split, "piece_normalizer": step})
+    assert_same_ids(tokenizer, old, random_texts(rng, 60, 25, TEXT))

@@ -37,6 +37,12 @@ _UNKNOWN_PENALTY = 10
 _LONGEST_TOKEN = 1024  # Bytes. Listing a token's prefixes takes its length squared.
 _TO_SPACE, _FROM_SPACE = Replace(METASPACE, " "), Replace(" ", METASPACE)
 _COLLAPSE = {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}
+_SPLIT = {
+    "type": "Split",
+    "pattern": {"String": "▁"},
+    "behavior": "MergedWithNext",
+    "invert": False,
+}
 _CLEANUPS = [
     *((f" {each}", each) for each in ".?!,"),
     *[(" ' ", "'"), (" n't", "n't"), (" 'm", "'m"), (" do not", " don't")],
@@ -46,8 +52,8 @@ _CLEANUPS = [
 
 def read_subwords(file: Json) -> SubwordEngine:
     """Raise Unsupported unless our kernels honour every setting in the file."""
-    model, added = file["model"], hf_json.added_tokens(file)
-    if file.get("piece_normalizer") or "beamtok" in file or any(each.single_word for each in added):
+    model, added, file = file["model"], hf_json.added_tokens(file), _in_older_layout(file)
+    if model.get("byte_level") or "beamtok" in file or any(each.single_word for each in added):
         raise Unsupported
     if any(token.get("control") for token in file.get("added_tokens", [])):
         raise Unsupported
@@ -69,6 +75,21 @@ def read_subwords(file: Json) -> SubwordEngine:
     engine = read(file, names, normalizers, added, decoder)
     engine.tokens, engine.has_own_normalizer = _with_added(names, added), True
     return engine
+
+
+def _in_older_layout(file: Json) -> Json:
+    """Version 1.x saves Metaspace as two steps."""
+    if not (step := file.get("piece_normalizer")):
+        return file
+    splits, matched = steps(file.get("pre_tokenizer")), step.get("whitespace_match")
+    if step["type"] != "Metaspace" or splits not in ([], [_SPLIT]):
+        raise Unsupported
+    if matched not in ("only_space", "any_unicode"):
+        raise Unsupported
+    metaspace = {"type": "Metaspace", "replacement": step["replacement"]}
+    metaspace |= {"prepend_scheme": step["prepend"], "split": bool(splits)}
+    chain = [*[{"type": "WhitespaceSplit"}] * (matched == "any_unicode"), metaspace]
+    return file | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": chain}}
 
 
 def _read_wordpiece(
@@ -238,7 +259,7 @@ def _read_step(step: Json) -> Step:
 
 def _scheme(metaspace: Json) -> str:
     scheme = metaspace.get("prepend_scheme", "always")
-    is_known = scheme in ("always", "first", "never") and "prepend" not in metaspace
+    is_known = scheme in ("always", "first", "never")
     if not is_known or metaspace.get("replacement") != METASPACE:
         raise Unsupported
     if metaspace.get("add_prefix_space") is False and scheme != "never":  # The library refuses it.
