@@ -93,15 +93,19 @@ def of_json(path):
 def of_model(path):
     library = sentencepiece.SentencePieceProcessor(str(path))
 
+    def is_special(each):
+        return library.is_control(each) or library.is_unknown(each)
+
     def decode(ids):
         """beamtok spells the special tokens that the library leaves out."""
-        runs = itertools.groupby(
-            ids, lambda each: library.is_control(each) or library.is_unknown(each)
-        )
-        return "".join(
-            "".join(library.id_to_piece([*run])) if is_special else library.decode([*run])
-            for is_special, run in runs
-        )
+        text = ""
+        for are_special, run in itertools.groupby(ids, is_special):
+            run = list(run)
+            # Where spaces are kept as they are, only the text's very first is dropped.
+            keeps_space = text and library.id_to_piece(run[0])[0] == "▁" and library.encode(" ")
+            spelled = "".join(library.id_to_piece(run)) if are_special else library.decode(run)
+            text += " " * bool(keeps_space) + spelled
+        return text
 
     return Pair(Tokenizer.load(path), library.encode, decode)
 

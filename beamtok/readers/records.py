@@ -165,6 +165,8 @@ def _converted(value: Any, field: Field) -> Any:
             raise BadRecord(f'"{field.path}" is missing or null')
         return None
     if field.type != pa.string():
+        if isinstance(value, str) and field.type == pa.int64():
+            value = value.removesuffix(".0")  # As pandas writes a column that has gaps.
         # Arrow would make true of any number but 0.
         if field.type != pa.bool_() or not isinstance(value, int | float) or value in (0, 1):
             with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):

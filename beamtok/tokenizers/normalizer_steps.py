@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow.compute as pc
 
-from beamtok.arrays import Bytes, allocate, check_size
+from beamtok.arrays import Bytes, Flags, allocate, check_size
 from beamtok.errors import InputError
 from beamtok.kernels import rewrite
 from beamtok.ragged import Ragged, interleaved
@@ -41,8 +41,26 @@ class Step(abc.ABC):
         return self.apply(Ragged.one_row(np.frombuffer(text, np.uint8))).values.tobytes()
 
 
-def in_turn(steps: Iterable[Step], texts: Ragged) -> Ragged:
-    return functools.reduce(lambda texts, step: step.apply(texts), steps, texts)
+@dataclasses.dataclass(frozen=True)
+class AtStart(Step):
+    """A step for the start of a text, and not for what follows an added token."""
+
+    step: Step
+
+    def apply(self, texts: Ragged) -> Ragged:
+        return self.step.apply(texts)
+
+    def apply_to_one(self, text: bytes) -> bytes:
+        return self.step.apply_to_one(text)
+
+
+def in_turn(steps: Iterable[Step], texts: Ragged, at_start: Flags) -> Ragged:
+    for step in steps:
+        if isinstance(step, AtStart) and not at_start.all():
+            texts = interleaved(at_start, step.apply(texts.take(at_start)), texts.take(~at_start))
+        else:
+            texts = step.apply(texts)
+    return texts
 
 
 @dataclasses.dataclass(frozen=True)

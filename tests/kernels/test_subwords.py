@@ -12,6 +12,7 @@ import sentencepiece
 import tokenizers
 
 from beamtok import Tokenizer
+from beamtok.errors import InputError
 from beamtok.kernels.subwords import Fallback
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.formats import sentencepiece_model as pieces
@@ -257,3 +258,25 @@ def test_metaspace_as_version_1_saves_it_gives_the_same_ids(matched, tmp_path):
     step = metaspace | {"prepend": "always", "whitespace_match": matched}
     tokenizer = load(tmp_path, old | {"pre_tokenizer": split, "piece_normalizer": step})
     assert_same_ids(tokenizer, old, random_texts(rng, 60, 25, TEXT))
+
+
+def test_a_model_file_adds_no_space_after_a_special_token(tmp_path):
+    model = pieces.parse_model(random_model_file(random.Random(0)))
+    model.normalizer_spec.ClearField("precompiled_charsmap")
+    model.normalizer_spec.add_dummy_prefix = True
+    model.normalizer_spec.remove_extra_whitespaces = False
+    path = write(tmp_path, {"a.model": model.SerializeToString()}) / "a.model"
+    tokenizer = Tokenizer.load(path)
+    ids = tokenizer.encode("a<s> b", allow_special=True)
+    assert ids == [*tokenizer.encode("a"), 1, *tokenizer.encode("b")]
+    assert tokenizer.decode(ids) == "a<s> b"
+    model.ClearField("normalizer_spec")
+    path.write_bytes(model.SerializeToString())
+    with pytest.raises(InputError, match="cut short"):
+        Tokenizer.load(path)
+
+
+def test_a_missing_charsmap_is_an_input_error(tmp_path):
+    normalizer = {"type": "Precompiled", "precompiled_charsmap": None}
+    with pytest.raises(InputError, match="character map is damaged"):
+        load(tmp_path, random_unigram(random.Random(0)) | {"normalizer": normalizer})

@@ -147,3 +147,9 @@ def test_kept_times_are_the_same_with_and_without_pandas(tmp_path):
         "0:00:00.000000005",
     ]
     assert api["map"][1].as_py() == '[["b", "1970-01-01 01:00:01+01:00"]]'
+
+
+def test_whole_numbers_may_be_written_as_pandas_writes_them(tmp_path):
+    path = write(tmp_path / "a.csv", "text,n\na,3.0\nb,\nc,3.5\n")
+    documents, rejects = read_documents(path, keep_columns=["n:int"])
+    assert ([each["n"] for each in documents], len(rejects)) == ([3, None], 1)

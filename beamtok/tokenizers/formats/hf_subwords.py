@@ -20,6 +20,7 @@ from beamtok.tokenizers.models.subwords import CharacterBpe, SubwordModel, Unigr
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.normalizer_steps import (
     METASPACE,
+    AtStart,
     Ours,
     Precompiled,
     Prepend,
@@ -27,7 +28,6 @@ from beamtok.tokenizers.normalizer_steps import (
     Spaces,
     Step,
     Strip,
-    in_turn,
     whitespace,
 )
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer
@@ -42,6 +42,11 @@ _SPLIT = {
     "pattern": {"String": "▁"},
     "behavior": "MergedWithNext",
     "invert": False,
+}
+_PREFIXES: dict[str, list[Step]] = {
+    "always": [Spaces(prefix=True)],
+    "first": [AtStart(Spaces(prefix=True))],
+    "never": [],
 }
 _CLEANUPS = [
     *((f" {each}", each) for each in ".?!,"),
@@ -102,6 +107,8 @@ def _read_wordpiece(
     model, splits = file["model"], [each["type"] for each in steps(file.get("pre_tokenizer"))]
     if splits != ["BertPreTokenizer"] or model.get("unk_token") not in model["vocab"]:
         raise Unsupported
+    if not 0 <= model["max_input_chars_per_word"] < 1 << 63:
+        raise Unsupported
     last = normalizers[-1] if normalizers else None
     own = last if isinstance(last, bert.BertNormalizer) else None
     can_wait = own and not any(token.normalized for token in added)
@@ -109,7 +116,7 @@ def _read_wordpiece(
         checked_tokens(names, has_metaspace=False),
         read_fallback(names, False, model["vocab"][model["unk_token"]], False),
         model["continuing_subword_prefix"],
-        min(int(model["max_input_chars_per_word"]), 1 << 31),
+        int(model["max_input_chars_per_word"]),
         own if can_wait else None,
     )
     early, cuts = normalizers[:-1] if can_wait else normalizers, bert.rough_pre_tokenizer(own)
@@ -135,7 +142,7 @@ def _read_metaspace(
             spacing, scheme, splits = [], "never", False
         case [{"type": "Metaspace"} as step]:
             scheme, splits = _scheme(step), step.get("split", True)
-            spacing = [_TO_SPACE, *[Spaces(prefix=True)] * (scheme == "always")]
+            spacing = [_TO_SPACE, *_PREFIXES[scheme]]
         case [{"type": "WhitespaceSplit"}, {"type": "Metaspace"} as step] if not has_no_spaces:
             if (scheme := _scheme(step)) != "always" or not (splits := step.get("split", True)):
                 raise Unsupported
@@ -150,7 +157,7 @@ def _read_metaspace(
     before_spaces = np.tile(np.arange(256) == ord(" "), (256, 1))
     cuts = PreTokenizer.between(before_spaces) if splits else model.safe_cuts()
     added = _as_matched(added, normalizers)
-    return SubwordEngine(model, added, normalizers, spacing, cuts, decoder, scheme == "first")
+    return SubwordEngine(model, added, normalizers, spacing, cuts, decoder)
 
 
 def _read_model(kind: str, model: Json, names: list[str]) -> SubwordModel:
@@ -227,7 +234,9 @@ def _as_matched(added: Sequence[AddedToken], normalizers: list[Step]) -> list[Ad
     matched = list(added)
     for place, token in enumerate(added):
         if token.normalized:
-            content = in_turn(normalizers, Ragged.from_texts([token.content])).values.tobytes()
+            content = functools.reduce(
+                lambda text, step: step.apply_to_one(text), normalizers, token.content.encode()
+            )
             matched[place] = msgspec.structs.replace(token, content=content.decode())
     normalized = [token for token in matched if token.normalized]
     contents = {token.content for token in normalized} - {""}
@@ -242,8 +251,10 @@ def _read_step(step: Json) -> Step:
         case {"type": "BertNormalizer", "clean_text": bool(clean), "lowercase": bool(lowercase)}:
             strips = lowercase if step.get("strip_accents") is None else step["strip_accents"]
             return bert.BertNormalizer(clean, step["handle_chinese_chars"], strips, lowercase)
-        case {"type": "Precompiled", "precompiled_charsmap": str(content)} if content:
-            return Precompiled(base64.b64decode(content), by_grapheme=True)
+        case {"type": "Precompiled", "precompiled_charsmap": None | str() as content} if (
+            content != ""
+        ):
+            return Precompiled(base64.b64decode(content or ""), by_grapheme=True)
         case {"type": "Prepend", "prepend": str(prefix)}:
             return Prepend(prefix)
         case {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}:
@@ -259,7 +270,7 @@ def _read_step(step: Json) -> Step:
 
 def _scheme(metaspace: Json) -> str:
     scheme = metaspace.get("prepend_scheme", "always")
-    is_known = scheme in ("always", "first", "never")
+    is_known = scheme in _PREFIXES
     if not is_known or metaspace.get("replacement") != METASPACE:
         raise Unsupported
     if metaspace.get("add_prefix_space") is False and scheme != "never":  # The library refuses it.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from beamtok.errors import InputError
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats.hf_reading import Unsupported
 from beamtok.tokenizers.formats.hf_subwords import checked_tokens, read_fallback, spell_metaspace
@@ -15,6 +16,7 @@ from beamtok.tokenizers.models.subwords import CharacterBpe, SubwordModel, Unigr
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.normalizer_steps import (
     METASPACE,
+    AtStart,
     Ours,
     Precompiled,
     Prepend,
@@ -64,6 +66,8 @@ def parse_model(content: bytes) -> Any:
 def read_sentencepiece(content: bytes, normalizer: Normalizer | None) -> SubwordEngine:
     """The library has accepted `content`. A model that beamtok trained comes with `normalizer`."""
     file = parse_model(content)
+    if not file.HasField("normalizer_spec"):  # It comes after the pieces.
+        raise InputError("it is cut short. Copy or download it again")
     names, types = [each.piece for each in file.pieces], [each.type for each in file.pieces]
     spec, trainer = file.normalizer_spec, file.trainer_spec
     is_unusual = trainer.treat_whitespace_as_suffix or file.denormalizer_spec.precompiled_charsmap
@@ -88,12 +92,15 @@ def read_sentencepiece(content: bytes, normalizer: Normalizer | None) -> Subword
     if trainer.byte_fallback and sum(name.startswith("<0x") for name in names) != 256:
         raise Unsupported
     model, steps = _read_model(file, names, types), _read_normalizers(spec)
+    # As in `transformers`: a chat template writes its own space after a special token.
+    if prefixes_once := normalizer is None and steps[0] == Prepend(" "):
+        steps[0] = AtStart(steps[0])
     strips = spec.add_dummy_prefix or spec.remove_extra_whitespaces
     decoder = Decoder(
         names,
         functools.partial(spell_metaspace, strips),
         has_bytes=trainer.byte_fallback,
-        restart_after=frozenset(token.id for token in specials if strips),
+        restart_after=frozenset(token.id for token in specials if strips and not prefixes_once),
         skips_blanks=spec.remove_extra_whitespaces,
     )
     steps = [Ours(normalizer), *steps] if normalizer else steps

@@ -59,7 +59,7 @@ class BpeEngine(CachedEngine):
             texts = texts.spans(starts + spaced, ends)
         return texts
 
-    def _normalize(self, texts: Ragged) -> Ragged:
+    def _normalize(self, texts: Ragged, at_start: Flags) -> Ragged:
         return self._early.apply(texts)
 
     def _prepare(self, texts: Ragged, at_start: Flags) -> Ragged:

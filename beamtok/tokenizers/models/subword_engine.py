@@ -12,17 +12,16 @@ import pyarrow as pa
 from beamtok.arrays import Flags, Int32s
 from beamtok.kernels.gather import SLACK
 from beamtok.kernels.subwords import FRAGILE
-from beamtok.ragged import Ragged, interleaved
+from beamtok.ragged import Ragged
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.models.subwords import SubwordModel
 from beamtok.tokenizers.models.word_cache import CachedEngine, WordCache
-from beamtok.tokenizers.normalizer_steps import Spaces, Step, in_turn
+from beamtok.tokenizers.normalizer_steps import Step, in_turn
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
 _BYTE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
-_PREFIX = Spaces(prefix=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,12 +96,10 @@ class SubwordEngine(CachedEngine):
         spacing: Sequence[Step],
         pre_tokenizer: PreTokenizer,
         decoder: Decoder,
-        prefixes_start: bool = False,  # A space goes before a text, but not after an added token.
     ) -> None:
         super().__init__(added, pre_tokenizer)
-        self._model, self._decoder, self._prefixes_start = model, decoder, prefixes_start
+        self._model, self._decoder = model, decoder
         self._normalizers, self._spacing = normalizers, spacing
-        self._short_steps = [*spacing, *[_PREFIX] * prefixes_start]
         self._is_control = np.zeros(len(decoder.names) + 1, bool)  # The last is for FRAGILE.
         self._is_control[[*self.special_ids - {model.fallback.unknown}]] = True
         self._has_met_controls = False
@@ -121,17 +118,11 @@ class SubwordEngine(CachedEngine):
     def decode(self, ids: Ragged) -> Ragged:
         return self._decoder.decode(ids)
 
-    def _normalize(self, texts: Ragged) -> Ragged:
-        return in_turn(self._normalizers, texts)
+    def _normalize(self, texts: Ragged, at_start: Flags) -> Ragged:
+        return in_turn(self._normalizers, texts, at_start)
 
     def _prepare(self, texts: Ragged, at_start: Flags) -> Ragged:
-        texts = in_turn(self._spacing, texts)
-        if not self._prefixes_start:
-            return texts
-        prefixed = _PREFIX.apply(texts.take(at_start))
-        return (
-            prefixed if at_start.all() else interleaved(at_start, prefixed, texts.take(~at_start))
-        )
+        return in_turn(self._spacing, texts, at_start)
 
     def _encode_rows(self, cache: WordCache, texts: Ragged, losses: Counter[str]) -> Ragged:
         return self._model.encode_rows(cache, *self.pre_tokenizer.split(texts))
@@ -141,7 +132,7 @@ class SubwordEngine(CachedEngine):
             text = step.apply_to_one(text)
         if self._normalized_tokens.may_match(text, allow_special):
             return None
-        for step in self._short_steps:
+        for step in self._spacing:
             text = step.apply_to_one(text)
         ids = cache.encode_short(text)
         return None if ids and FRAGILE in ids else ids

@@ -55,7 +55,9 @@ class CachedEngine(Engine):
             return encoded if segments.texts is texts else segments.rejoin(encoded)
 
         def normalize_and_encode(texts: Ragged, at_start: Flags) -> Ragged:
-            return around(self._normalized_tokens, self._normalize(texts), at_start, encode_rows)
+            return around(
+                self._normalized_tokens, self._normalize(texts, at_start), at_start, encode_rows
+            )
 
         def encode_rows(texts: Ragged, at_start: Flags) -> Ragged:
             cache = self._borrow_cache()
@@ -75,11 +77,11 @@ class CachedEngine(Engine):
         return super().encode_one(text, allow_special) if ids is None else ids
 
     @abc.abstractmethod
-    def _normalize(self, texts: Ragged) -> Ragged: ...
+    def _normalize(self, texts: Ragged, at_start: Flags) -> Ragged:
+        """`at_start` flags the texts that do not follow an added token."""
 
     @abc.abstractmethod
-    def _prepare(self, texts: Ragged, at_start: Flags) -> Ragged:
-        """`at_start` flags the texts that do not follow an added token."""
+    def _prepare(self, texts: Ragged, at_start: Flags) -> Ragged: ...
 
     @abc.abstractmethod
     def _encode_rows(self, cache: "WordCache", texts: Ragged, losses: Counter[str]) -> Ragged: ...
