@@ -15,7 +15,8 @@ from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import hf_json
 from beamtok.tokenizers.formats.hf_json import Json, steps
 from beamtok.tokenizers.formats.hf_reading import Unsupported
-from beamtok.tokenizers.models.subword_engine import Decoder, SubwordEngine
+from beamtok.tokenizers.models.decoder import Decoder, spell_metaspace, spell_word_piece
+from beamtok.tokenizers.models.subword_engine import SubwordEngine
 from beamtok.tokenizers.models.subwords import CharacterBpe, SubwordModel, Unigram, WordPiece
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.normalizer_steps import (
@@ -48,11 +49,6 @@ _PREFIXES: dict[str, list[Step]] = {
     "first": [AtStart(Spaces(prefix=True))],
     "never": [],
 }
-_CLEANUPS = [
-    *((f" {each}", each) for each in ".?!,"),
-    *[(" ' ", "'"), (" n't", "n't"), (" 'm", "'m"), (" do not", " don't")],
-    *((f" {each}", each) for each in ("'s", "'ve", "'re")),
-]
 
 
 def read_subwords(file: Json) -> SubwordEngine:
@@ -73,9 +69,8 @@ def read_subwords(file: Json) -> SubwordEngine:
         steps(file.get("decoder")), _with_added(names, _as_matched(added, normalizers))
     )
     # Older files do not name their model's type.
-    kind = model.get("type") or (
-        "Unigram" if "unk_id" in model else "BPE" if "merges" in model else "WordPiece"
-    )
+    implied = "Unigram" if "unk_id" in model else "BPE" if "merges" in model else "WordPiece"
+    kind = model.get("type") or implied
     read = _read_wordpiece if kind == "WordPiece" else functools.partial(_read_metaspace, kind)
     engine = read(file, names, normalizers, added, decoder)
     engine.tokens, engine.has_own_normalizer = _with_added(names, added), True
@@ -205,13 +200,10 @@ def checked_tokens(names: Sequence[str], has_metaspace: bool) -> Ragged:
     if has_metaspace:
         names = ["" if " " in name else name.replace(METASPACE, " ") for name in names]
     tokens = Ragged.from_texts(names)
-    characters = sum(map(len, used))  # A trie has fewer nodes than that.
+    most_nodes = sum(map(len, used)) + len(names) - len(used)  # Of a trie.
     if len(set(used)) < len(used) or (has_metaspace and " " not in names):
         raise Unsupported
-    if (
-        tokens.lengths.max(initial=0) > _LONGEST_TOKEN
-        or characters + len(names) - len(used) >= MAX_ID
-    ):
+    if tokens.lengths.max(initial=0) > _LONGEST_TOKEN or most_nodes >= MAX_ID:
         raise Unsupported
     return tokens
 
@@ -251,9 +243,7 @@ def _read_step(step: Json) -> Step:
         case {"type": "BertNormalizer", "clean_text": bool(clean), "lowercase": bool(lowercase)}:
             strips = lowercase if step.get("strip_accents") is None else step["strip_accents"]
             return bert.BertNormalizer(clean, step["handle_chinese_chars"], strips, lowercase)
-        case {"type": "Precompiled", "precompiled_charsmap": None | str() as content} if (
-            content != ""
-        ):
+        case {"type": "Precompiled", "precompiled_charsmap": content} if content != "":
             return Precompiled(base64.b64decode(content or ""), by_grapheme=True)
         case {"type": "Prepend", "prepend": str(prefix)}:
             return Prepend(prefix)
@@ -270,8 +260,7 @@ def _read_step(step: Json) -> Step:
 
 def _scheme(metaspace: Json) -> str:
     scheme = metaspace.get("prepend_scheme", "always")
-    is_known = scheme in _PREFIXES
-    if not is_known or metaspace.get("replacement") != METASPACE:
+    if scheme not in _PREFIXES or metaspace.get("replacement") != METASPACE:
         raise Unsupported
     if metaspace.get("add_prefix_space") is False and scheme != "never":  # The library refuses it.
         raise Unsupported
@@ -281,7 +270,7 @@ def _scheme(metaspace: Json) -> str:
 def _read_decoder(chain: list[Json], names: list[str]) -> Decoder:
     match chain:
         case [{"type": "WordPiece", "prefix": str(prefix), "cleanup": bool(cleans)}]:
-            return Decoder(names, functools.partial(_spell_word_piece, prefix, cleans))
+            return Decoder(names, functools.partial(spell_word_piece, prefix, cleans))
         case [{"type": "Metaspace"} as step]:
             first = " " if _scheme(step) == "never" else ""
             return Decoder(
@@ -294,15 +283,3 @@ def _read_decoder(chain: list[Json], names: list[str]) -> Decoder:
                 spell = functools.partial(spell_metaspace, strips)
                 return Decoder(names, spell, has_bytes, strips_byte=strips, spoils_runs=True)
     raise Unsupported
-
-
-def spell_metaspace(strips: bool, name: str, is_first: bool) -> str:
-    return name.replace(METASPACE, " ").removeprefix(" " * (strips and is_first))
-
-
-def _spell_word_piece(prefix: str, cleans: bool, name: str, is_first: bool) -> str:
-    if not is_first:
-        name = name.removeprefix(prefix) if name.startswith(prefix) else f" {name}"
-    for old, new in _CLEANUPS if cleans else ():
-        name = name.replace(old, new)
-    return name

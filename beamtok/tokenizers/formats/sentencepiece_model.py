@@ -9,9 +9,10 @@ import numpy as np
 from beamtok.errors import InputError
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats.hf_reading import Unsupported
-from beamtok.tokenizers.formats.hf_subwords import checked_tokens, read_fallback, spell_metaspace
+from beamtok.tokenizers.formats.hf_subwords import checked_tokens, read_fallback
 from beamtok.tokenizers.models.bpe import all_splits
-from beamtok.tokenizers.models.subword_engine import Decoder, SubwordEngine
+from beamtok.tokenizers.models.decoder import Decoder, spell_metaspace
+from beamtok.tokenizers.models.subword_engine import SubwordEngine
 from beamtok.tokenizers.models.subwords import CharacterBpe, SubwordModel, Unigram
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.normalizer_steps import (

@@ -156,10 +156,8 @@ class WordCache:
         start, last = self._offsets[first], first + len(ids)
         room, word_room = start + len(ids.values) + ROOM, last + 1 + ROOM
         if room > len(self._ids) or word_room > len(self._offsets):
-            self._ids, self._offsets = (
-                with_room(self._ids, room),
-                with_room(self._offsets, word_room),
-            )
+            self._ids = with_room(self._ids, room)
+            self._offsets = with_room(self._offsets, word_room)
             self._short_encoder = None
         self._ids[start : start + len(ids.values)] = ids.values
         self._offsets[first : last + 1], self._remembered = start + ids.offsets, last

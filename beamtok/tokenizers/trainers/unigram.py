@@ -20,7 +20,8 @@ from beamtok.tokenizers.trainers.word_counts import WordCounts, sum_by_word
 _LONGEST_WORD = 4192  # Bytes; SentencePiece skips longer lines.
 _LONGEST_PIECE = 512  # Characters; its own limit.
 _USUAL_LONGEST_PIECE = 16
-_SEEDS = 1_000_000  # The pieces that training starts from, as in SentencePiece.
+# The pieces that training starts from. SentencePiece's million take longer, and compress no better.
+_SEEDS_PER_TOKEN, _FEWEST_SEEDS, _MOST_SEEDS = 8, 100_000, 1_000_000
 _SEED_BYTES = 16 << 20  # Of the commonest words, which are searched for them.
 _THREADS = 16  # Fixed, because the order in which it sums floats depends on this.
 
@@ -42,11 +43,12 @@ def _train(words: WordCounts, config: Config) -> bytes:
 
     too_long = config.model.max_token_length
     longest = min(too_long - 1, _LONGEST_PIECE) if too_long else _USUAL_LONGEST_PIECE
+    seeds = min(max(_SEEDS_PER_TOKEN * config.model.vocab_size, _FEWEST_SEEDS), _MOST_SEEDS)
     model = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch:
         words_file, seeds_file = Path(scratch, "words.tsv"), Path(scratch, "seeds.tsv")
         words_file.write_bytes(_as_tsv(words))
-        seeds_file.write_bytes(_as_tsv(_seeds(words, longest)))
+        seeds_file.write_bytes(_as_tsv(_seeds(words, longest, seeds)))
         try:
             sentencepiece.SentencePieceTrainer.train(
                 input=[str(words_file)],
@@ -117,7 +119,7 @@ def _usable(counts: WordCounts) -> WordCounts:
     return dataclasses.replace(counts, words=spelled).take(usable).commonest_first()
 
 
-def _seeds(counts: WordCounts, longest: int) -> WordCounts:
+def _seeds(counts: WordCounts, longest: int, most: int) -> WordCounts:
     """Find the substrings of two characters or more that cover the most text.
 
     Left to itself, SentencePiece finds them by writing out each word as often as it occurs,
@@ -135,7 +137,7 @@ def _seeds(counts: WordCounts, longest: int) -> WordCounts:
         # Substrings that occur once, whatever they weigh, would crowd out the useful ones.
         found = found.take(found.unweighted > 1)
         coverage = np.append(coverage, found.counts * float(length))
-        kept = np.argsort(-coverage, kind="stable")[:_SEEDS]
+        kept = np.argsort(-coverage, kind="stable")[:most]
         pieces = Ragged.concatenate([best.words, found.words])
         best = WordCounts(pieces, np.append(best.counts, found.counts)).take(kept)
         coverage = coverage[kept]
