@@ -124,7 +124,8 @@ def _program(library: str, task: str, tokenizer: Path, corpus: Path) -> Program:
     program = Program.script(
         library, _ENVIRONMENTS.get(library, library), "call_api", library, task, tokenizer, corpus
     )
-    is_slow = task == "encode" and library != "beamtok" and b'"unk_id"' in tokenizer.read_bytes()
+    is_byte_level = tokenizer.suffix != ".json" or b"ByteLevel" in tokenizer.read_bytes()
+    is_slow = library == "tokenizers-1" and not is_byte_level
     return dataclasses.replace(program, variables={"BENCHMARK_ONE_CORE": "1"}, is_slow=is_slow)
 
 
