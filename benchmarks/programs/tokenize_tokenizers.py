@@ -18,7 +18,7 @@ def tokenize(file):
     encoded = tokenizer.encode_batch(table["text"].to_pylist(), add_special_tokens=False)
     rows = [np.from_dlpack(row.ids_dlpack) for row in encoded]
     offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-    write_shard(output / f"{file.stem}.parquet", np.concatenate(rows).view(np.int32), offsets)
+    write_shard(output / f"{file.stem}.parquet", np.concatenate(rows).astype(np.int32), offsets)
 
 
 with ThreadPoolExecutor(2) as pool:
