@@ -2,8 +2,8 @@
 
 # In the output of a job.
 MANIFEST, CARD, DATA = "_manifest.json", "README.md", "data"
-REJECTS, SPILLS, TOKENIZER_COPY = "_rejects", "_spills", "_tokenizer"
-RESERVED = (MANIFEST, CARD, DATA, REJECTS, SPILLS, TOKENIZER_COPY)
+REJECTS, SPILLS, SURVEYS, TOKENIZER_COPY = "_rejects", "_spills", "_surveys", "_tokenizer"
+RESERVED = (MANIFEST, CARD, DATA, REJECTS, SPILLS, SURVEYS, TOKENIZER_COPY)
 WORK_FOLDER, JOURNAL = "_beamtok", "journal.json"
 
 # In the output of `run`.

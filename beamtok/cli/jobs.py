@@ -53,7 +53,7 @@ def _starter(given: dict[str, Any]) -> Callable[..., None]:
 
 @click.command()
 @options.group(options.job, options.records, options.words, options.groups, options.training)
-@options.group(options.dna, options.dataset, options.rows, options.allow_shrink)
+@options.group(options.dna, options.dataset, options.rows, options.budget, options.allow_shrink)
 @click.option("--report/--no-report", default=True, help="Write DIR/report.html. Default: yes.")
 def run(config: str | None, sizes: list[int], retrain: bool, report: bool, **given: Any) -> None:
     """Count words, train a tokenizer and write shards."""
@@ -127,7 +127,7 @@ def train(
 @options.group(
     options.tokenizer, options.job, options.records, options.dna, options.dataset, options.rows
 )
-@options.allow_shrink
+@options.group(options.groups, options.budget, options.allow_shrink)
 def tokenize(config: str | None, **given: Any) -> None:
     """Write shards of ids and masks, with any tokenizer."""
     start = _starter(given)

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import re
 import typing
 from collections.abc import Callable
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -114,6 +116,15 @@ def _variables(given: tuple[str, ...]) -> dict[str, Any] | None:
     return variables or None
 
 
+def _amount(given: str | None) -> int | None:
+    if given is None:
+        return None
+    number = r"(\d{1,3}(?:[,_]\d{3}){1,5}|\d{1,16}(?:\.\d{1,16})?(?:e\d\d?)?)"
+    if not (match := re.fullmatch(rf"\s*{number}\s*([kmbt]?)\s*", given.lower())):
+        raise click.BadParameter(f"write a number such as 500M, 10B or 1.5T, not {given}")
+    return int(Fraction(re.sub("[,_]", "", match[1])) * 1000 ** " kmbt".index(match[2] or " "))
+
+
 def _delimiter(given: str | None) -> str | None:
     return "\t" if given in (r"\t", "tab") else given
 
@@ -156,6 +167,14 @@ job = group(
     click.option("--dry-run", is_flag=True, help="Only say what would be done, and why."),
     as_json,
     reading,
+    _repeatable(
+        "--where",
+        "where",
+        lambda given: list(given) or None,
+        "'FIELD OP VALUE'",
+        "Keep only such documents, as in 'score >= 3', 'lang in en, de' or 'len(text) > 200'.",
+    ),
+    _switch("dedup", "Drop exact copies of a document, across the whole corpus."),
     click.option("--shard-mb", type=float, help="MiB of input for each shard. Default: 32."),
 )
 chat_records = group(
@@ -190,8 +209,8 @@ chats = group(
 )
 words = group(pattern, _switch("prefix-space", "Start each row with a space."))
 groups = group(
-    _field("--group-by", "Keep counts apart for each value of a field."),
-    _flag("--group-by-input", "Keep counts apart for each INPUT."),
+    _field("--group-by", "Make a group of each value of a field."),
+    _flag("--group-by-input", "Make a group of each INPUT."),
 )
 training = group(
     _repeatable("--vocab-size", "sizes", _sizes, "N", "`train` takes several, with commas."),
@@ -238,6 +257,13 @@ rows = group(
     _switch("pad", "Pad every row to --max-length."),
     choice("--pack", schema.Pack, "Fill each row with several documents."),
     _integer("--window", "K-mers in each row of a FASTA record."),
+)
+budget = group(
+    click.option(
+        "--tokens", callback=_with(_amount), metavar="N", help="Sample to this budget, such as 10B."
+    ),
+    _repeatable("--share", "shares", _numbers, "GROUP=X", "Of the budget, such as code=0.2."),
+    _integer("--max-repeats", "Use a small group's documents up to N times. Default: 1."),
 )
 foreign = group(
     click.option("--revision", help="Of a tokenizer on Hugging Face."),

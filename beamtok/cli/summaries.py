@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _Lines = Iterator[tuple[str, str]]
 _LOSSES = {
     "oov_bases": "bases in <oov>",
+    "parts_with_too_many_groups": "parts have over 1,000 groups, so no group's size is listed",
     "omitted_messages": "messages whose text the chat template leaves out",
     "omitted_reasonings": "messages whose reasoning the chat template leaves out",
     "omitted_tool_calls": "tool calls that the chat template leaves out",
@@ -81,6 +82,8 @@ def _input(summary: "DatasetSummary") -> _Lines:
         )
         outcomes += f", {summary.dropped:,} dropped as too long" if summary.dropped else ""
         outcomes += f", {summary.filtered:,} filtered out" if summary.filtered else ""
+        outcomes += f", {summary.duplicate:,} duplicate" if summary.duplicate else ""
+        outcomes += f", {summary.not_sampled:,} not sampled" if summary.not_sampled else ""
         yield "Documents", f"{summary.documents:,} ({outcomes}), {amount(summary.bytes, 'bytes')}"
         yield "Prepared", _preparation(summary)
 
@@ -130,6 +133,9 @@ def _output(summary: "DatasetSummary") -> _Lines:
         ratio = f"{summary.bytes_per_token:.2f} bytes per token"
         yield "Tokens", f"{summary.tokens:,}{padding}; {ratio}; engine {summary.engine}"
         yield "Added", _additions(summary)
+    if summary.repeated:
+        yield "Repeated", f"a document was written again {_count(summary.repeated, 'time')}"
+    yield from _groups(summary)
     if summary.learned_tokens:
         share = summary.learned_tokens / summary.tokens
         yield "Loss", f"on {summary.learned_tokens:,} tokens, {share:.1%} of all"
@@ -140,6 +146,17 @@ def _output(summary: "DatasetSummary") -> _Lines:
         yield "Reused", f"{summary.parts_reused:,} of {parts}"
     state = "" if summary.published else ", unchanged"
     yield "Output", f"{summary.output} ({_count(summary.shards, 'shard')}{state})"
+
+
+def _groups(summary: "DatasetSummary", shown: int = 20) -> _Lines:
+    for split, groups in summary.groups.items():
+        tokens = max(1, sum(size.tokens for size in groups.values()))
+        place = f" in {split}" if len(summary.splits) > 1 else ""
+        for name, size in sorted(groups.items(), key=lambda each: -each[1].tokens)[:shown]:
+            sizes = f"{_count(size.documents, 'document')}, {_count(size.tokens, 'token')}"
+            yield "Group", f"{name or '(none)'}{place}: {sizes}, {size.tokens / tokens:.1%}"
+        if len(groups) > shown:
+            yield "", f"and {len(groups) - shown:,} more, which README.md lists"
 
 
 def _training(summary: "TrainingSummary") -> _Lines:
@@ -189,5 +206,5 @@ def _verification(summary: "Verification") -> _Lines:
     else:
         yield (
             "Sample",
-            "none: these are counts, their inputs have changed, or other code made them",
+            "none: these are counts or a selection, their inputs have changed, or other code made them",
         )

@@ -48,6 +48,7 @@ def load_config(
             raise UsageError(f"There is no setting {name}. {suggestion(name, setting_places())}")
         if value is not None:
             section, key = setting_places()[name]
+            value = [value] if name == "where" and isinstance(value, str) else value
             keywords.setdefault(section, {})[key] = value
     return _built(Layers(start, _overlay(given, _with_implied(keywords))))
 
@@ -208,6 +209,7 @@ def _checked(table: _Table, source: str) -> Config:
         raise UsageError(f"In {where}: {problem}.{_choices(place, problem)}") from error
     for pattern in config.words.patterns:
         _check_pattern(pattern)
+    _ = config.input.conditions  # Parsing them checks them.
     try:
         "a".encode(config.input.encoding)
     except LookupError as error:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import msgspec
 
+from beamtok.configs.conditions import Condition, parse_condition
 from beamtok.configs.patterns import PATTERNS
 
 UnicodeForm = Literal["nfc", "nfkc", "none"]
@@ -22,6 +23,7 @@ ModelKind = Literal["bpe", "unigram"]
 Mask = Literal["special_tokens_mask", "token_type_ids"]
 
 MAX_VOCABULARY = 2_000_000
+SHARE_ROUNDING = 0.0101  # Shares may miss a sum of 1 by this much, as three of 0.33 do.
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _Name = Annotated[str, msgspec.Meta(min_length=1)]
@@ -32,7 +34,7 @@ class Only(frozenset[str]):
 
 
 _ROWS, _WORDS = Only({"prepare", "tokenize"}), Only({"prepare", "count"})
-_COUNTS, _TOKENS, _TRAINING = Only({"count"}), Only({"tokenize"}), Only()
+_GROUPS, _TOKENS, _TRAINING = Only({"count", "tokenize"}), Only({"tokenize"}), Only()
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -73,8 +75,10 @@ class Input(Section, frozen=True):
     prompt_field: _Name = "prompt"
     completion_field: _Name = "completion"
     preference: bool | None = None  # As the first records suggest.
-    group_by: Annotated[_Name | None, _COUNTS] = None
-    group_by_input: Annotated[bool, _COUNTS] = False
+    group_by: Annotated[_Name | None, _GROUPS] = None
+    group_by_input: Annotated[bool, _GROUPS] = False
+    where: tuple[_Name, ...] = ()
+    dedup: bool = False
 
     def __post_init__(self) -> None:
         if self.chat and self.pair_field:
@@ -85,6 +89,10 @@ class Input(Section, frozen=True):
     @property
     def is_grouped(self) -> bool:
         return bool(self.group_by or self.group_by_input)
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return list(map(parse_condition, self.where))
 
 
 class Chats(Section, frozen=True):
@@ -212,6 +220,9 @@ class Output(Section, frozen=True):
     splits: Annotated[dict[str, Annotated[float, msgspec.Meta(gt=0, lt=1)]], _ROWS] = {}
     shuffle: Annotated[Annotated[int, msgspec.Meta(ge=0)] | None, _ROWS] = None
     shard_mb: Annotated[float, msgspec.Meta(ge=0.001, le=1024)] = 32.0  # Of input, for each shard.
+    tokens: Annotated[Annotated[int, msgspec.Meta(ge=1, le=10**15)] | None, _TOKENS] = None
+    shares: Annotated[dict[str, Annotated[float, msgspec.Meta(ge=0, le=1)]], _TOKENS] = {}
+    max_repeats: Annotated[int, msgspec.Meta(ge=1, le=1000), _TOKENS] = 1
 
     def __post_init__(self) -> None:
         truncates = self.overflow != "split"
@@ -223,6 +234,10 @@ class Output(Section, frozen=True):
             raise ValueError(
                 "Megatron's files hold only ids, and it packs them itself: use Parquet for these"
             )
+        if not self.tokens and (self.shares or self.max_repeats > 1):
+            raise ValueError("--share and --max-repeats need a budget: give --tokens")
+        if (total := sum(self.shares.values())) > 1 + SHARE_ROUNDING:
+            raise ValueError(f"the shares add up to {total:g}, and must come to 1 at most")
         if sum(self.splits.values()) >= 1:
             raise ValueError("train gets the rest, so the other splits must leave it a share")
         if "train" in self.splits or not all(map(self.is_split_name, self.splits)):
@@ -260,6 +275,15 @@ class Config(Section, frozen=True, dict=True):
         names = [*filter(None, markers), *set(self.special.tokens)]
         if len(set(names)) < len(names):
             raise ValueError("each marker needs a name that no other marker or special token has")
+
+    @property
+    def needs_survey(self) -> bool:
+        """Tell whether the fate of a document depends on the other documents."""
+        return self.input.dedup or bool(self.output.tokens)
+
+    @property
+    def selects(self) -> bool:
+        return self.needs_survey or bool(self.input.where)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Config, msgspec.structs.astuple(self), vars(self)  # With its layers.

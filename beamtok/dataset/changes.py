@@ -126,7 +126,8 @@ class Inventory:
         assert self._old
         before, now = self._old.settings, self._recipe.config
         reads_alike = before.input == now.input and self._old.beamtok == self._recipe.version
-        reads_alike &= bool(self._old.functions) == bool(self._recipe.functions)
+        in_one_part = bool(self._old.functions) or before.selects
+        reads_alike &= in_one_part == self._recipe.read_options.in_one_part
         return reads_alike and before.output.shard_mb == now.output.shard_mb
 
 
@@ -170,6 +171,6 @@ def refuse_shrinking(folder: str, old: Manifest, recipe: Recipe, now: Counter[st
 
 def _refusal(folder: str, loss: str) -> InputError:
     return InputError(
-        f"In {folder}, this run would remove {loss}, so nothing was published. Check INPUT. If it "
-        "is right, give --allow-shrink."
+        f"In {folder}, this run would remove {loss}, so nothing was published. Check INPUT and "
+        "the settings. If they are right, give --allow-shrink."
     )

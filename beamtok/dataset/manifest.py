@@ -13,12 +13,12 @@ from beamtok.readers.documents import Reject
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.listing.suffixes import kind_of
 from beamtok.rows.maker import Carry
+from beamtok.rows.preparing import FATES
 
 FORMAT_VERSION = 1
 
-FATES = ("written", "empty", "rejected", "dropped", "filtered")  # Each document has one.
-# The totals that every job has. Any others are notes, such as tokens that were cut off.
-COUNTED = ("documents", *FATES, "bytes", "words", "rows", "tokens", "learned_tokens")
+# The totals that every job has. Others are groups' tallies, or notes such as tokens that were cut off.
+COUNTED = ("documents", *FATES, "repeated", "bytes", "words", "rows", "tokens", "learned_tokens")
 
 Kind = Literal["prepare", "count", "tokenize"]
 
@@ -74,6 +74,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     other_files: list[StoredFile]
     inputs: list[InputFile]
     tasks: dict[str, list[Part]]  # By the hash of all that decides their output.
+    surveys: dict[str, list[Part]] = {}  # Likewise, for --dedup and --tokens.
 
     @property
     def files(self) -> Iterator[StoredFile]:

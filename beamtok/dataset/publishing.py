@@ -16,6 +16,7 @@ from beamtok import storage
 from beamtok.dataset.formats.writers import Writer
 from beamtok.dataset.lock import Lease
 from beamtok.dataset.manifest import Part, StoredFile, is_inside
+from beamtok.dataset.spills import Spill
 from beamtok.errors import InputError, UsageError
 from beamtok.layout import DATA, JOURNAL, WORK_FOLDER
 from beamtok.storage.overlap import overlapped
@@ -37,6 +38,9 @@ class Staging:
     def path_of(self, file: StoredFile) -> str:
         # No suffix, so that no reader's search for Parquet files finds it.
         return self.path("files", checksum(f"{file.path} {file.checksum}".encode()))
+
+    def spill_in(self, file: StoredFile) -> Spill:
+        return Spill([self.path_of(file), storage.join(self.folder, file.path)], file.unpacked_size)
 
     def put(self, path: str, content: bytes) -> StoredFile:
         """Stage a file that is to be published under `path`."""

@@ -18,7 +18,7 @@ from beamtok.configs.schema import Config, Prepare
 from beamtok.dataset.formats.writers import Writer
 from beamtok.dataset.manifest import Kind, StoredFile, read_manifest
 from beamtok.dataset.publishing import Staging, checksum
-from beamtok.errors import BadRows, UsageError
+from beamtok.errors import BadRows, UsageError, suggestion
 from beamtok.ragged import Ragged
 from beamtok.readers.documents import Batch, ReadOptions, Reject
 from beamtok.readers.listing.clutter import holds_dataset
@@ -28,6 +28,7 @@ from beamtok.rows.encoding import ONE_CORE, Cores, RowEncoder
 from beamtok.rows.maker import Carry
 from beamtok.rows.mapping import DocumentFunction, mapped
 from beamtok.rows.preparing import row_settings
+from beamtok.rows.selection import check_conditions, filtered
 from beamtok.rows.settings import settings_for, with_fields
 from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.trainers.word_counts import WordFinder
@@ -80,6 +81,8 @@ class Recipe(abc.ABC):
             raise UsageError("Only Parquet has a place for --keep-columns. Leave it out.")
         if config.output.splits:
             _refuse_sentences(sources)
+        check_conditions(config.input.conditions)
+        _check_shares(config, sources)
         if sources:
             found = inspect_sources(sources, config)
             recipe = cls(found.config, dict(found.kept_types), found.coordinates, **more)
@@ -116,7 +119,9 @@ class Recipe(abc.ABC):
         if totals["dropped"]:
             return "Every chat is too long", "Raise --max-length"
         if totals["filtered"]:
-            return "Your function left no document", "Check it"
+            culprits = ["--where"] * bool(self.config.input.where)
+            culprits += ["your function"] * bool(self.functions)
+            return "Every document was filtered out", f"Check {' and '.join(culprits)}"
         return "The input has no text", "Check the input"
 
     @functools.cached_property
@@ -141,9 +146,9 @@ class Recipe(abc.ABC):
 
     @functools.cached_property
     def read_options(self) -> ReadOptions:
-        has_functions = bool(self.functions)
+        in_one_part = bool(self.functions) or self.config.selects
         return ReadOptions(
-            self.config, self.kept_types, self.coordinates, self._can_cut, has_functions
+            self.config, self.kept_types, self.coordinates, self._can_cut, in_one_part
         )
 
     @functools.cached_property
@@ -159,6 +164,9 @@ class Recipe(abc.ABC):
         return self.encoder.preparation if self.encoder else row_settings(self.config)
 
     def mapped(self, batches: Iterable[Batch], totals: Counter[str]) -> Iterator[Batch]:
+        """Apply `--where`, and then the user's functions."""
+        if self.config.input.where:
+            batches = filtered(batches, self.read_options, totals)
         return mapped(batches, self.functions, self.read_options, totals)
 
     def _can_cut(self, before: str, after: str) -> bool:
@@ -174,6 +182,15 @@ class Recipe(abc.ABC):
         except BadRows:
             return False
         return bool(whole.to_binary().equals(apart.to_binary()))
+
+
+def _check_shares(config: Config, sources: Sequence[Source]) -> None:
+    if config.output.shares and not config.input.is_grouped:
+        raise UsageError("--share needs groups. Give --group-by FIELD or --group-by-input.")
+    inputs = {source.input for source in sources}
+    if config.input.group_by_input and (unknown := config.output.shares.keys() - inputs):
+        name = min(unknown)
+        raise UsageError(f'--share names "{name}", which is no INPUT. {suggestion(name, inputs)}')
 
 
 def _refuse_sentences(sources: Sequence[Source]) -> None:

@@ -7,6 +7,7 @@ import msgspec
 from beamtok.configs.schema import Prepare
 from beamtok.dataset.manifest import COUNTED, Manifest
 from beamtok.rows.encoding import Addition
+from beamtok.rows.groups import GroupSize, group_sizes, is_tally
 from beamtok.tokenizers.trainers.checking import Check
 
 
@@ -25,16 +26,19 @@ class DatasetSummary(msgspec.Struct, kw_only=True):
     changes: list[Change]
     prepared: Prepare
     added: list[Addition]
-    tasks: int
-    tasks_to_do: int
+    tasks: int = 0
+    tasks_to_do: int = 0
     parts_made: int = 0
     parts_reused: int = 0
-    documents: int = 0  # Equal to written + empty + rejected + dropped + filtered.
+    documents: int = 0  # Equal to the sum of the next seven.
     written: int = 0
     empty: int = 0
     rejected: int = 0
     dropped: int = 0  # Chats that were too long.
-    filtered: int = 0  # By a function of the user's.
+    filtered: int = 0  # By --where, or a function of the user's.
+    duplicate: int = 0
+    not_sampled: int = 0
+    repeated: int = 0  # How often a document was written again, with --max-repeats.
     bytes: int = 0  # Of text, before normalization.
     words: int = 0
     rows: int = 0
@@ -44,6 +48,7 @@ class DatasetSummary(msgspec.Struct, kw_only=True):
     padding_tokens: int = 0
     losses: dict[str, int] = {}
     splits: dict[str, int] = {}  # Numbers of rows.
+    groups: dict[str, dict[str, GroupSize]] = {}  # By split, and then by group.
     shards: int = 0
     engine: str | None = None
     seconds: float = 0.0
@@ -52,8 +57,11 @@ class DatasetSummary(msgspec.Struct, kw_only=True):
         for name in COUNTED:
             setattr(self, name, manifest.totals.get(name, 0))
         self.losses = {
-            name: count for name, count in manifest.totals.items() if name not in COUNTED
+            name: count
+            for name, count in manifest.totals.items()
+            if name not in COUNTED and not is_tally(name)
         }
+        self.groups = group_sizes(manifest.totals)
         splits: Counter[str] = Counter()
         for shard in manifest.shards:
             splits[shard.split or ""] += shard.rows

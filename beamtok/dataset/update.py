@@ -29,6 +29,7 @@ from beamtok.dataset.parts import Outcome
 from beamtok.dataset.publishing import OutputFolder, Staging, checksum
 from beamtok.dataset.recipe import Recipe
 from beamtok.dataset.rejects import OUR_REJECTS, RejectLimit, show_rejects
+from beamtok.dataset.selecting import Assignment, Selection
 from beamtok.dataset.summary import DatasetSummary
 from beamtok.errors import InputError, UsageError
 from beamtok.packed import Packed
@@ -36,7 +37,6 @@ from beamtok.readers.documents import ReadOptions
 from beamtok.readers.hashing import RangeDigest
 from beamtok.readers.listing.clutter import holds_dataset
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.plan import Task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,16 +95,14 @@ class Update(Packed):
         self._parts: dict[str, list[Part]] = {}  # By task.
         self._shards: list[StoredFile] = []
 
-    def plan_tasks(self, digests: Sequence[RangeDigest]) -> list[Task]:
-        """Return the tasks whose parts are not published yet."""
+    def compare(self, digests: Sequence[RangeDigest]) -> None:
+        """Find what has changed, and refuse what can be refused before any work."""
         recipe, inventory, encoder = self.recipe, self.inventory, self.recipe.encoder
         inventory.complete(digests)
         self._refuse_foreign_files()
         if self._old and not self.target.allow_shrink:
             changes.refuse_other_corpus(self._folder.path, self._old, inventory.inputs)
-        tasks = inventory.tasks()
-        done = self._still_good([task.key for task in tasks])
-        self._parts = {task.key: done.get(task.key, []) for task in tasks}
+        self._tasks = inventory.tasks()
         read_as = Counter(_read_as(source, recipe.read_options) for source in inventory.sources)
         self._summary = DatasetSummary(
             job=recipe.name,
@@ -114,19 +112,40 @@ class Update(Packed):
             changes=list(inventory.changes()),
             prepared=recipe.preparation,
             added=encoder.additions if encoder else [],
-            tasks=len(tasks),
-            tasks_to_do=len(tasks) - len(done),
-            parts_reused=sum(map(len, done.values())),
         )
-        return [] if self.target.dry_run else [task for task in tasks if task.key not in done]
+        self._surveyed = self._intact(self._old.surveys if self._old else {})
+        self._is_settled = bool(self._old) and self._is_as_published()
+        is_needed = recipe.config.needs_survey and not (self._is_settled or self.target.dry_run)
+        tasks = self._tasks if is_needed else []
+        self.selection = Selection(recipe, self._folder.staging, tasks, self._surveyed)
+
+    def plan_parts(self) -> list[Assignment]:
+        """Return the tasks whose parts are not published yet."""
+        old, config, summary = self._old, self.recipe.config, self._summary
+        if old and self._is_settled:
+            self._parts, self._shards, assigned = dict(old.tasks), old.shards, []
+            self._surveyed = old.surveys
+        else:
+            # The spills of a shuffle are not kept, as they would double the dataset's size.
+            done = self._intact(old.tasks) if old and config.output.shuffle is None else {}
+            assigned = list(map(Assignment, self._tasks))
+            if config.needs_survey and not self.target.dry_run:
+                assigned = self.selection.plan_parts()
+            elif config.needs_survey and done and not config.output.tokens:
+                done = self._surveyed  # Without a survey, only changed input is known to matter.
+            self._parts = {each.task.key: done.get(each.task.key, []) for each in assigned}
+            self._surveyed = self.selection.surveys
+            assigned = [each for each in assigned if each.task.key not in done]
+        summary.tasks, summary.tasks_to_do = len(self._parts), len(assigned)
+        summary.parts_reused = len(self._all_parts())
+        return [] if self.target.dry_run else assigned
 
     def plan_shuffle(
         self, outcomes: Sequence[Outcome]
     ) -> tuple[spills.Shuffle, list[spills.MapTask]]:
         """Refuse a dataset that is not fit to publish. Only parts that were spilled need a shuffle."""
         for outcome in outcomes:
-            parts = [*self._parts.get(outcome.key, ()), *outcome.parts]
-            self._parts[outcome.key] = sorted(parts, key=lambda part: part.number)
+            outcome.add_to(self._parts)
             self._summary.parts_made += len(outcome.parts) - outcome.reused
             self._summary.parts_reused += outcome.reused
         recipe, staging, totals = self.recipe, self._folder.staging, self._totals()
@@ -135,8 +154,7 @@ class Update(Packed):
         spilled = [] if self._shards or self.target.dry_run else self._files_in(layout.SPILLS)
         by_split = defaultdict(list)
         for file in spilled:
-            paths = [staging.path_of(file), storage.join(self._folder.path, file.path)]
-            by_split[file.split or ""].append(spills.Spill(paths, file.unpacked_size))
+            by_split[file.split or ""].append(staging.spill_in(file))
         size = recipe.partition_bytes(sum(file.unpacked_size for file in spilled), totals["bytes"])
         tasks = (spills.map_tasks(split, by_split[split], size) for split in sorted(by_split))
         key = checksum(
@@ -166,24 +184,21 @@ class Update(Packed):
         options = dataclasses.replace(self.recipe.read_options, can_cut=None)
         return Dataset(summary, manifest, options, inventory.sources, inventory.inputs)
 
-    def _still_good(self, keys: list[str]) -> dict[str, list[Part]]:
-        """Return the published parts that can stay, by task. If all can, so do the shards."""
-        if not (old := self._old):
-            return {}
-
-        def are_intact(files: list[StoredFile]) -> bool:
-            return all(file.path in self.inventory.intact for file in files)
-
-        done = {
-            key: old.tasks[key]
-            for key in keys
-            if key in old.tasks and all(are_intact(part.files) for part in old.tasks[key])
+    def _intact(self, by_task: dict[str, list[Part]]) -> dict[str, list[Part]]:
+        return {
+            key: parts
+            for key, parts in by_task.items()
+            if all(file.path in self.inventory.intact for part in parts for file in part.files)
         }
-        if self._is_all_files and keys == list(old.tasks) == list(done) and are_intact(old.shards):
-            self._shards = old.shards
-            return done
-        # The spills of a shuffle are not kept, as they would double the dataset's size.
-        return done if self.recipe.config.output.shuffle is None else {}
+
+    def _is_as_published(self) -> bool:
+        """Tell whether the tasks are those of the last run, and all that they made is intact."""
+        assert self._old
+        old, keys = self._old, [task.key for task in self._tasks]
+        has_same_tasks = self._is_all_files and keys == list(old.surveys or old.tasks)
+        has_parts = self._intact(old.tasks) == old.tasks and self._surveyed == old.surveys
+        has_shards = all(file.path in self.inventory.intact for file in old.shards)
+        return has_same_tasks and has_parts and has_shards
 
     def _refuse_losses(self, totals: Counter[str]) -> None:
         folder, target = self._folder, self.target
@@ -215,6 +230,9 @@ class Update(Packed):
             for key, parts in self._parts.items()
         }
         others = [file for file in self._files_in(*kept) if not file.path.startswith(layout.DATA)]
+        others += [
+            file for parts in self._surveyed.values() for part in parts for file in part.files
+        ]
         tokenizer = recipe.tokenizer.get() if recipe.tokenizer else None
         files = {} if tokenizer is None else tokenizer.files
         described = {f"{layout.TOKENIZER_COPY}/{name}": files[name] for name in sorted(files)}
@@ -238,6 +256,7 @@ class Update(Packed):
             other_files=others,
             inputs=self.inventory.inputs,
             tasks=tasks,
+            surveys=self._surveyed,
         )
 
     def _our_files(self) -> set[str]:

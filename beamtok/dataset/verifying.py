@@ -11,7 +11,8 @@ import pyarrow as pa
 
 import beamtok
 from beamtok import storage
-from beamtok.dataset.manifest import FATES, InputFile, Kind, Manifest, StoredFile, is_hidden
+from beamtok.configs.schema import Config
+from beamtok.dataset.manifest import InputFile, Kind, Manifest, StoredFile, is_hidden
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.reader import open_dataset, read_checked, read_shard
 from beamtok.dataset.recipe import Advance
@@ -26,6 +27,7 @@ from beamtok.readers.listing.clutter import holds_dataset
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.plan import Task, plan_tasks
 from beamtok.rows.finishing import count_real_tokens, count_tokens, finish, id_columns, token_faults
+from beamtok.rows.preparing import FATES
 from beamtok.tokenizers.formats.folder import RECORD
 from beamtok.tokenizers.lexicon import hash_words
 from beamtok.tokenizers.sharing import SharedTokenizer
@@ -109,11 +111,8 @@ class Verifier(Packed):
             vocab_size = None if tokenizer is None else tokenizer.vocab_size
             self._problems += _wrong_pair(folder.path, tokenizer)
             # Another version may rightly give other rows, and the user's function is not at hand.
-            if (
-                manifest.beamtok == beamtok.__version__
-                and manifest.inputs
-                and not manifest.functions
-            ):
+            is_ours = manifest.beamtok == beamtok.__version__ and not manifest.functions
+            if is_ours and manifest.inputs and _can_remake(manifest.settings):
                 sample = list(_remake_sample(manifest, tokenizer))
         by_stem = itertools.groupby(manifest.shards, lambda file: file.path.rpartition(".")[0])
         self.shards = [Shard(list(files)) for _, files in by_stem]
@@ -180,6 +179,11 @@ def _wrong_totals(manifest: Manifest, inspections: list[Inspection]) -> Iterator
             )
 
 
+def _can_remake(settings: Config) -> bool:
+    """A duplicate's row is that of the copy that was kept, but other choices need the whole corpus."""
+    return not (settings.output.tokens or (settings.input.dedup and settings.output.pack))
+
+
 def _remake_sample(manifest: Manifest, tokenizer: Tokenizer | None) -> Iterator[int]:
     """Hash rows from the first part of a few tasks that are spread over the corpus."""
     inputs = {each.source: each for each in manifest.inputs}
@@ -222,9 +226,10 @@ def _remake(recipe: RowRecipe, task: Task) -> list[int]:
 
     maker = recipe.row_maker(keep, None)
     # Packed rows depend on their whole part; for others, its first batch is enough.
-    for batch in itertools.takewhile(
+    first_part = itertools.takewhile(
         lambda batch: not batch.part, task.batches(recipe.read_options)
-    ):
+    )
+    for batch in recipe.mapped(first_part, Counter()):
         maker.add(batch.documents)
         if not recipe.config.output.pack:
             break

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beamtok.arrays import Int64s
+from beamtok.configs.conditions import Condition
 from beamtok.configs.schema import Config, Documents
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.listing.suffixes import is_code
@@ -24,12 +25,14 @@ OPENING_BYTES = 64 << 10  # A document's split is chosen from this much of its s
 
 # Columns for our own use.
 POSITION, PAIR, GROUP = "_position", "_pair", "_group"
+COMPARED = "_compared"  # Starts the name of each field that is read for `--where`.
 CONTINUES = "_continues"  # Flags a chunk whose document goes on in the next row.
 MARGIN = "_margin"  # The width that a text file's paragraph is wrapped at, given its neighbours.
 _OUR_COLUMNS = {
     "id", "index", "source", "text", "start", "end", "input_ids", "attention_mask", "token_mask",
     "special_tokens_mask", "token_type_ids", "loss_mask", "position_ids", "seq_lengths",
 }  # fmt: skip
+_COMPARED_TYPES = {str: pa.string(), float: pa.float64(), bool: pa.bool_()}
 NO_FILE = Source("", "", 0, "", "jsonl", None, "")
 
 CanCut = Callable[[str, str], bool]  # Whether text may be cut between the text before and after.
@@ -71,6 +74,10 @@ class Field(NamedTuple):
     type: pa.DataType
     required: bool = False
 
+    @property
+    def is_compared(self) -> bool:
+        return self.column.startswith(COMPARED)
+
 
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
@@ -80,7 +87,7 @@ class ReadOptions:
     kept_types: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By field.
     coordinates: bool = False
     can_cut: CanCut | None = None
-    in_one_part: bool = False  # Keeps all chunks of a file that is one document together.
+    in_one_part: bool = False  # Keeps all chunks of a document together.
 
     @functools.cached_property
     def fields(self) -> list[Field]:
@@ -90,6 +97,11 @@ class ReadOptions:
             Field("id", settings.id_field, string),
         ]
         fields += [Field(PAIR, settings.pair_field, string, True)] if settings.pair_field else []
+        compared = (
+            Field(self.column_for(each), each.path, _COMPARED_TYPES[each.field_type])
+            for each in settings.conditions
+        )
+        fields += [field for field in dict.fromkeys(compared) if field.is_compared]
         fields += [Field(GROUP, settings.group_by, string)] if settings.group_by else []
         for path, alias in self.kept_types.items():
             column = f"kept_{path}" if path in _OUR_COLUMNS or path.startswith("_") else path
@@ -105,6 +117,15 @@ class ReadOptions:
         return pa.schema(
             columns | {POSITION: pa.int64(), CONTINUES: pa.bool_(), MARGIN: pa.int32()}
         )
+
+    def column_for(self, condition: Condition) -> str:
+        """Even a file without fields gives each document a text and an id."""
+        settings, path = self.config.input, condition.path
+        if condition.field_type is str and path == settings.text_field:
+            return "text"
+        if condition.field_type is str and path == settings.id_field == "id":
+            return "id"
+        return f"{COMPARED} {condition.field_type.__name__} {path}"
 
     def unit(self, source: Source) -> Documents:
         """Return what a document is in a text file."""

@@ -10,10 +10,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from beamtok.configs.conditions import ORDERINGS, Condition
 from beamtok.configs.schema import Config, Input
 from beamtok.errors import InputError, UsageError, suggestion
 from beamtok.readers import streams
-from beamtok.readers.documents import BadRecord, ReadOptions
+from beamtok.readers.documents import COMPARED, BadRecord, ReadOptions
 from beamtok.readers.formats import chat_records
 from beamtok.readers.formats.delimited import delimited_records
 from beamtok.readers.formats.json_files import json_records
@@ -39,6 +40,7 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> ReadOptions:
     settings = config.input
     declared = declared_types(settings)
     bare = ReadOptions(config, dict.fromkeys(declared, "string"))
+    on_fields = [each for each in settings.conditions if bare.column_for(each).startswith(COMPARED)]
     records: list[Any] = []
     stored_types: dict[str, pa.DataType] = {}
     for alike in _first_of_each_kind(sources):
@@ -50,9 +52,13 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> ReadOptions:
             samples += sample
             stored_types = dict(zip(schema.names, schema.types, strict=True)) | stored_types
         _check_records(alike[0], samples, settings)
+        for condition in on_fields:
+            _check_compared(condition, alike[0], samples)
         records += samples
     named_id = settings.id_field if settings.id_field != Input().id_field else None
-    for path in filter(None, [*declared, settings.group_by, named_id]):
+    for path in filter(
+        None, [*declared, settings.group_by, named_id, *(each.path for each in on_fields)]
+    ):
         if path not in stored_types and not _has_field(records, path):
             raise InputError(f'The first records have no field "{path}". {_hint(path, records)}')
     kept = {
@@ -154,6 +160,23 @@ def _check_text(source: Source, records: list[Any], path: str, option: str) -> N
     kinds = {type(look_up(record, path)) for record in records} - {type(None)}
     if kinds and not kinds & {str, bytes}:
         raise _lacks(source, records, "strings in", path, option)
+
+
+def _check_compared(condition: Condition, source: Source, records: list[Any]) -> None:
+    """Keep a condition that was meant for one INPUT from quietly dropping all of another."""
+    path, given = condition.path, condition.given.strip()
+    if not condition.keeps_missing and not _has_field(records, path):
+        remedy = f'To keep documents that lack it, write "{given} or missing".'
+        if path.casefold() in ("len", "length", "text_length"):
+            remedy = "For the length of the text, write len(text)."
+        raise InputError(f'{source.path} has no field "{path}". {_hint(path, records)} {remedy}')
+    kinds = {type(look_up(record, path)) for record in records} - {type(None)}
+    orders_text = condition.operator in ORDERINGS and isinstance(condition.values[0], str)
+    if orders_text and kinds and kinds <= {int, float}:
+        raise InputError(
+            f'In {source.path}, "{path}" is a number, but --where {given!r} compares it with text. '
+            "Give a number, without quotes."
+        )
 
 
 def _lacks(source: Source, records: list[Any], what: str, path: str, option: str) -> InputError:

@@ -140,6 +140,8 @@ def _fits(column: pa.Array, field: Field) -> bool:
         return column.type in _TEXT_TYPES and not column.null_count
     if field.type == pa.string():
         return column.type in _TEXT_TYPES or bool(pa.types.is_integer(column.type))
+    if field.is_compared and field.type == pa.float64():
+        return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
     return bool(column.type == field.type)
 
 
@@ -172,6 +174,9 @@ def _converted(value: Any, field: Field) -> Any:
             with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
                 scalar = value.scalar if isinstance(value, Nanoseconds) else pa.scalar(value)
                 return scalar.cast(field.type)
+        if field.is_compared:
+            wanted = _KINDS[bool if field.type == pa.bool_() else float]
+            raise BadRecord(f'"{field.path}" is not {wanted}, which --where compares it with')
         raise BadRecord(
             f'"{field.path}" is not of type {field.type}; keep it as {field.path}:string'
         )

@@ -11,11 +11,14 @@ from beamtok.configs.schema import Config
 from beamtok.errors import BadRows
 from beamtok.readers.documents import GROUP, Reject
 from beamtok.rows.encoding import RowEncoder
+from beamtok.rows.groups import Groups, Tally
 from beamtok.rows.packing import Overlap, at_multiples, pack
 from beamtok.rows.preparing import document_ends, row_settings, with_rows
 from beamtok.rows.splits import SPLIT, TRAIN, choose_splits, split_names
 from beamtok.rows.table import Rows
 from beamtok.tokenizers.normalizer import Normalizer
+
+_DOCUMENT = "_document"
 
 Emit = Callable[[str, pa.RecordBatch], None]  # Takes a split's name and some of its rows.
 
@@ -42,12 +45,11 @@ class RowMaker:
         self._split_names = split_names(config.output.splits)
         self._to_pack: dict[str, list[Rows]] = defaultdict(list)
         self._packed_tokens: Counter[str] = Counter()
+        self._tally = Tally()
 
     def add(self, documents: pa.RecordBatch) -> list[Reject]:
         if not len(documents):
             return []
-        if GROUP in documents.schema.names:
-            documents = documents.drop_columns(GROUP)
         last_split = TRAIN
         if self._output.splits:
             if SPLIT not in documents.schema.names:
@@ -60,6 +62,7 @@ class RowMaker:
         return rejects
 
     def close(self) -> None:
+        self.totals += self._tally.totals
         while self._to_pack:
             split, sequences = self._to_pack.popitem()
             assert self._output.max_length
@@ -111,8 +114,32 @@ class RowMaker:
             rows, overlap = self._encoder.windows.cut(rows, overlap)
         if length or self._prepare.sentences:  # Otherwise the reader's index holds.
             rows = rows.numbered(before.next_index)
+        self._keep(split, rows)
+        return Carry(split, rows.labels["index"][-1].as_py() + 1, overlap)
+
+    def _keep(self, split: str, rows: Rows) -> None:
+        if GROUP in rows.labels.schema.names:
+            groups, documents = Groups.of(rows.labels, GROUP), rows.opens.astype(np.int64)
+            self._tally.add(split, groups, documents=documents, tokens=rows.tokens)
+            rows = rows.without_label(GROUP)
         if self._output.pack:
             self._to_pack[split].append(rows)
         else:
             self._emit(split, rows.to_arrow())
-        return Carry(split, rows.labels["index"][-1].as_py() + 1, overlap)
+
+
+class TokenCounter(RowMaker):
+    """Finds how many tokens each of a number of documents would add to a dataset."""
+
+    def __init__(self, config: Config, encoder: RowEncoder | None, documents: int) -> None:
+        super().__init__(config, encoder, emit=lambda *_: None)
+        self.tokens, self._closed = np.zeros(documents, np.int64), 0
+
+    def add(self, documents: pa.RecordBatch) -> list[Reject]:
+        _, closes = document_ends(documents)
+        numbers = self._closed + np.cumsum(closes) - closes
+        self._closed += int(closes.sum())
+        return super().add(documents.append_column(_DOCUMENT, pa.array(numbers)))
+
+    def _keep(self, split: str, rows: Rows) -> None:
+        np.add.at(self.tokens, rows.labels[_DOCUMENT].to_numpy(), rows.tokens)

@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beamtok.errors import InputError, UsageError
+from beamtok.errors import UsageError
 from beamtok.ragged import Ragged
 from beamtok.readers.chunks import cut_long_records
 from beamtok.readers.documents import (
     CONTINUES,
-    MAX_RECORD_BYTES,
     NO_FILE,
     PAIR,
     Batch,
     ReadOptions,
 )
 from beamtok.rows.preparing import document_ends, with_texts
+from beamtok.rows.selection import completed
 from beamtok.rows.splits import SPLIT, choose_splits
 
 _ROW = "_row"  # Leads from what a function returns to the columns that it is not shown.
@@ -40,7 +40,8 @@ def mapped(
 ) -> Iterator[Batch]:
     """The functions see each document whole, and have no say in its split."""
     config = options.config
-    for batch in _rejoined(batches) if functions else batches:
+    rejoined = map(_joined, completed(batches, lambda last: bool(_are_windows(last)[0])))
+    for batch in rejoined if functions else batches:
         documents = batch.documents
         if functions and len(documents):
             if config.output.splits and not _are_windows(documents).any():
@@ -91,23 +92,6 @@ def _are_windows(documents: pa.RecordBatch) -> np.ndarray:
         if has_column
         else np.zeros(len(documents), bool)
     )
-
-
-def _rejoined(batches: Iterable[Batch]) -> Iterator[Batch]:
-    pending: list[Batch] = []
-    for batch in batches:
-        pending.append(batch)
-        last = batch.documents[-1:]
-        if len(last) and (document_ends(last)[1][0] or _are_windows(last)[0]):
-            yield _joined(pending)
-            pending = []
-        elif sum(each.documents["text"].nbytes for each in pending) > MAX_RECORD_BYTES:
-            raise InputError(
-                f"{last['source'][0]} is one document of over {MAX_RECORD_BYTES >> 20} MiB, which is "
-                "too long for a function. Give --documents paragraph or line."
-            )
-    if pending:
-        yield _joined(pending)
 
 
 def _joined(batches: list[Batch]) -> Batch:

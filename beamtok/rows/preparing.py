@@ -16,6 +16,9 @@ from beamtok.readers.documents import CONTINUES, MARGIN, PAIR, POSITION, Reject
 from beamtok.rows.table import Rows
 from beamtok.tokenizers.sentences import into_rows
 
+# Each document has one.
+FATES = ("written", "empty", "rejected", "dropped", "filtered", "duplicate", "not_sampled")
+
 
 def is_stream(config: Config) -> bool:
     """Tell whether documents will follow one another, with only an end token between them."""
@@ -48,7 +51,7 @@ def with_texts(documents: pa.RecordBatch, texts: pa.Array, name: str = "text") -
 
 def with_documents(totals: Counter[str]) -> Counter[str]:
     """Complete the account. A chat is only dropped after it has been counted as written."""
-    documents = sum(totals[fate] for fate in ("written", "empty", "rejected", "filtered"))
+    documents = sum(totals[fate] for fate in FATES if fate != "dropped")
     return totals + Counter(documents=documents, written=-totals["dropped"])
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beamtok.arrays import Flags, Int32s
+from beamtok.arrays import Flags, Int32s, Int64s
 from beamtok.ragged import Ragged, owners
+from beamtok.rows.finishing import ID_COLUMNS
 from beamtok.tokenizers.post_processor import Columns
 
 
@@ -26,6 +27,13 @@ class Rows:
     def lengths(self) -> Int32s:
         """In tokens, or in bytes of text."""
         return next(iter(self.columns.values())).lengths
+
+    @property
+    def tokens(self) -> Int64s:
+        """In all the columns of ids that a row has."""
+        lengths = [self.columns[name].lengths for name in ID_COLUMNS if name in self.columns]
+        tokens: Int64s = np.sum(lengths, axis=0, dtype=np.int64)
+        return tokens
 
     @property
     def has_coordinates(self) -> bool:

@@ -26,6 +26,7 @@ from beamtok.dataset.lock import Lease
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.recipe import Advance
 from beamtok.errors import BeamtokError, InputError, UsageError
+from beamtok.rows.groups import is_tally
 from beamtok.threads import available_cores
 
 # Given a stage's name, its total and its unit, yields a function to report progress to.
@@ -163,4 +164,5 @@ def _message(error: Exception) -> str:
 def count_metrics(totals: Mapping[str, int]) -> None:
     """Show totals in the runner's own interface. Retries count twice there, so we never read them."""
     for name, amount in totals.items():
-        Metrics.counter("beamtok", name).inc(amount)
+        if not is_tally(name):
+            Metrics.counter("beamtok", name).inc(amount)

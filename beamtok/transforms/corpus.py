@@ -108,9 +108,38 @@ class Corpus(Packed):
     __getitem__ = __len__
 
 
+class CorpusToSurvey(Corpus):
+    """A type for collections, which tells WriteDataset to add the stages that `dedup` needs.
+
+    Each stage costs a small job some time, so they are left out otherwise.
+    """
+
+
+class CorpusToSample(CorpusToSurvey):
+    """Likewise for `tokens`."""
+
+
+def type_for(config: Config, given: type[Corpus] = Corpus) -> type[Corpus]:
+    needed = CorpusToSample if config.output.tokens else CorpusToSurvey
+    return needed if config.needs_survey and issubclass(needed, given) else given
+
+
+def corpus_type(elements: beam.PCollection) -> type[Corpus]:
+    kinds = (CorpusToSample, CorpusToSurvey)
+    return next((kind for kind in kinds if elements.element_type is kind), Corpus)
+
+
+def refuse_survey(config: Config) -> None:
+    if config.needs_survey:
+        raise UsageError(
+            "dedup and tokens read the input twice and keep notes in the output folder, so they need "
+            "ReadDocuments and WriteDataset, with no ToBatches between them."
+        )
+
+
 def as_corpora(elements: beam.PCollection, config: Config) -> beam.PCollection:
     """Pass on each Corpus, and gather other elements into some."""
-    if elements.element_type is Corpus:
+    if elements.element_type is corpus_type(elements):
         return elements
     gather = beam.BatchElements(
         BATCH_BYTES, BATCH_BYTES, element_size_fn=size_of, record_metrics=False
@@ -175,6 +204,8 @@ def _from_strings(texts: list[str], options: ReadOptions) -> Batch:
 
 def _from_batch(batch: pa.RecordBatch, options: ReadOptions) -> Batch:
     if POSITION in batch.schema.names:  # As ToBatches gave it.
+        if any(field.is_compared for field in options.fields):
+            raise UsageError("These batches have no fields. Give `where` to ReadDocuments alone.")
         return Batch(0, batch, [])
     if columns := whole_columns(batch, options):
         return options.batch(NO_FILE, 0, np.zeros(len(batch), np.int64), columns, [])

@@ -16,7 +16,7 @@ from beamtok.errors import UsageError
 from beamtok.readers.listing.sources import as_inputs, label_inputs
 from beamtok.runners.context import Context
 from beamtok.runners.steps import step, typed
-from beamtok.transforms.corpus import Corpus, Files
+from beamtok.transforms.corpus import Corpus, Files, type_for
 
 _Locations = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -53,7 +53,8 @@ class ReadDocuments(beam.PTransform):  # type: ignore[misc]
         context, key = Context.of(begin.pipeline), id(self._corpus)
         _listed[key] = self._corpus
         listing = step(context, _list, self._corpus.files, key if context.in_process else None)
-        return typed(begin | "Once" >> beam.Impulse() | "List" >> listing, Corpus)
+        kind = type_for(Config(self._corpus.config.input))
+        return typed(begin | "Once" >> beam.Impulse() | "List" >> listing, kind)
 
 
 class ReadCounts(beam.PTransform):  # type: ignore[misc]

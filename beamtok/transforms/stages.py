@@ -23,7 +23,7 @@ from beamtok.runners.context import Context
 from beamtok.runners.steps import step, typed
 from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.transforms.corpus import Corpus, as_corpora
+from beamtok.transforms.corpus import Corpus, as_corpora, corpus_type, type_for
 
 BatchFunction = Callable[[pa.RecordBatch], pa.RecordBatch | pa.Table]
 
@@ -40,7 +40,7 @@ class MapDocuments(beam.PTransform):  # type: ignore[misc]
         self.function = DocumentFunction(_Pickled(pickler.dumps(function)), version)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        return _described(documents, Config(), _with_function, self.function)
+        return _described(documents, Config(), "prepare", _with_function, self.function)
 
 
 class _Stage(beam.PTransform):  # type: ignore[misc]
@@ -52,7 +52,8 @@ class _Stage(beam.PTransform):  # type: ignore[misc]
         check_keywords(type(self).__name__, self.recipe_type.name, self._config, settings)
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        return _described(documents, self._config, _with_recipe, self.recipe_type, self._config)
+        recipe = (self.recipe_type, self._config)
+        return _described(documents, self._config, self.recipe_type.name, _with_recipe, *recipe)
 
 
 class Prepare(_Stage):
@@ -108,7 +109,7 @@ class Tokenize(beam.PTransform):  # type: ignore[misc]
         else:
             tokenizer = shipped(self._tokenizer, Context.of(documents.pipeline), self._source)
         recipe = (TokenizeRecipe, self._config, tokenizer)
-        return _described(documents, self._config, _with_recipe, *recipe)
+        return _described(documents, self._config, "tokenize", _with_recipe, *recipe)
 
 
 def shipped(tokenizer: Tokenizer, context: Context, source: str | None = None) -> SharedTokenizer:
@@ -127,10 +128,15 @@ def require_global_window(elements: beam.PCollection, user: str) -> None:
 
 
 def _described(
-    documents: beam.PCollection, config: Config, describe: Callable[..., Any], *arguments: Any
+    documents: beam.PCollection,
+    config: Config,
+    job: str,
+    describe: Callable[..., Any],
+    *arguments: Any,
 ) -> beam.PCollection:
     describing = step(Context.of(documents.pipeline), describe, *arguments)
-    return typed(as_corpora(documents, config) | "Describe" >> describing, Corpus)
+    kind = type_for(config.for_job(job), corpus_type(documents))
+    return typed(as_corpora(documents, config) | "Describe" >> describing, kind)
 
 
 def _with_function(corpus: Corpus, function: DocumentFunction) -> list[Corpus]:

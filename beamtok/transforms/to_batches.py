@@ -27,7 +27,7 @@ from beamtok.rows.preparing import with_documents
 from beamtok.rows.splits import SPLIT
 from beamtok.runners.context import Context, count_metrics
 from beamtok.runners.steps import Spread, Work, pairs_in, step, typed
-from beamtok.transforms.corpus import Corpus, as_corpora, merged
+from beamtok.transforms.corpus import Corpus, as_corpora, corpus_type, merged, refuse_survey
 from beamtok.transforms.writing import SaveCounts
 
 _Plan = tuple[Recipe, Sequence[Source]]
@@ -52,7 +52,7 @@ class ToBatches(beam.PTransform):  # type: ignore[misc]
             | "CountLines" >> Spread(context, _plan_line_counts)
             | "Read" >> _Stream(context, _plan_reading)
         )
-        counts = typed(given.counts, Corpus) | SaveCounts(context)
+        counts = typed(given.counts, corpus_type(corpora)) | SaveCounts(context)
         _, of_counts = counts | "ReadCounts" >> _Stream(context, _plan_counts)
         return (given.ready, of_files, of_counts) | beam.Flatten()
 
@@ -127,6 +127,7 @@ def _read(recipe: Recipe, task: Task) -> Iterator[Any]:
 
 
 def _converted(recipe: Recipe, batches: Iterable[Batch]) -> Iterator[Any]:
+    refuse_survey(recipe.config)
     if isinstance(recipe, _Documents):
         return _documents(recipe, batches)
     if recipe.config.output.shuffle is not None:

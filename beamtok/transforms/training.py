@@ -33,7 +33,7 @@ from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.trainers import word_cap
 from beamtok.tokenizers.trainers.trainer import settings_to_extend
-from beamtok.transforms.corpus import Corpus, wrapped
+from beamtok.transforms.corpus import corpus_type, wrapped
 from beamtok.transforms.regroup import Regroup
 from beamtok.transforms.stages import shipped
 from beamtok.transforms.writing import SaveCounts
@@ -74,7 +74,7 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
             sorting = beam.FlatMap(_sorted, goal.config).with_outputs("unsaved", main="saved")
             given = counts | "Sort" >> sorting
             saving = SaveCounts(context, self._max_rejects)
-            saved, unsaved = [given.saved], [typed(given.unsaved, Corpus) | saving]
+            saved, unsaved = [given.saved], [typed(given.unsaved, corpus_type(counts)) | saving]
         opening = step(context, _open, goal.config, self._inherits, *map(as_list, saved + unsaved))
         state = counts.pipeline | "Once" >> beam.Impulse() | "Open" >> opening
         if self._inherits or goal.config.mixture != Mixture():
@@ -83,7 +83,7 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
                 | "Measure" >> Spread(context, _plan_measuring)
                 | Gather(context, Learning.weigh)
             )
-        if kind not in (Dataset, SavedCounts, Corpus):
+        if kind not in (Dataset, SavedCounts, corpus_type(counts)):
             sums = state | "Mix" >> Regroup(context, _plan_sums, context)
             state = sums | "TakeSums" >> Gather(context, Learning.take_sums)
         base = None if goal.base is None else shipped(goal.base, context)

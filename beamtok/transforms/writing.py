@@ -1,8 +1,6 @@
 """The sink that makes a dataset."""
 
 import dataclasses
-import functools
-import math
 import os
 import threading
 import uuid
@@ -18,26 +16,31 @@ from beamtok.configs.schema import Config
 from beamtok.counts.counting import CountRecipe
 from beamtok.dataset.lock import Lease
 from beamtok.dataset.manifest import StoredFile
-from beamtok.dataset.parts import Outcome, make_part, part_name, run_task
-from beamtok.dataset.publishing import Staging, take_folder
-from beamtok.dataset.recipe import Advance, Recipe
+from beamtok.dataset.parts import Outcome, make_part, part_name
+from beamtok.dataset.publishing import take_folder
+from beamtok.dataset.recipe import Recipe
 from beamtok.dataset.rejects import RejectLimit
 from beamtok.dataset.update import Dataset, Target, Update
 from beamtok.errors import InputError, UsageError
-from beamtok.readers.hashing import RangeDigest, hash_range
-from beamtok.readers.plan import Task, shared_out
-from beamtok.rows.encoding import Cores
+from beamtok.readers.hashing import hash_range
 from beamtok.runners.context import Context, count_metrics
 from beamtok.runners.steps import Gather, Spread, Stateless, Work, step, typed
 from beamtok.tokenizers.sharing import SharedTokenizer
-from beamtok.transforms.corpus import Corpus, as_corpora, merged, size_of
+from beamtok.transforms.corpus import (
+    Corpus,
+    as_corpora,
+    corpus_type,
+    merged,
+    refuse_survey,
+    size_of,
+    type_for,
+)
+from beamtok.transforms.making import MakeParts
 from beamtok.transforms.regroup import Regroup
 from beamtok.transforms.stages import require_global_window
 
 _SETTINGS = ("output_format", "shard_mb", "shuffle", "splits")
 _WORTH_SHOWING = 32 << 20  # Bytes to hash.
-_CLUSTER_WORKERS = 1 << 20  # As many as there is work for.
-_UNEVENNESS = 0.2  # A task may be this much over one worker's share, and still get one core.
 
 _opening = threading.Lock()
 
@@ -75,15 +78,19 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]
         require_global_window(rows, "WriteDataset")
         sink = self._sink(Context.of(rows.pipeline))
         context, as_list = sink.context, beam.pvalue.AsList
+        kind = corpus_type(rows)
         staging = beam.ParDo(_StageElements(sink)).with_outputs("parts", main="corpora")
         given = as_corpora(rows, Config()) | "Stage" >> staging
         after = () if self._after is None else [beam.pvalue.AsSingleton(self._after)]
-        dataset = (
+        hashed = (
             rows.pipeline
             | "Once" >> beam.Impulse()
-            | "Open" >> step(sink.outside, _open, sink, as_list(given.corpora), *after)
+            | "Open" >> step(sink.outside, _open, sink, kind, as_list(given.corpora), *after)
             | "Hash" >> Spread(context, _plan_hashing)
-            | "MakeParts" >> Spread(context, _plan_parts, context)
+        )
+        dataset = (
+            hashed
+            | "MakeParts" >> MakeParts(context, kind)
             | "Shuffle" >> Regroup(context, _plan_shuffle, as_list(given.parts))
             | "Publish" >> Gather(context, _publish, sink)
         )
@@ -162,6 +169,7 @@ class _StageElements(Stateless):
             yield from self._flush()
             self._sink.open()
             self._made_of, self._recipe = made_of, made_of.recipe(**self._sink.settings)
+            refuse_survey(self._recipe.config)
             yield self._sink.for_workers(made_of)
         for element in () if self._sink.target.dry_run else corpus.elements:
             self._waiting.append(element)
@@ -187,10 +195,19 @@ class _StageElements(Stateless):
 
 
 def _open(
-    _: bytes, sink: _Sink, corpora: Sequence[Corpus], after: Dataset | None = None
+    _: bytes,
+    sink: _Sink,
+    kind: type[Corpus],
+    corpora: Sequence[Corpus],
+    after: Dataset | None = None,
 ) -> Iterator[Update]:
     if corpora:
         recipe, sources = merged(corpora, **sink.settings)
+        if not issubclass(kind, type_for(recipe.config)):
+            raise UsageError(
+                "Give dedup and tokens to the transform before this one as well, since a step of "
+                "yours hides them."
+            )
         if sink.is_scratch and isinstance(recipe, CountRecipe):
             recipe = recipe.for_one_use(sources)
         sink.open()
@@ -206,26 +223,6 @@ def _plan_hashing(update: Update) -> tuple[Update, Work]:
     ranges = update.inventory.ranges()
     is_shown = sum(each.cost for each in ranges) > _WORTH_SHOWING
     return update, Work("Checking" if is_shown else "", hash_range, ranges)
-
-
-def _plan_parts(
-    update: Update, digests: list[RangeDigest], context: Context
-) -> tuple[Update, Work]:
-    recipe, workers = update.recipe, context.threads or _CLUSTER_WORKERS
-    tasks = list(shared_out(update.plan_tasks(digests), recipe.read_options, workers))
-    if context.threads and tasks:
-        costs = [task.cost + 1 for task in tasks]
-        for_one_task = math.ceil(workers * max(costs) / sum(costs) - _UNEVENNESS)
-        recipe = dataclasses.replace(recipe, cores=Cores(workers, max(1, for_one_task)))
-    work = functools.partial(_run_task, recipe, update.target.folder.staging)
-    return update, Work(recipe.stage, work, tasks)
-
-
-def _run_task(recipe: Recipe, staging: Staging, task: Task, advance: Advance) -> Outcome:
-    outcome = run_task(recipe, staging, task, advance)
-    for part in outcome.parts:
-        count_metrics(part.totals)
-    return outcome
 
 
 def _plan_shuffle(update: Update, made: list[Outcome], given: list[Outcome]) -> tuple[Update, Work]:

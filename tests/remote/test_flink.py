@@ -187,6 +187,21 @@ def test_a_shuffled_run_outlives_a_lost_task_manager_and_gives_the_local_bytes(
     assert_same(store.download(f"{bucket}/out", tmp_path / "flink"), tmp_path / "local")
 
 
+def test_a_filtered_deduplicated_and_sampled_dataset_has_the_local_bytes(
+    store, bucket, start, on_cluster, sample, tmp_path
+):
+    corpus = small_corpus(sample, tmp_path / "corpus")
+    (corpus / "c.txt").write_bytes((corpus / "a.txt").read_bytes())
+    finish(start("train", sample, "-o", "tokenizer", "--config=lossless", "--vocab-size=600"))
+    settings = ["--tokenizer=tokenizer", "--documents=line", "--shard-mb=0.1", "--dedup"]
+    settings += ["--where=len(text) > 150", "--tokens=150k", "--max-repeats=2"]
+    settings += ["--pack=best-fit", "--max-length=256"]
+    finish(start("tokenize", corpus, "-o", "local", *settings))
+    inputs = store.upload(corpus, f"{bucket}/corpus")
+    finish(start("tokenize", inputs, "-o", f"{bucket}/out", *settings, *on_cluster()))
+    assert_same(store.download(f"{bucket}/out", tmp_path / "flink"), tmp_path / "local")
+
+
 def print_costs(size, seconds, accounts, hosts, bytes_between_tasks):
     rows, uploaded = collections.defaultdict(collections.Counter), 0
     for call, account in accounts.items():
