@@ -51,7 +51,7 @@ def _starter(given: dict[str, Any]) -> Callable[..., None]:
     return start
 
 
-@click.command()
+@click.command(epilog=options.PRESETS)
 @options.group(options.job, options.records, options.words, options.groups, options.training)
 @options.group(options.dna, options.dataset, options.rows, options.budget, options.allow_shrink)
 @click.option("--report/--no-report", default=True, help="Write DIR/report.html. Default: yes.")
@@ -70,7 +70,7 @@ def run(config: str | None, sizes: list[int], retrain: bool, report: bool, **giv
     )
 
 
-@click.command()
+@click.command(epilog=options.PRESETS)
 @options.group(options.job, options.dataset, options.allow_shrink)
 def prepare(config: str | None, **given: Any) -> None:
     """Write normalized sentences or documents."""
@@ -80,7 +80,7 @@ def prepare(config: str | None, **given: Any) -> None:
     start(pipelines.prepare, load_config(config, **given))
 
 
-@click.command()
+@click.command(epilog=options.PRESETS)
 @options.group(options.job, options.records, options.words, options.groups, options.dna)
 @options.allow_shrink
 def count(config: str | None, **given: Any) -> None:
@@ -91,7 +91,7 @@ def count(config: str | None, **given: Any) -> None:
     start(pipelines.count, load_config(config, **given))
 
 
-@click.command()
+@click.command(epilog=options.PRESETS)
 @options.group(
     options.job, options.records, options.words, options.groups, options.training, options.dna
 )
@@ -123,7 +123,7 @@ def train(
     start(pipelines.train, settings, sizes=sizes, extend=base, retrain=retrain)
 
 
-@click.command()
+@click.command(epilog=options.PRESETS)
 @options.group(
     options.tokenizer, options.job, options.records, options.dna, options.dataset, options.rows
 )

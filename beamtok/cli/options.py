@@ -12,11 +12,16 @@ from typing import Any, TypeVar
 import click
 
 from beamtok.configs import schema
-from beamtok.configs.loading import preset_names
+from beamtok.configs.loading import preset_purposes
 from beamtok.configs.patterns import PATTERNS
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Parse = Callable[[Any], Any]
+
+# For the end of --help. Click does not rewrap a paragraph that starts with a backspace.
+PRESETS = "\b\nPresets, for --config:\n" + "\n".join(
+    f"  {name:<12} {purpose}" for name, purpose in preset_purposes().items()
+)
 
 
 def group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
@@ -136,9 +141,7 @@ workers = click.option(
     help="Default: all cores. Beam's own options, such as --runner, pass through.",
 )
 pattern = click.option("--pattern", help=f"How words are split: a regex, or {', '.join(PATTERNS)}.")
-config = click.option(
-    "--config", metavar="NAME|FILE", help=f"A TOML file, or a preset: {', '.join(preset_names())}."
-)
+config = click.option("--config", metavar="NAME|FILE", help="A TOML file, or a preset from below.")
 retrain = click.option("--retrain", is_flag=True, help="Replace the tokenizer that the folder has.")
 allow_shrink = click.option(
     "--allow-shrink", is_flag=True, help="Publish even if most of the folder's documents would go."

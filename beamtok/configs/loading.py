@@ -27,6 +27,12 @@ def preset_names() -> list[str]:
     return sorted(file.name.removesuffix(".toml") for file in _PRESETS.iterdir())
 
 
+def preset_purposes() -> dict[str, str]:
+    """Each preset's first line is a comment that says what it is for."""
+    texts = {name: (_PRESETS / f"{name}.toml").read_text("utf-8") for name in preset_names()}
+    return {name: text.partition("\n")[0].removeprefix("# ") for name, text in texts.items()}
+
+
 def load_config(
     source: ConfigSource,
     *,

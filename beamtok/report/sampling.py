@@ -12,14 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from beamtok.arrays import Flags
 from beamtok.configs.schema import Config
 from beamtok.ragged import Ragged, owners
-from beamtok.readers.documents import GROUP, PAIR, FileTask, ReadOptions
+from beamtok.readers.documents import GROUP, PAIR, Batch, FileTask, ReadOptions
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.plan import Task
 from beamtok.readers.read import read
 from beamtok.report.probing import PROBE_BYTES, can_seek, probe_file
 from beamtok.rows.preparing import as_plain_text, row_settings, text_columns, text_rows, with_texts
+from beamtok.rows.selection import meets_conditions, whole_documents
 
 Floats = NDArray[np.float64]
 
@@ -68,6 +70,7 @@ class _Excerpt(NamedTuple):
     source: Source
     documents: pa.RecordBatch
     scales: Floats
+    wanted: Flags  # Those that `--where` keeps.
     weight: float = 1.0
 
 
@@ -81,7 +84,7 @@ def draw_sample(sources: Sequence[Source], config: Config, size: int, reach: int
     options = ReadOptions(Config(settings, dna=config.dna))
     seems_small = bool(costs.sum() <= size and len(sources) <= max(1, size // _OPENING_BYTES))
     excerpts = _read_all(sources, options, _MOST_UNPACKED * size) if seems_small else None
-    is_whole, misses_ends = excerpts is not None, False
+    is_whole, misses_ends = excerpts is not None and not config.needs_survey, False
     if excerpts is None:
         if seems_small:  # They unpack to far more than is usual.
             costs = costs * -(-_MOST_UNPACKED * size // costs.sum())
@@ -122,7 +125,8 @@ def _read_all(sources: Sequence[Source], options: ReadOptions, most: int) -> lis
             if (most := most - _text_bytes(batch.documents)) < 0:
                 return None
             documents = as_plain_text(batch.documents, options.config)
-            excerpts.append(_Excerpt(source, documents, np.ones(len(documents))))
+            wanted = _wanted(batch.documents, options)
+            excerpts.append(_Excerpt(source, documents, np.ones(len(documents)), wanted))
     return excerpts
 
 
@@ -142,21 +146,29 @@ def _probe(
         if not can_seek(source, options):
             searched = min(cost, max(reach, size) * count // all_probes)
         misses_ends |= cost > max(searched, PROBE_BYTES)
-        openings = []
+        openings, wanted = [], []
         are_cut: list[bool] = []
         for documents, is_cut in probe_file(source, options, count, searched):
             overhead += 0 if are_cut or source.format == "text" else _text_bytes(documents)
             whole_length = cost if options.comes_whole(source) else None
             openings.append(_opening(as_plain_text(documents, options.config), whole_length))
             are_cut.append(is_cut)
+            wanted.append(_wanted(documents, options))
         weight = stands_for[number] / max(1, sum(_text_bytes(each) for each, _ in openings))
         by_file[number] = [
-            _Excerpt(source, documents, np.maximum(scales, least), weight)
-            for (documents, scales), least in zip(
-                openings, _least_scales(are_cut, cost), strict=True
+            _Excerpt(source, documents, np.maximum(scales, least), flags[: len(documents)], weight)
+            for (documents, scales), least, flags in zip(
+                openings, _least_scales(are_cut, cost), wanted, strict=True
             )
         ]
     return [each for number in sorted(by_file) for each in by_file[number]], misses_ends
+
+
+def _wanted(documents: pa.RecordBatch, options: ReadOptions) -> Flags:
+    if not options.config.input.where:
+        return np.ones(len(documents), bool)
+    [whole] = whole_documents([Batch(0, documents, [])])
+    return whole.by_row(meets_conditions(whole.joined(), options))
 
 
 def _probes_by_file(costs: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -205,9 +217,10 @@ def _least_scales(are_cut: list[bool], size: int) -> Iterator[float]:
 
 def _rows(excerpt: _Excerpt, config: Config, group: str) -> Iterator[pa.RecordBatch]:
     settings = row_settings(config)
-    rows, by_document = text_rows(excerpt.documents, settings)
+    rows, by_document = text_rows(excerpt.documents.filter(excerpt.wanted), settings)
     ones = np.ones(len(rows))
     groups = pc.fill_null(rows.labels[GROUP], "") if config.input.group_by else [group] * len(rows)
     for name, texts in rows.columns.items():
-        scales = ones if settings.sentences or name == PAIR else excerpt.scales[owners(by_document)]
+        scales = excerpt.scales[excerpt.wanted][owners(by_document)]
+        scales = ones if settings.sentences or name == PAIR else scales
         yield pa.record_batch([texts.to_strings(), groups, ones * excerpt.weight, scales], _SCHEMA)

@@ -48,8 +48,11 @@ class Whole(NamedTuple):
         firsts = self.rows.drop_columns("text").take(self.bounds[:-1])
         return firsts.append_column("text", texts)
 
+    def by_row(self, by_document: Flags) -> Flags:
+        return np.repeat(by_document, np.diff(self.bounds))
+
     def keep(self, chosen: Flags) -> Iterator[Batch]:
-        by_row = np.repeat(chosen, np.diff(self.bounds))
+        by_row = self.by_row(chosen)
         for batch in self.batches:
             own, by_row = np.split(by_row, [len(batch.documents)])
             documents = batch.documents if own.all() else batch.documents.filter(own)

@@ -1,6 +1,7 @@
 """`--where` keeps the documents that meet its conditions, in any format and any job."""
 
 import csv
+import re
 from collections import Counter
 
 import pyarrow as pa
@@ -175,3 +176,15 @@ def test_a_value_that_cannot_be_compared_is_a_bad_record(tmp_path):
 def test_nothing_is_published_if_nothing_is_kept(tmp_path):
     with pytest.raises(InputError, match=r"Every document was filtered out.*Check --where"):
         prepare(save(RECORDS, tmp_path / "in.jsonl"), tmp_path / "out", where="score > 9")
+
+
+@pytest.mark.parametrize(
+    "filler", [0, 40_000]
+)  # A small corpus is read whole, and a large one probed.
+def test_a_report_quotes_no_document_that_was_filtered_out(filler, tmp_path):
+    records = [{"text": "zqzq secret " * 8, "ok": False}] * (9 + filler)
+    records.append({"text": "the river ran past the mill", "ok": True})
+    config = load_config("lossless", vocab_size=270, where="ok == true")
+    pipelines.run(save(records, tmp_path / "in.jsonl"), tmp_path / "out", config)
+    for name in ("report.html", "report.json"):
+        assert "zq" not in re.sub("<[^>]*>", "", (tmp_path / "out" / name).read_text("utf-8"))
