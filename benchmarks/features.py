@@ -24,6 +24,18 @@ def options(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     yield from _against_plain(inputs, stopwatch, variants)
 
 
+def selecting(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
+    """Linux has no copies, and the filter drops nothing, so there selecting saves no work."""
+    flags = ("--where", "len(text) > 0", "--dedup")
+    corpora = {"Linux": inputs.linux, "the mix": inputs.mix, "short documents": inputs.tweets}
+    for name, corpus in corpora.items():
+        programs = [_tokenize(inputs, corpus, *more) for more in ((), flags, ("--tokens", "20M"))]
+        plain, distinct, sampled = stopwatch.compare(*programs)
+        work = f"`tokenize`, {size_of(corpus)} of {name}"
+        yield Row.of_processes(f"{work}, `--where`, `--dedup`", distinct, plain, "0.77x")
+        yield Row.of_processes(f"{work}, `--tokens 20M`", sampled, plain)
+
+
 def formats(inputs: Inputs, stopwatch: Stopwatch) -> Iterator[Row]:
     for size, corpus, folder in (
         ("mix", inputs.mix, inputs.formats),
