@@ -1,17 +1,22 @@
 """Files by path or URL. The clients for URLs, and Beam, are imported only when one is opened."""
 
+import functools
 import re
+from collections.abc import Sequence
 
-from beamtok.storage.base import FileInfo, Store
+from beamtok.storage import urls
+from beamtok.storage.base import FileInfo, Store, read_only
 from beamtok.storage.local import LocalStore, native, portable
 
 __all__ = [
     "FileInfo",
     "Store",
     "absolute",
+    "check_writable",
     "is_url",
     "join",
     "native",
+    "pinned",
     "portable",
     "read",
     "store_for",
@@ -34,7 +39,28 @@ def store_for(path: str) -> Store:
 
 
 def absolute(path: str) -> str:
-    return path.rstrip("/") if is_url(path) else _LOCAL.absolute(path)
+    if not is_url(path):
+        return _LOCAL.absolute(path)
+    return (urls.packed(path) if urls.is_web(path) else path).rstrip("/")
+
+
+def pinned(paths: Sequence[str]) -> list[str]:
+    """Return paths whose content stays as it is now, as far as their stores can see to that."""
+    pin = functools.cache(lambda path: store_for(path).pin(path))
+
+    def on_hub(path: str) -> str:  # All paths in one repository get the same commit.
+        place = urls.HubPath.parse(path)
+        return absolute(join(pin(path.removesuffix(place.inside).rstrip("/")), place.inside))
+
+    return [
+        on_hub(path) if urls.is_hub(path) else pin(path) if urls.is_web(path) else path
+        for path in paths
+    ]
+
+
+def check_writable(path: str) -> None:
+    if urls.is_web(path) or urls.is_hub(path):
+        raise read_only(path)
 
 
 def join(folder: str, *names: str) -> str:

@@ -4,6 +4,7 @@ import abc
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
+from beamtok.errors import UsageError
 from beamtok.storage.globs import Pattern
 from beamtok.storage.overlap import overlapped
 
@@ -15,6 +16,11 @@ class FileInfo(NamedTuple):
 
 
 Entry = FileInfo | str  # A folder is just its path.
+
+
+def read_only(url: str) -> UsageError:
+    scheme = url.partition("://")[0]
+    return UsageError(f"beamtok only reads {scheme}:// locations. Write to a path, s3:// or gs://.")
 
 
 class Store(abc.ABC):
@@ -37,6 +43,10 @@ class Store(abc.ABC):
     def identity(self, folder: str) -> Hashable:
         """Return what is the same for every path that leads to a folder."""
         return folder
+
+    def pin(self, path: str) -> str:
+        """Return the path by which a job that starts now is to read something."""
+        return path
 
     def walk(self, folder: str) -> list[FileInfo]:
         """List the files at any depth of a folder, which need not exist."""

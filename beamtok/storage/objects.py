@@ -5,9 +5,10 @@ import contextlib
 import errno
 import io
 from collections.abc import Callable, Iterable, Iterator
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, NoReturn, cast
 
-from beamtok.storage.base import Entry, FileInfo, Store
+from beamtok.storage import urls
+from beamtok.storage.base import Entry, FileInfo, Store, read_only
 from beamtok.storage.globs import Pattern
 from beamtok.storage.overlap import overlapped
 
@@ -74,10 +75,22 @@ class ObjectStore(Store):
     def _existing(self, path: str) -> FileInfo:
         if file := self.info(path):
             return file
-        raise FileNotFoundError(errno.ENOENT, "No such object", path)
+        raise FileNotFoundError(errno.ENOENT, "No such object", urls.public(path))
 
     def _as_os_error(self, path: str) -> contextlib.AbstractContextManager[None]:
         return as_os_error(path, self._hint)
+
+
+class ReadOnlyStore(ObjectStore):
+    def with_prefix(self, prefix: str, deep: bool) -> Iterable[Entry]:
+        """Some have no way to list by a prefix."""
+        return []
+
+    def _refuse(self, path: str, *_: Any, **__: Any) -> NoReturn:
+        raise read_only(path)
+
+    read = Store.read
+    write = write_if = read_stamped = move = _delete = _refuse  # type: ignore[assignment]
 
 
 class RangeReader(io.BufferedIOBase):
@@ -126,7 +139,8 @@ class RangeReader(io.BufferedIOBase):
         start = max(0, min(self._position, end - _LEAST_FETCH))
         self._held, self._held_from = self._read_range(self._file, start, end), start
         if len(self._held) != end - start:
-            raise OSError(errno.EIO, "The store did not send the range asked for", self._file.path)
+            path = urls.public(self._file.path)
+            raise OSError(errno.EIO, "The store did not send the range asked for", path)
 
 
 def bucket_and_key(url: str) -> tuple[str, str]:

@@ -1,10 +1,10 @@
-"""Choosing the store for a URL: S3, Cloud Storage, or any other that Beam has a file system for."""
+"""Choosing the store for a URL: one of our own, or any other that Beam has a file system for."""
 
 import functools
 import glob
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
@@ -12,9 +12,9 @@ from apache_beam.io.filesystems import FileSystems
 from beamtok.errors import UsageError
 from beamtok.storage.base import Entry, FileInfo, Store
 from beamtok.storage.globs import Pattern
-from beamtok.storage.objects import ObjectStore, as_os_error
+from beamtok.storage.objects import ReadOnlyStore, as_os_error
 
-_EXTRAS = {"s3": "s3", "gs": "gcs"}
+_EXTRAS = {"s3": "s3", "gs": "gcs", "hf": "hf"}
 
 
 def store_at(url: str) -> Store:
@@ -35,6 +35,14 @@ def _connect(scheme: str, options: Any, process: int) -> Store:
 
             with as_os_error("gs://"):
                 return GcsStore()
+        if scheme in ("https", "http"):
+            from beamtok.storage.web import WebStore
+
+            return WebStore()
+        if scheme == "hf":
+            from beamtok.storage.hub import HubStore
+
+            return HubStore()
         system = FileSystems.get_filesystem(f"{scheme}://")
         return BeamFolderStore(system) if system.has_dirs() else BeamStore(system)
     except (ImportError, ValueError) as error:
@@ -43,7 +51,7 @@ def _connect(scheme: str, options: Any, process: int) -> Store:
         raise UsageError(f"Cannot open {scheme}:// locations. {remedy}.") from error
 
 
-class BeamStore(ObjectStore):
+class BeamStore(ReadOnlyStore):
     """Azure's blobs, or a file system that the user has registered with Beam.
 
     It is only read, since Beam does not promise that readers see all of a new file or none.
@@ -77,15 +85,6 @@ class BeamStore(ObjectStore):
         ):
             stream.seek(start)
             return bytes(stream.read(end - start))
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise UsageError(
-            f"beamtok only reads {self._system.scheme()}:// locations. "
-            "Write to a path, s3:// or gs://."
-        )
-
-    read = Store.read
-    write = write_if = read_stamped = move = _delete = _refuse
 
 
 class BeamFolderStore(BeamStore):

@@ -7,7 +7,7 @@ import re
 
 from beamtok import layout, storage
 from beamtok.errors import InputError
-from beamtok.storage import FileInfo
+from beamtok.storage import FileInfo, urls
 from beamtok.tokenizers.formats.folder import ALL_NAMES, RECORD
 
 # Hidden files, and what Spark, Hadoop, Python, macOS and Windows leave in folders.
@@ -67,6 +67,8 @@ def _check_unambiguous(
 
 def holds_dataset(folder: str) -> bool:
     """Tell whether a job has published here, or has begun to. Other tools write manifests too."""
+    if urls.is_web(folder):  # Such a URL is one file, and asking for others near it may be denied.
+        return False
     journal = storage.join(folder, layout.WORK_FOLDER, layout.JOURNAL)
     is_published = b'"beamtok"' in opening_of(storage.join(folder, layout.MANIFEST))
     return is_published or bool(storage.store_for(folder).info(journal))

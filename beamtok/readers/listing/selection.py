@@ -14,7 +14,7 @@ from beamtok.configs.schema import InputFormat
 from beamtok.errors import InputError
 from beamtok.readers.listing.clutter import opening_of
 from beamtok.readers.listing.suffixes import UNREADABLE, Role, role_of, suffix_of
-from beamtok.storage import FileInfo
+from beamtok.storage import FileInfo, urls
 from beamtok.storage.overlap import overlapped
 
 _NOTES = re.compile(
@@ -44,12 +44,16 @@ _CORPUS_SUFFIXES = (
 _SCRIPTS = (".py", ".ipynb", ".sh", ".bash", ".r", ".pl", ".sql", "")
 _FEW_SCRIPTS, _FEW_TEXTS = 10, 100
 _MUCH_LARGER = 10  # Times the size.
+_BESIDE = "beside the data"
 
 _Kind = Role | Literal["notes", "bookkeeping"]
 _Files = defaultdict[_Kind, list[FileInfo]]
 
 
 def select(files: list[FileInfo], root: str, given_format: InputFormat | None) -> list[FileInfo]:
+    if urls.is_hub(root):
+        _report(cards := [file for file in files if _describes_repository(file)], root, _BESIDE)
+        files = [file for file in files if file not in cards]
     by_kind: _Files = defaultdict(list)
     for file in files:
         by_kind[_kind_of(file.path, given_format)].append(file)
@@ -63,7 +67,7 @@ def select(files: list[FileInfo], root: str, given_format: InputFormat | None) -
         ]
     else:
         check_readable(by_kind["unreadable"], given_format)
-        why, skipped = "beside the data", _side_files(by_kind, root, given_format)
+        why, skipped = _BESIDE, _side_files(by_kind, root, given_format)
     left_out = {*skipped, *by_kind["media"]}
     if len(left_out) == len(files):
         if given_format or not by_kind["media"] or skipped:  # Then they are what was asked for.
@@ -97,6 +101,13 @@ def _kind_of(path: str, given_format: InputFormat | None) -> _Kind:
     if given_format and role in ("records", "unreadable", "text"):
         return "text" if given_format == "text" else "records"
     return role
+
+
+def _describes_repository(file: FileInfo) -> bool:
+    """On Hugging Face the card, the licence and a loading script are never the corpus."""
+    name, _, inside = urls.HubPath.parse(file.path)
+    is_script = inside == f"{name.partition('/')[2]}.py"
+    return "/" not in inside and (is_script or _kind_of(inside, None) == "notes")
 
 
 def _is_note(name: str) -> bool:

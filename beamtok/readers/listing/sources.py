@@ -13,11 +13,12 @@ from beamtok import storage
 from beamtok.configs.schema import InputFormat
 from beamtok.errors import InputError
 from beamtok.readers.listing.clutter import CLUTTER, corpus_files
+from beamtok.readers.listing.saved_datasets import saved_files
 from beamtok.readers.listing.selection import check_readable, select
 from beamtok.readers.listing.split_detection import check_splits
 from beamtok.readers.listing.suffixes import kind_of
 from beamtok.readers.listing.tables import current_files
-from beamtok.storage import FileInfo
+from beamtok.storage import FileInfo, urls
 from beamtok.storage.globs import WILDCARD
 
 
@@ -51,7 +52,7 @@ def find_sources(
 
     `inputs` may come with their labels, as `label_inputs` gives them.
     """
-    reserved = tuple(f"{_real(_location(output))}/" for output in outputs)
+    reserved = tuple(f"{urls.lasting(_real(_location(output)))}/" for output in outputs)
     found: dict[str, _Match] = {}
     for given, label in (inputs if isinstance(inputs, Mapping) else label_inputs(inputs)).items():
         for real, match in _expand(given, label, reserved, given_format).items():
@@ -100,7 +101,7 @@ def _real_paths(files: list[FileInfo]) -> dict[str, str]:
 
 def _root_of(path: str, given: str) -> str:
     """Return the path up to its first part with a wildcard, unless a file has that very name."""
-    if not WILDCARD.search(given) or os.path.exists(storage.native(path)):
+    if urls.is_web(path) or not WILDCARD.search(given) or os.path.exists(storage.native(path)):
         return path
     parts, typed = path.split("/"), given.split("/")
     first = next(index for index, part in enumerate(typed) if WILDCARD.search(part))
@@ -117,17 +118,23 @@ def _expand(
     named = None if pattern else store.info(path)
     if not named and os.path.exists(native) and not os.path.isdir(native):
         raise InputError(f"{given} is a pipe or a device. Save its content to a file first.")
+    if not named and urls.is_web(path):
+        raise InputError(
+            f"{path} was not found on its server. Check the URL, which must be that of one file."
+        )
     files = [named] if named else store.glob(root, pattern or "**", CLUTTER.search)
     real = _real_paths(files)
-    others = [info for info in files if not f"{real[info.path]}/".startswith(reserved)]
+    others = [
+        info for info in files if not f"{urls.lasting(real[info.path])}/".startswith(reserved)
+    ]
     usable = others
     if named:
         check_readable(others, given_format)
     else:
-        usable = select(
-            current_files(corpus_files(others, root), root, pattern), root, given_format
-        )
-        check_splits(usable, root, pattern, given_format)
+        current = current_files(corpus_files(others, root), root, pattern)
+        current, splits = saved_files(current, root, pattern)
+        usable = select(current, root, given_format)
+        check_splits(usable, root, pattern, given_format, splits)
     if not usable:
         problem = "holds only this job's own output" if files != others else "matches no file"
         raise InputError(f"{given} {problem}. Check the path; nothing was changed.")
@@ -138,22 +145,43 @@ def _expand(
 
 
 def label_inputs(inputs: Sequence[str]) -> dict[str, str]:
-    """Name each INPUT by its last part before any wildcard or, if that is not unique, as given."""
+    """Name each INPUT by its last part before any wildcard or, if that is not unique, as given.
+
+    The INPUTs come back pinned, so that every later listing of them finds the same revision.
+    """
     paths = {given: storage.absolute(given) for given in inputs}
-    names = {path: PurePosixPath(_root_of(path, given)).name for given, path in paths.items()}
-    uses = Counter(names.values())
-    return {
-        given: names[path] if uses[names[path]] == 1 else given.removeprefix("./").rstrip("/")
+    names = {
+        path: PurePosixPath(urls.lasting(_root_of(path, given))).name
         for given, path in paths.items()
     }
+    uses = Counter(names.values())
+    labels = [
+        names[path] if uses[names[path]] == 1 else urls.public(given).removeprefix("./").rstrip("/")
+        for given, path in paths.items()
+    ]
+    labels = _numbered(labels, list(paths.values()))
+    return dict(zip(storage.pinned(list(paths)), labels, strict=True))
+
+
+def _numbered(names: list[str], paths: list[str]) -> list[str]:
+    """Tell apart by their order the paths that differ only in their secrets or their revision."""
+    sharing: dict[str, dict[str, int]] = {}
+    for name, path in zip(names, paths, strict=True):
+        alike = sharing.setdefault(name, {})
+        alike.setdefault(path, len(alike) + 1)
+    return [
+        f"{name}#{sharing[name][path]}" if len(sharing[name]) > 1 else name
+        for name, path in zip(names, paths, strict=True)
+    ]
 
 
 def _unique_names(matches: list[_Match]) -> list[str]:
     depths = [match.depth for match in matches]
+    paths = [match.info.path for match in matches]
+    paths = _numbered(list(map(urls.lasting, paths)), paths)
     while True:
         names = [
-            "/".join(match.info.path.split("/")[-depth:])
-            for match, depth in zip(matches, depths, strict=True)
+            "/".join(path.split("/")[-depth:]) for path, depth in zip(paths, depths, strict=True)
         ]
         uses = Counter(names)
         if len(uses) == len(names):
