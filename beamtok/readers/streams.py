@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from beamtok import storage
 from beamtok.arrays import Bytes, Int32s, Int64s, allocate
-from beamtok.errors import InputError
+from beamtok.errors import InputError, UsageError
 from beamtok.kernels.utf8 import count_breaks, find_breaks
 from beamtok.ragged import Ragged
 from beamtok.readers.compression import decompressed
@@ -33,7 +33,7 @@ _SIGNATURES: dict[tuple[bytes, ...], str] = {
     (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY&SY", b"PK\x03\x04"): (
         "is compressed or an archive. Unpack it, or name it .gz, .zst, .bz2 or .xz"
     ),
-    (b"ARROW1\0", b"\xff\xff\xff\xff"): UNREADABLE[".arrow"],
+    (b"ARROW1\0", b"\xff\xff\xff\xff"): "is Arrow. Give --format arrow",
     (b"Obj\x01",): UNREADABLE[".avro"],
     (b"SQLite format 3\0",): UNREADABLE[".sqlite"],
     (b"\xd0\xcf\x11\xe0",): UNREADABLE[".doc"],
@@ -106,7 +106,7 @@ def read_blocks(stream: Any, task: FileTask, step: int, find_cut: FindCut) -> It
         cell = start - start % step
         end = window.cut_from(cell + step)
         data, is_last = window.view(start, end), not len(window.view(end, end + 1))
-        breaks = _breaks_in(data)
+        breaks = breaks_in(data)
         yield Block(cell, data, breaks, lines, is_last)
         if is_last:
             return
@@ -121,7 +121,7 @@ def _start_of_text(window: "Window", source: Source) -> int:
     return len(codecs.BOM_UTF8) if opening.startswith(codecs.BOM_UTF8) else 0
 
 
-def _breaks_in(data: Bytes) -> Int32s:
+def breaks_in(data: Bytes) -> Int32s:
     breaks = np.empty(count_breaks(data), np.int32)
     find_breaks(data, breaks)
     return breaks
@@ -129,6 +129,21 @@ def _breaks_in(data: Bytes) -> Int32s:
 
 def lone_cr_error(source: Source) -> InputError:
     return InputError(f"{source.path} ends its lines with CR alone. Save it with LF or CRLF.")
+
+
+def too_long(source: Source, place: str) -> InputError:
+    return InputError(
+        f"{source.path}, {place}: a record is over {MAX_RECORD_BYTES >> 20} MiB. Break it up."
+    )
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str, source: Source) -> Iterator[None]:
+    """Surround the import of a format's library."""
+    try:
+        yield
+    except ImportError as error:
+        raise UsageError(f"To read {source.path}, install beamtok's extra [{extra}].") from error
 
 
 def cut_after_line(window: bytes, point: int) -> int | None:
@@ -215,6 +230,10 @@ class Cursor:
                     "close its quotation mark."
                 )
             size = max(4 * size, AHEAD) if self.offset == start else 0
+
+    def peek(self, start: int, end: int) -> Bytes:
+        """Return text from beyond the offset, which may reach further than the piece."""
+        return self._window.view(self.offset + start, self.offset + end)
 
     def advance(self, size: int, lines: int) -> None:
         self.offset, self.line = self.offset + int(size), self.line + int(lines)

@@ -81,7 +81,7 @@ def test_another_encoding_is_read_when_named_and_never_passes_unnamed(
         ("a.parquet", "PAR1 and no more", "not Parquet"),
         ("a.csv", "id,body\n1,text\n2,more\n", 'no column "text"'),
         ("a.csv", "text,text\n1,2\n", "two columns"),
-        ("a.tsv", 'id\ttext\n1\tfine\n2\t"So" he said\n', "line 3.*--no-quoting"),
+        ("a.tsv", 'id\ttext\n1\t"a ""b"""\n2\t"So" he said\n', "line 3.*--no-quoting"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_named_with_the_cause(name, content, cause, tmp_path):

@@ -30,6 +30,7 @@ from beamtok.readers.documents import (
     ReadOptions,
 )
 from beamtok.readers.formats import chat_records
+from beamtok.readers.formats.quoting import has_quoted_cells
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.records import EMPTY, Record, one_by_one, wanted_paths, whole_columns
 
@@ -45,6 +46,7 @@ class _Header(NamedTuple):
     content: bytes
     names: list[str]
     dialect: Dialect
+    is_in_doubt: bool = False  # Whether cells are quoted is for the rows to show.
 
 
 class _Rows(NamedTuple):
@@ -69,7 +71,7 @@ class _Rows(NamedTuple):
 def read_delimited(stream: Any, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
     source, step = task.source, options.step(task.source)
     if header := _find_header(cursor := streams.Cursor(stream, source, step), options):
-        for rows in _read_rows(cursor, header.dialect, step):
+        for rows in _read_rows(cursor, header, step):
             if task.wants_part(options.part_at(source, rows.offset)):
                 yield _batch(rows, header, source, options)
 
@@ -77,12 +79,16 @@ def read_delimited(stream: Any, task: FileTask, options: ReadOptions) -> Iterato
 def delimited_records(stream: Any, source: Source, options: ReadOptions) -> Iterator[Record]:
     """Yield a file's records with all their fields, reading little more than is asked for."""
     if header := _find_header(cursor := streams.Cursor(stream, source, streams.AHEAD), options):
-        for rows in _read_rows(cursor, header.dialect, streams.AHEAD):
+        for rows in _read_rows(cursor, header, streams.AHEAD):
             yield from _records(rows, np.arange(len(rows.lines)), header, options)
 
 
-def _read_rows(cursor: streams.Cursor, dialect: Dialect, step: int) -> Iterator[_Rows]:
+def _read_rows(cursor: streams.Cursor, header: _Header, step: int) -> Iterator[_Rows]:
+    dialect, is_in_doubt = header.dialect, header.is_in_doubt
     for text, limit, is_last in cursor.pieces(step):
+        if is_in_doubt:
+            quoting = has_quoted_cells(cursor, text, header.dialect, len(header.names))
+            dialect, is_in_doubt = dialect._replace(quoting=bool(quoting)), quoting is None
         cells, rows = min(_MOST_CELLS, len(text) + 1), min(_MOST_ROWS, limit) + 1
         table = Table(*(allocate(room, np.int32) for room in (cells, cells, rows, rows, rows)))
         count, is_malformed = cut_rows(text, limit, is_last, dialect, table)
@@ -183,7 +189,7 @@ def _find_header(cursor: streams.Cursor, options: ReadOptions) -> _Header | None
     any_of = chat_records.opening_fields(settings) if settings.chat else [settings.text_field]
     widest_above = dict.fromkeys(settings.delimiter or _DELIMITERS[source.format], 0)
     csv.field_size_limit(MAX_RECORD_BYTES)
-    contents = (rows.content(0) for rows in _read_rows(cursor, _LINES, 1))
+    contents = (rows.content(0) for rows in _read_rows(cursor, _Header(b"", [], _LINES), 1))
     lines = ((content.decode(errors="surrogateescape"), content) for content in contents)
     opening, first = itertools.dropwhile(lambda each: not each[0].strip(), lines), None
     for line, content in itertools.islice(opening, _HEADER_WITHIN):
@@ -200,7 +206,8 @@ def _find_header(cursor: streams.Cursor, options: ReadOptions) -> _Header | None
                 is_spaced = f"{delimiter} " in _QUOTED.sub("", line)
                 mark = np.frombuffer(delimiter.encode(errors="surrogateescape"), np.uint8)
                 dialect = Dialect(mark, settings.quoting, is_spaced)
-                return _Header(content, names, dialect)
+                is_settled = settings.quoted_tsv or not settings.quoting or _QUOTED.search(line)
+                return _Header(content, names, dialect, delimiter == "\t" and not is_settled)
             if not line.startswith("#"):
                 widest_above[delimiter] = max(widest, len(names))
     if first is None:
