@@ -164,7 +164,9 @@ def shared_out(tasks: Sequence[Task], options: ReadOptions, workers: int) -> Ite
 
 
 def _cost(source: Source) -> int:
-    return source.size * (_USUAL_RATIO if source.compression or source.format == "parquet" else 1)
+    # Of Arrow's files, only those named Feather are compressed as a rule.
+    is_packed = source.format == "parquet" or source.path.lower().endswith(".feather")
+    return source.size * (_USUAL_RATIO if source.compression or is_packed else 1)
 
 
 def _ends_group(source: Source, shard_bytes: int) -> bool:

@@ -10,12 +10,16 @@ from beamtok.errors import InputError
 from beamtok.readers import streams
 from beamtok.readers.chunks import cut_long_records
 from beamtok.readers.documents import Batch, FileTask, ReadOptions
+from beamtok.readers.formats.arrow import read_arrow
 from beamtok.readers.formats.delimited import read_delimited
 from beamtok.readers.formats.fasta import read_fasta
+from beamtok.readers.formats.fastq import read_fastq
 from beamtok.readers.formats.json_files import read_json
 from beamtok.readers.formats.parquet import read_parquet
 from beamtok.readers.formats.text import read_text
+from beamtok.readers.formats.wet import read_wet
 from beamtok.readers.listing.sources import Source
+from beamtok.readers.listing.suffixes import DNA_FORMATS
 
 _STREAM_READERS = {
     "text": read_text,
@@ -24,7 +28,10 @@ _STREAM_READERS = {
     "csv": read_delimited,
     "tsv": read_delimited,
     "fasta": read_fasta,
+    "fastq": read_fastq,
 }
+# These open their files themselves, since no encoding applies to them.
+_FILE_READERS = {"parquet": read_parquet, "arrow": read_arrow, "wet": read_wet}
 _MIN_BATCH_BYTES = 1 << 20
 
 
@@ -32,6 +39,7 @@ def read(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
     """Yield the batches of the wanted parts, in order."""
     source, settings = task.source, options.config.input
     cuts_records = not (options.comes_in_chunks(source) or settings.chat or settings.pair_field)
+    cuts_records &= source.format not in DNA_FORMATS
     part = None
     for batch in _read(task, options):
         if part not in (None, batch.part):  # Later runs may reuse the part that just ended.
@@ -74,8 +82,8 @@ def _check_unchanged(source: Source) -> None:
 
 def _read(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
     source = task.source
-    if source.format == "parquet":
-        yield from read_parquet(task, options)
+    if source.format in _FILE_READERS:
+        yield from _FILE_READERS[source.format](task, options)
     else:
         with streams.open_text(source, options.config.input.encoding) as stream:
             yield from _STREAM_READERS[source.format](stream, task, options)

@@ -15,7 +15,7 @@ from beamtok.tokenizers.models.dna import CLOSE, OPEN
 
 _COLUMNS = ("id", "index", "start", "end", CONTINUES, "text")  # A window's fields after `line`.
 _WHITESPACE = b" \t\r\n"
-_ASCII_ONLY = bytes(range(128)) + b"?" * 128  # So that a stray byte is a bad letter, not bad UTF-8.
+ASCII_ONLY = bytes(range(128)) + b"?" * 128  # So that a stray byte is a bad letter, not bad UTF-8.
 
 
 class _Window(NamedTuple):
@@ -52,14 +52,19 @@ class _Record:
         return _Window(self.line, self.name, start // self.size, start, self.done, continues, text)
 
 
-def read_fasta(stream: Any, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
-    source, dna = task.source, options.config.dna
-    if dna is None:
+def window_bases(source: Source, options: ReadOptions) -> int:
+    if (dna := options.config.dna) is None:
         raise InputError(
-            f"{source.path} is FASTA. Give --config dna, or --format text to read it as text."
+            f"{source.path} is {source.format.upper()}. Give --config dna, or --format text to read "
+            "it as text."
         )
+    return dna.window * dna.k
+
+
+def read_fasta(stream: Any, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
+    source, size = task.source, window_bases(task.source, options)
     blocks = _blocks(stream, task, options.step(source))
-    for offset, windows in _parse(blocks, source, dna.window * dna.k):
+    for offset, windows in _parse(blocks, source, size):
         if windows and task.wants_part(options.part_at(source, offset)):
             lines, *columns = map(list, zip(*windows, strict=True))
             named = dict(zip(_COLUMNS, columns, strict=True))
@@ -81,7 +86,7 @@ def _parse(
                 record = _Record(words[0] if words else f"{source.name}:{line}", line, size)
                 line += 1
             line += sequence.count(b"\n")
-            bases = sequence.translate(_ASCII_ONLY, _WHITESPACE)
+            bases = sequence.translate(ASCII_ONLY, _WHITESPACE)
             if record:
                 windows += record.add(bases)
             elif bases:

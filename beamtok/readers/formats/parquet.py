@@ -22,6 +22,7 @@ from beamtok.readers.documents import MAX_RECORD_BYTES, Batch, FileTask, ReadOpt
 from beamtok.readers.formats.arrow_values import as_records
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.records import Record, one_by_one, records_of, wanted_paths, whole_columns
+from beamtok.readers.streams import too_long
 
 _MOST_ROWS = 32_768
 _COMPARED_BYTES = 256  # Of each value, to tell whether it is a repeat.
@@ -64,15 +65,20 @@ def read_parquet(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
                 if table is None:
                     raise pa.ArrowInvalid(f"row group {group} ends early")
                 if wanted[number]:
-                    yield _batch(table, rows_before + row, source, offsets[number], options)
+                    _check_rows(table, rows_before + row, source)
+                    yield table_batch(table, rows_before + row, source, offsets[number], options)
                 row += len(table)
             rows_before += rows
 
 
+def wanted_names(names: list[str], options: ReadOptions) -> list[str]:
+    wanted = {name for path in wanted_paths(options) for name in (path, path.partition(".")[0])}
+    return [name for name in names if name in wanted]
+
+
 def _wanted_columns(file: pq.ParquetFile, options: ReadOptions) -> tuple[list[str], list[int]]:
     """Return their names, and the numbers of the stored columns that make them up."""
-    wanted = {name for path in wanted_paths(options) for name in (path, path.partition(".")[0])}
-    names = [name for name in file.schema_arrow.names if name in wanted]
+    names = wanted_names(file.schema_arrow.names, options)
     return names, [leaf for leaf, path in enumerate(file.reader.column_paths) if path[0] in names]
 
 
@@ -81,13 +87,7 @@ def _check_pages(file: pq.ParquetFile, group: int, leaves: list[int], source: So
     metadata = file.metadata.row_group(group)
     size = sum(metadata.column(leaf).total_uncompressed_size for leaf in leaves)
     if size > MAX_RECORD_BYTES * max(1, metadata.num_rows):
-        raise _too_long(source, f"row group {group + 1}")
-
-
-def _too_long(source: Source, place: str) -> InputError:
-    return InputError(
-        f"{source.path}, {place}: a record is over {MAX_RECORD_BYTES >> 20} MiB. Break it up."
-    )
+        raise too_long(source, f"row group {group + 1}")
 
 
 def sample_parquet(source: Source, options: ReadOptions) -> tuple[pa.Schema, list[Any]]:
@@ -99,16 +99,19 @@ def sample_parquet(source: Source, options: ReadOptions) -> tuple[pa.Schema, lis
         return file.schema_arrow, [] if first is None else as_records(first)
 
 
-def _batch(
-    table: pa.RecordBatch, rows_before: int, source: Source, offset: int, options: ReadOptions
-) -> Batch:
-    positions = np.arange(len(table)) + rows_before + 1
+def _check_rows(table: pa.RecordBatch, rows_before: int, source: Source) -> None:
     # A slice of a dictionary column would count all of the dictionary.
     plain = [column for column in table.columns if not pa.types.is_dictionary(column.type)]
     if sum(column.nbytes for column in plain) > MAX_RECORD_BYTES:
-        for row, position in enumerate(positions):
+        for row in range(len(table)):
             if sum(column.slice(row, 1).nbytes for column in plain) > MAX_RECORD_BYTES:
-                raise _too_long(source, f"row {position}")
+                raise too_long(source, f"row {rows_before + row + 1}")
+
+
+def table_batch(
+    table: pa.RecordBatch, rows_before: int, source: Source, offset: int, options: ReadOptions
+) -> Batch:
+    positions = np.arange(len(table)) + rows_before + 1
     if columns := whole_columns(table, options):
         return options.batch(source, offset, positions, columns, [])
     records = map(Record, positions.tolist(), records_of(table, options))

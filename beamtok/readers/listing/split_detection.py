@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 
 from beamtok.configs.schema import InputFormat
 from beamtok.errors import InputError
@@ -18,9 +19,21 @@ _BARE = re.compile(r"[a-z]+[-_\d]*(\.|/|$)")
 
 
 def check_splits(
-    files: list[FileInfo], root: str, pattern: str, given_format: InputFormat | None
+    files: list[FileInfo],
+    root: str,
+    pattern: str,
+    given_format: InputFormat | None,
+    declared: Mapping[str, str],
 ) -> None:
-    """Refuse to merge the splits of a folder. A glob that picks their files has asked for it."""
+    """Refuse to merge the splits of a folder. A glob that picks their files has asked for it.
+
+    `declared` names the folders that are known to be splits.
+    """
+
+    def splits_in(folder: str, held: dict[str, int]) -> dict[str, str]:
+        known = {declared.get(f"{folder}/{name}".rpartition("/")[0], ""): name for name in held}
+        return known if len(known.keys() - {""}) > 1 else _splits(held, given_format)
+
     names = {file.path[len(root) + 1 :]: file.size for file in files}
     depth = len(pattern.split("/")) if pattern else 0
     by_folder: defaultdict[str, dict[str, int]] = defaultdict(dict)
@@ -30,12 +43,12 @@ def check_splits(
             if len(matched) == depth:
                 by_folder["/".join([root, *matched])][inside] = size
     for folder, held in by_folder.items():
-        if splits := _splits(held, given_format):
+        if splits := splits_in(folder, held):
             raise InputError(
                 f"{folder} has splits of its own, which would be mixed: {_listed(splits)}. Name the "
                 f"files or the folder of one, or give '{folder}/**' to read them all as one corpus."
             )
-    if pattern and (splits := _splits(names, given_format)):
+    if pattern and (splits := splits_in(root, names)):
         logging.getLogger("beamtok").warning(
             "Reading several splits of %r as one corpus: %s.", root, _listed(splits)
         )

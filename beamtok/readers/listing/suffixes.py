@@ -19,12 +19,16 @@ _COMPRESSIONS = {
 _FORMATS: dict[str, InputFormat] = {
     **dict.fromkeys((".jsonl", ".ndjson", ".jsonlines"), "jsonl"),
     **dict.fromkeys((".fasta", ".fa", ".fna", ".ffn", ".fas"), "fasta"),
+    **dict.fromkeys((".fastq", ".fq"), "fastq"),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
+    ".wet": "wet",
     ".json": "json",
     ".parquet": "parquet",
     ".pq": "parquet",
     ".csv": "csv",
     ".tsv": "tsv",
 }
+DNA_FORMATS = ("fasta", "fastq")  # They are read as windows of bases.
 
 
 def _suffixes(words: str) -> frozenset[str]:
@@ -66,11 +70,9 @@ _CONVERT = "Convert it to JSON Lines or Parquet"
 UNREADABLE = {
     suffix: f"is {what}, which beamtok does not read. {remedy}"
     for words, what, remedy in (
-        ("warc wet wat arc", "a web archive (WARC or WET)", _CONVERT),
+        ("warc wat arc", "a web archive", "Use the crawl's WET files"),
         ("faa", "protein FASTA", _CONVERT),
-        ("fastq fq", "FASTQ", "Convert it to FASTA"),
         ("sam bam cram vcf bcf gbk gbff embl 2bit", "genomic data but not FASTA", "Use FASTA"),
-        ("arrow arrows feather ipc", "Arrow (Feather)", _CONVERT),
         ("avro", "Avro", _CONVERT),
         ("orc", "ORC", _CONVERT),
         ("tfrecord tfrecords", "TFRecord", _CONVERT),
