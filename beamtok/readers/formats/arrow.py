@@ -36,9 +36,7 @@ def read_arrow(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
     source, step = task.source, options.step(task.source)
     rows_before = bytes_before = 0
     with _opened(source) as file:
-        names = _reader(file, []).schema.names
-        wanted = wanted_names(names, options)
-        for table in _tables(file, [at for at, name in enumerate(names) if name in wanted]):
+        for table in _tables(file, options):
             sizes = sum(map(_row_sizes, table.columns), np.zeros(len(table), np.int64))
             if sizes.max() > MAX_RECORD_BYTES:
                 raise too_long(source, f"row {rows_before + sizes.argmax() + 1}")
@@ -55,9 +53,7 @@ def sample_arrow(source: Source, options: ReadOptions) -> tuple[pa.Schema, list[
     """Columns that are not wanted give only their names, since they may be huge once unpacked."""
     with _opened(source) as file:
         schema = _reader(file, []).schema
-        wanted = wanted_names(schema.names, options)
-        columns = [at for at, name in enumerate(schema.names) if name in wanted]
-        tables = _tables(file, columns or [0][: len(schema)])
+        tables = _tables(file, options)
         rows = (row for table in tables for row in as_records(table[:_SAMPLED_ROWS]))
         blank = dict.fromkeys(schema.names)
         return schema, [blank | row for row in itertools.islice(rows, _SAMPLED_ROWS)]
@@ -86,10 +82,12 @@ def _opened(source: Source) -> Iterator[Any]:
 
 
 def _reader(file: Any, columns: list[int]) -> Any:
-    """No `columns` stands for all of them."""
+    """It gives at least `columns`, or all if that is empty."""
     options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns)
     file.seek(0)
     if file.read(len(_FILE_MARK)) == _FILE_MARK:
+        if isinstance(file, pa.MemoryMappedFile):  # To pick columns, Arrow would copy each batch.
+            options.included_fields = []
         return pa.ipc.open_file(file, options=options)
     size = file.seek(0, 2)
     file.seek(max(0, size - len(_END_OF_STREAM)))
@@ -99,14 +97,21 @@ def _reader(file: Any, columns: list[int]) -> Any:
     return pa.ipc.open_stream(file, options=options)
 
 
-def _tables(file: Any, columns: list[int]) -> Iterator[pa.RecordBatch]:
-    """Yield all rows, checked, in slices that are not empty."""
-    reader = _reader(file, columns)
+def _tables(file: Any, options: ReadOptions) -> Iterator[pa.RecordBatch]:
+    """Yield the wanted columns of all rows, checked, in slices that are not empty."""
+    names = _reader(file, []).schema.names
+    wanted = list(dict.fromkeys(wanted_names(names, options)))
+    reader = _reader(file, sorted(map(names.index, wanted)))
     is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
     for table in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
+        table = table.select(list(map(table.schema.names.index, wanted)))
         table.validate()
         for column in table.columns:  # Arrow trusts a file's offsets. Bad UTF-8 is one row's fault.
             column.view(_AS_BYTES.get(column.type, column.type)).validate(full=True)
+        for number, field in enumerate(table.schema):  # Arrow cannot decode polars' categories.
+            if pa.types.is_dictionary(field.type) and field.type.value_type == pa.string_view():
+                decodable = pa.dictionary(field.type.index_type, pa.large_string())
+                table = table.set_column(number, field.name, table[number].cast(decodable))
         for start in range(0, len(table), _MEASURED_ROWS):
             yield table[start : start + _MEASURED_ROWS]
     if not is_file and file.read(1):

@@ -30,7 +30,7 @@ from beamtok.readers.documents import (
     ReadOptions,
 )
 from beamtok.readers.formats import chat_records
-from beamtok.readers.formats.quoting import has_quoted_cells
+from beamtok.readers.formats.quoting import Marks, check_merges, judge_marks
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.records import EMPTY, Record, one_by_one, wanted_paths, whole_columns
 
@@ -46,7 +46,7 @@ class _Header(NamedTuple):
     content: bytes
     names: list[str]
     dialect: Dialect
-    is_in_doubt: bool = False  # Whether cells are quoted is for the rows to show.
+    marks: Marks | None = None  # None if the dialect is settled, and else the rows are to show.
 
 
 class _Rows(NamedTuple):
@@ -84,15 +84,17 @@ def delimited_records(stream: Any, source: Source, options: ReadOptions) -> Iter
 
 
 def _read_rows(cursor: streams.Cursor, header: _Header, step: int) -> Iterator[_Rows]:
-    dialect, is_in_doubt = header.dialect, header.is_in_doubt
+    dialect, marks, width = header.dialect, header.marks, len(header.names)
     for text, limit, is_last in cursor.pieces(step):
-        if is_in_doubt:
-            quoting = has_quoted_cells(cursor, text, header.dialect, len(header.names))
-            dialect, is_in_doubt = dialect._replace(quoting=bool(quoting)), quoting is None
+        if marks == "unseen":
+            marks = judge_marks(cursor, text, header.dialect, width)
+            dialect = dialect._replace(quoting=marks != "text")
         cells, rows = min(_MOST_CELLS, len(text) + 1), min(_MOST_ROWS, limit) + 1
         table = Table(*(allocate(room, np.int32) for room in (cells, cells, rows, rows, rows)))
         count, is_malformed = cut_rows(text, limit, is_last, dialect, table)
         table = Table(*table[:2], *(each[: count + 1] for each in table[2:]))
+        if marks == "seem to quote":
+            marks = check_merges(cursor, text, table, width)
         offset, lines = cursor.offset, table.lines[:-1] + np.int64(cursor.line)
         cursor.advance(table.starts[-1], table.lines[-1])
         if count:
@@ -206,8 +208,9 @@ def _find_header(cursor: streams.Cursor, options: ReadOptions) -> _Header | None
                 is_spaced = f"{delimiter} " in _QUOTED.sub("", line)
                 mark = np.frombuffer(delimiter.encode(errors="surrogateescape"), np.uint8)
                 dialect = Dialect(mark, settings.quoting, is_spaced)
-                is_settled = settings.quoted_tsv or not settings.quoting or _QUOTED.search(line)
-                return _Header(content, names, dialect, delimiter == "\t" and not is_settled)
+                is_told = settings.quoted_tsv or not settings.quoting or _QUOTED.search(line)
+                is_in_doubt = delimiter == "\t" and not is_told
+                return _Header(content, names, dialect, "unseen" if is_in_doubt else None)
             if not line.startswith("#"):
                 widest_above[delimiter] = max(widest, len(names))
     if first is None:

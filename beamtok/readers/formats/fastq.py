@@ -50,7 +50,7 @@ def _parse(block: bytes, source: Source, first_line: int) -> tuple[pa.Array, Rag
             names.append(read.id or None)
             bases.append(read.sequence)
     except dnaio.FastqFormatError as error:
-        cause = error.message.partition(". The incomplete")[0].rstrip(".")
+        cause = error.message.partition("\n")[0].partition(". The incomplete")[0].rstrip(".")
         raise InputError(
             f"{source.path}, line {first_line + (error.line or 0)}: it is truncated or is not FASTQ "
             f"({cause}). Fetch it again, or save it with four lines for each read and none between."

@@ -43,7 +43,7 @@ def read_wet(task: FileTask, options: ReadOptions) -> Iterator[Batch]:
         if task.wants_part(options.part_at(source, cell * step)):
             pages = list(group)
             columns = {
-                path: pa.array([page.field(path) for page in pages], pa.binary())
+                path: pa.array([page.field(path) for page in pages], pa.binary()).view(pa.string())
                 for path in wanted_paths(options)
             }
             if whole := whole_columns(pa.record_batch(columns), options):

@@ -7,8 +7,12 @@ import pyarrow as pa
 import pyarrow.feather
 import pytest
 
+from beamtok.configs.schema import Config
 from beamtok.errors import InputError
+from beamtok.readers.documents import FileTask, ReadOptions
 from beamtok.readers.formats.arrow import _row_sizes
+from beamtok.readers.listing.sources import find_sources
+from beamtok.readers.read import read
 from tests.corpora import as_jsonl, prose, read_documents, texts_of, write
 
 RNG = random.Random(0)
@@ -32,6 +36,9 @@ WRITERS = {
     "lz4.FEATHER": lambda path: pyarrow.feather.write_feather(TABLE, path, chunksize=7),
     "dictionary.arrow": lambda path: path.write_bytes(
         as_stream(TABLE.set_column(1, "text", TABLE["text"].dictionary_encode()))
+    ),
+    "categories.arrow": lambda path: (
+        polars.DataFrame(RECORDS).cast({"text": polars.Categorical}).write_ipc(path)
     ),
     "polars.ipc": lambda path: polars.DataFrame(RECORDS).write_ipc(path),
     "polars.arrow": lambda path: polars.DataFrame(RECORDS).write_ipc_stream(
@@ -59,6 +66,16 @@ def test_sizes_follow_the_bytes_in_each_row_of_a_slice():
     assert _row_sizes(pa.array(texts).dictionary_encode()[3:]).tolist() == [19, 8, 316]
     chats = pa.array([[{"a": "x"}], None, [{"a": "xy"}, {"a": None}], []])
     assert _row_sizes(chats[1:]).tolist() == [8, 8 + 18 + 16, 8]
+
+
+def test_one_huge_record_batch_is_not_held_in_memory(tmp_path):
+    table = pa.table({"other": range(4000), "text": ["word " * 2000] * 4000})
+    pyarrow.feather.write_feather(table, tmp_path / "a.arrow", "uncompressed")
+    (source,), before = find_sources([str(tmp_path / "a.arrow")]), pa.total_allocated_bytes()
+    batches = read(FileTask(source), ReadOptions(Config()))
+    held = [pa.total_allocated_bytes() - before for _ in batches]
+    assert len(held) == 10
+    assert max(held) < table.nbytes / 3
 
 
 def test_a_bad_row_is_rejected_alone(tmp_path):

@@ -45,6 +45,17 @@ def test_a_file_that_reads_both_ways_needs_an_option(texts, order, tmp_path):
         ]
 
 
+def test_a_tab_at_the_end_of_each_row_does_not_hide_the_quoting(tmp_path):
+    content = 'id\ttext\t\n1\t"a ""b"""\t\n2\t"c\nd"\t\n'
+    assert texts_of(write(tmp_path / "a.tsv", content)) == ['a "b"', "c\nd"]
+
+
+def test_a_weak_sign_of_quoting_does_not_let_later_rows_merge(tmp_path):
+    path = write(tmp_path / "a.tsv", joined(['"a, b"', *["fine"] * 20_000, *MERGING]))
+    with pytest.raises(InputError, match=r"line 20003: .*--quoting"):
+        texts_of(path)
+
+
 def test_excel_quotes_whatever_has_a_comma(tmp_path):
     assert texts_of(write(tmp_path / "a.tsv", joined(['"a, b"', "c"]))) == ["a, b", "c"]
 
