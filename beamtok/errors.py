@@ -2,12 +2,26 @@
 
 import contextlib
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+_USER = re.compile(r"(https?://)[^\s/?#]*@")
+_QUERY = re.compile(r"(https?://[^\s?]*)\?\S*?(?=[.,:;]?(\s|$))")
+
+
+def without_secrets(text: str) -> str:
+    """Take the password and the query out of each web URL."""
+    return _QUERY.sub(r"\1", _USER.sub(r"\1", text))
 
 
 class BeamtokError(Exception):
     """The command prints these without a traceback."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(
+            *(without_secrets(each) if isinstance(each, str) else each for each in args)
+        )
 
 
 class UsageError(BeamtokError, ValueError):

@@ -59,9 +59,9 @@ def some_jsonl(seed, count):
     return as_jsonl({"id": f"{seed}-{each}", "text": prose(rng, 20)} for each in range(count))
 
 
-def read_documents(*inputs, workers=1, **settings):
+def read_documents(*inputs, workers=1, config="lossless", **settings):
     """Plan and read as a job does, without Beam. Return the documents as dicts, and the rejects."""
-    config = load_config("lossless", **{"documents": "line", **settings})
+    config = load_config(config, **{"documents": "line", **settings})
     sources = find_sources(list(map(str, inputs)), config.input.format)
     options = inspect_sources(sources, config)
     lines = {

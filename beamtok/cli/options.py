@@ -140,7 +140,7 @@ reading = group(
     click.option(
         "--delimiter", callback=_with(_delimiter), help="Of CSV or TSV. Default: as in the header."
     ),
-    _switch("quoting", "Whether quotation marks delimit fields in CSV or TSV."),
+    _switch("quoting", "Whether quotation marks delimit cells. Default: in TSV, as the rows show."),
     _switch("sentences", "Split documents into sentences."),
     choice("--unicode", schema.UnicodeForm, "Normalization form."),
     choice("--whitespace", schema.Whitespace, "Which runs become one space."),
@@ -237,7 +237,7 @@ rows = group(
     _integer("--stride", "Tokens that each window repeats."),
     _switch("pad", "Pad every row to --max-length."),
     choice("--pack", schema.Pack, "Fill each row with several documents."),
-    _integer("--window", "K-mers in each row of a FASTA record."),
+    _integer("--window", "K-mers in each row of a FASTA or FASTQ record."),
 )
 foreign = group(
     click.option("--revision", help="Of a tokenizer on Hugging Face."),

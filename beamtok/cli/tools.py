@@ -159,6 +159,7 @@ def export(target: Any, output: str, **given: Any) -> None:
     """Write a tokenizer for another library, if that gives the same ids."""
     from beamtok.tokenizers.formats.export import export as files_for
 
+    storage.check_writable(output)
     files = {
         storage.join(storage.absolute(output), name): content
         for name, content in files_for(load_tokenizer(given), target).items()

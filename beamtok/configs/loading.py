@@ -146,10 +146,11 @@ def _read(source: str, base: Config | None, extended_by: tuple[Path, ...]) -> La
 
 
 def _with_implied(given: _Table) -> _Table:
-    """Whoever says what a document is means source files too."""
-    if "documents" not in given.get("input", {}):
-        return given
-    return _overlay({"input": {"code_documents": given["input"]["documents"]}}, given)
+    """Whoever says what a document is means source files too. Whoever asks for quoting means TSV."""
+    for name, implied in (("documents", "code_documents"), ("quoting", "quoted_tsv")):
+        if name in given.get("input", {}):
+            given = _overlay({"input": {implied: given["input"][name]}}, given)
+    return given
 
 
 def _overlay(below: _Table, above: _Table) -> _Table:

@@ -12,7 +12,9 @@ from beamtok.configs.patterns import PATTERNS
 UnicodeForm = Literal["nfc", "nfkc", "none"]
 Whitespace = Literal["all", "horizontal", "none"]
 Documents = Literal["line", "paragraph", "file"]
-InputFormat = Literal["text", "jsonl", "json", "parquet", "csv", "tsv", "fasta"]
+InputFormat = Literal[
+    "text", "jsonl", "json", "parquet", "arrow", "csv", "tsv", "wet", "fasta", "fastq"
+]
 OutputFormat = Literal["parquet", "text", "megatron"]
 Overflow = Literal["split", "truncate", "drop"]
 TrainOn = Literal["all", "last"]
@@ -66,6 +68,7 @@ class Input(Section, frozen=True):
     encoding: _Name = "utf-8"
     delimiter: Annotated[str, msgspec.Meta(min_length=1, max_length=1)] | None = None
     quoting: bool = True
+    quoted_tsv: bool = False  # Else a TSV file's rows must show that its cells are quoted.
     keep_columns: Annotated[tuple[_Name, ...], _ROWS] = ()
     pair_field: _Name | None = None
     chat: bool = False

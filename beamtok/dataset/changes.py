@@ -17,6 +17,7 @@ from beamtok.layout import RESERVED
 from beamtok.readers.hashing import ByteRange, RangeDigest, byte_ranges
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.plan import Task, has_ranges, plan_tasks
+from beamtok.storage import urls
 
 
 class Inventory:
@@ -54,7 +55,8 @@ class Inventory:
         for source in () if self.inputs else self.sources:
             step = self._recipe.read_options.part_bytes(source)
             has_lines = source.format in ("text", "json", "jsonl") and not source.compression
-            version = known[source.path].version if source.path in known else None
+            before = known.get(urls.lasting(source.path))
+            version = before.version if before else None
             of_inputs.append(list(byte_ranges(source.path, source.size, step, has_lines, version)))
         self._range_counts = list(map(len, of_inputs))
         return [*itertools.chain(*of_inputs), *self._outputs.values()]
@@ -62,7 +64,9 @@ class Inventory:
     def complete(self, digests: Sequence[RangeDigest]) -> None:
         known, left = self._known(), iter(digests)
         self.inputs += [
-            _describe(source, list(itertools.islice(left, count)), known.get(source.path))
+            _describe(
+                source, list(itertools.islice(left, count)), known.get(urls.lasting(source.path))
+            )
             for source, count in zip(self.sources, self._range_counts, strict=False)
         ]
         for path, found in zip(self._outputs, left, strict=True):
@@ -119,7 +123,7 @@ class Inventory:
 
     def _known(self) -> dict[str, InputFile]:
         earlier = self._old.inputs if self._old and self._has_old_ranges() else ()
-        return {each.location: each for each in earlier}
+        return {urls.lasting(each.location): each for each in earlier}
 
     def _has_old_ranges(self) -> bool:
         """Tell whether the old digests cover the same ranges of each file as new ones would."""
@@ -135,8 +139,8 @@ def _describe(source: Source, found: list[RangeDigest], known: InputFile | None)
     lines = [each.lines for each in found] if len(found) > 1 else []
     if known and not any(digests):
         digests, lines = known.digests, known.lines
-    version = found[0].version
-    return InputFile(source.name, source.path, source.input, source.size, digests, lines, version)
+    location, version = urls.public(source.path), found[0].version
+    return InputFile(source.name, location, source.input, source.size, digests, lines, version)
 
 
 def _is_edited(before: InputFile, now: InputFile, same_ranges: bool) -> bool:

@@ -17,13 +17,14 @@ from beamtok.dataset.reader import open_dataset, read_checked, read_shard
 from beamtok.dataset.recipe import Advance
 from beamtok.dataset.shards import PrepareRecipe, RowRecipe, TokenizeRecipe
 from beamtok.dataset.summary import Verification
-from beamtok.errors import InputError, UsageError
+from beamtok.errors import BeamtokError, InputError
 from beamtok.layout import COUNTS, DATA, SHARDS, TOKENIZER, TOKENIZER_COPY
 from beamtok.packed import Packed
 from beamtok.ragged import Ragged, side_by_side
 from beamtok.readers.hashing import byte_ranges, hash_range
 from beamtok.readers.listing.clutter import holds_dataset
 from beamtok.readers.listing.sources import Source
+from beamtok.readers.listing.suffixes import DNA_FORMATS
 from beamtok.readers.plan import Task, plan_tasks
 from beamtok.rows.finishing import count_real_tokens, count_tokens, finish, id_columns, token_faults
 from beamtok.tokenizers.formats.folder import RECORD
@@ -187,7 +188,7 @@ def _remake_sample(manifest: Manifest, tokenizer: Tokenizer | None) -> Iterator[
     recipe = (PrepareRecipe if tokenizer is None else TokenizeRecipe)(
         manifest.settings,
         manifest.kept_types,
-        coordinates=any(source.format == "fasta" for source in sources),
+        coordinates=any(source.format in DNA_FORMATS for source in sources),
         tokenizer=None if tokenizer is None else SharedTokenizer.of(tokenizer),
     )
     tasks = list(plan_tasks(sources, recipe.read_options, {}))
@@ -208,7 +209,7 @@ def _if_unchanged(source: Source, listed: InputFile, recipe: RowRecipe) -> Sourc
         for byte_range, digest in zip(ranges, listed.digests, strict=True):
             if hash_range(byte_range).digest not in (None, digest):
                 return None
-    except (OSError, UsageError):  # Whoever has the dataset need not be able to reach its inputs.
+    except (OSError, BeamtokError):  # Whoever has the dataset need not be able to reach its inputs.
         return None
     return msgspec.structs.replace(source, stamp=info.stamp)
 

@@ -54,6 +54,7 @@ def report(
     """
     if not _LEAST_SAMPLE_MB <= sample_mb <= _MOST_SAMPLE_MB:
         raise UsageError(f"Give --sample-mb a size from {_LEAST_SAMPLE_MB} to {_MOST_SAMPLE_MB}.")
+    storage.check_writable(os.fspath(output))
     started, paths = time.monotonic(), report_paths(storage.absolute(os.fspath(output)))
     refuse_foreign(paths, "Give -o another name.")
     if not isinstance(tokenizers, Mapping):

@@ -64,7 +64,7 @@ def run(
     map_version: str | None = None,
 ) -> RunSummary:
     """A tokenizer that the folder already has is kept and used, unless `retrain` is set."""
-    output = storage.absolute(str(output))
+    storage.check_writable(output := storage.absolute(str(output)))
     folders = [storage.join(output, name) for name in (COUNTS, TOKENIZER, SHARDS)]
     counts_path, tokenizer_path, shards_path = folders
     report = report and not map_documents  # Its samples are of the files as they are.

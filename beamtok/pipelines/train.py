@@ -39,6 +39,7 @@ def train(
     map_version: str | None = None,
 ) -> TrainingSummary:
     """With several `sizes`, each tokenizer gets a subfolder. `extend` continues another's merges."""
+    storage.check_writable(str(output))
     output, counts = storage.absolute(str(output)), saved.find(inputs)
     base = extend if extend is None or isinstance(extend, Tokenizer) else Tokenizer.load(extend)
     largest = storage.join(output, f"{max(sizes)}" if len(set(sizes)) > 1 else "")

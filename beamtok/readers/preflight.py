@@ -15,18 +15,23 @@ from beamtok.errors import InputError, UsageError, suggestion
 from beamtok.readers import streams
 from beamtok.readers.documents import BadRecord, ReadOptions
 from beamtok.readers.formats import chat_records
+from beamtok.readers.formats.arrow import sample_arrow
 from beamtok.readers.formats.delimited import delimited_records
 from beamtok.readers.formats.json_files import json_records
 from beamtok.readers.formats.parquet import sample_parquet
+from beamtok.readers.formats.wet import sample_wet
 from beamtok.readers.listing.sources import Source
-from beamtok.readers.listing.suffixes import UNREADABLE
+from beamtok.readers.listing.suffixes import DNA_FORMATS, UNREADABLE
 from beamtok.readers.records import EMPTY, look_up, paths_in, with_preference
 
 _FILES_PER_KIND, _RECORDS_PER_FILE, _FIELDS_SHOWN = 8, 100, 40
 _TYPES = {"string": "string", "int": "int64", "float": "double", "bool": "bool"}
+_SAMPLERS = {"parquet": sample_parquet, "arrow": sample_arrow, "wet": sample_wet}
 _NOT_PROSE = {  # Formats that are valid text, by how they start.
-    rb"WARC/\d\.\d+\r?\n": UNREADABLE[".warc"],
-    rb"@.*\n[A-Za-z.]+\r?\n\+.*\n[!-~]+\r?(\n@|\s*\Z)": UNREADABLE[".fastq"],
+    rb"WARC/\d\.\d+\r?\n": "looks like WARC or WET, but is not named so. Give --format wet",
+    rb"@.*\n[A-Za-z.]+\r?\n\+.*\n[!-~]+\r?(\n@|\s*\Z)": (
+        "looks like FASTQ, but is not named so. Give --format fastq"
+    ),
     rb"%PDF-\d": UNREADABLE[".pdf"],
     rb"\{\\rtf1": UNREADABLE[".rtf"],
     rb">.*\n[ACGTUNacgtun]{20,}\r?\n": "looks like FASTA, but is not named so. Give --format fasta",
@@ -60,7 +65,7 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> ReadOptions:
         or _type_of(stored_types.get(path), [look_up(record, path) for record in records])
         for path, given in declared.items()
     }
-    coordinates = any(source.format == "fasta" for source in sources)
+    coordinates = any(source.format in DNA_FORMATS for source in sources)
     return ReadOptions(with_preference(config, records), kept, coordinates)
 
 
@@ -83,10 +88,10 @@ def _first_of_each_kind(sources: Sequence[Source]) -> list[list[Source]]:
 
 
 def _sample(source: Source, options: ReadOptions) -> tuple[pa.Schema, list[Any]]:
-    if source.format == "parquet":
-        return sample_parquet(source, options)
+    if source.format in _SAMPLERS:
+        return _SAMPLERS[source.format](source, options)
     with streams.open_text(source, options.config.input.encoding) as stream:
-        if source.format in ("text", "fasta"):
+        if source.format in ("text", *DNA_FORMATS):
             _check_plain(source, stream.read(streams.AHEAD), options.config.input)
             return pa.schema([]), []
         read = delimited_records if source.format in ("csv", "tsv") else json_records
@@ -170,7 +175,7 @@ def _has_field(records: list[Any], *any_of: str) -> bool:
 def _hint(path: str, records: list[Any]) -> str:
     known = {each for record in records for each in paths_in(record)}
     if not known:
-        return "Only JSON, Parquet, CSV and TSV records have fields."
+        return "Only JSON, Parquet, Arrow, CSV, TSV and WET records have fields."
     likeliest_first = sorted(known, key=lambda name: (name.casefold() != path.casefold(), name))
     return f"The fields are: {', '.join(likeliest_first[:_FIELDS_SHOWN])}."
 

@@ -41,18 +41,22 @@ _OF_FILES = [
         f"input.{name}"
         for name in ("format", "documents", "code_documents", "encoding", "delimiter", "quoting")
     ),
+    "input.quoted_tsv",
     "output.format",
     "output.shard_mb",
     "output.shuffle",
 ]
-_WITH_FIELDS = {"jsonl", "json", "parquet", "csv", "tsv"}
+_WITH_FIELDS = {"jsonl", "json", "parquet", "arrow", "csv", "tsv", "wet"}
 # The formats that a setting is for, and their name.
 _FORMATS_FOR = {
     "input.text_field": (_WITH_FIELDS, "has fields"),
     "input.delimiter": ({"csv", "tsv"}, "is CSV or TSV"),
     "input.quoting": ({"csv", "tsv"}, "is CSV or TSV"),
-    "input.encoding": (_WITH_FIELDS - {"parquet"} | {"text", "fasta"}, "is text"),
-    "dna.window": ({"fasta"}, "is FASTA"),
+    "input.encoding": (
+        _WITH_FIELDS - {"parquet", "arrow", "wet"} | {"text", "fasta", "fastq"},
+        "is text",
+    ),
+    "dna.window": ({"fasta", "fastq"}, "is FASTA or FASTQ"),
 }
 
 

@@ -93,6 +93,7 @@ class Job:
     ) -> None:
         self._runner, self._started = runner or Runner(), time.monotonic()
         runner, output = self._runner, storage.absolute(str(output))
+        storage.check_writable(output)
         runner.check_reachable([*(each.path for each in inputs), output])
         is_local, token = runner.is_local, uuid.uuid4().hex
         self.pipeline = (
