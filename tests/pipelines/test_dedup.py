@@ -2,6 +2,7 @@
 
 import gzip
 import random
+from collections import Counter
 
 import apache_beam as beam
 import pyarrow as pa
@@ -104,6 +105,19 @@ def test_long_documents_are_compared_whole_and_empty_ones_are_no_copies(tmp_path
     summary = prepare(tmp_path, "out", load_config(SETTINGS, documents="file"))
     assert (summary.written, summary.duplicate, summary.empty) == (2, 2, 2)
     assert "".join(row["text"] for row in rows_in(tmp_path / "out")) == f"{text}{text}and more"
+
+
+def test_fasta_records_are_compared_and_measured_whole(tmp_path):
+    bases = "".join(random.Random(0).choices("ACGT", k=100_000))
+    records = {"a": bases, "b": bases[:-1], "copy": bases, "short": bases[:90], "c": bases[9:]}
+    write(tmp_path / "in/a.fasta", "".join(f">{name}\n{each}\n" for name, each in records.items()))
+    config = load_config("dna", window=100, shard_mb=0.01, dedup=True, where="len(text) >= 99991")
+    summary = prepare(tmp_path, "out", config, workers=3)
+    assert (summary.written, summary.duplicate, summary.filtered) == (3, 1, 1)
+    sizes = Counter()
+    for row in rows_in(tmp_path / "out"):
+        sizes[row["id"]] += row["end"] - row["start"]
+    assert sizes == {name: len(records[name]) for name in "abc"}
 
 
 def test_pairs_are_copies_only_if_both_texts_are(tmp_path):

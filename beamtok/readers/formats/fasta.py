@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -64,7 +65,8 @@ def window_bases(source: Source, options: ReadOptions) -> int:
 def read_fasta(stream: Any, task: FileTask, options: ReadOptions) -> Iterator[Batch]:
     source, size = task.source, window_bases(task.source, options)
     blocks = _blocks(stream, task, options.step(source))
-    for offset, windows in _parse(blocks, source, size):
+    parsed = _parse(blocks, source, size)
+    for offset, windows in _by_record_start(parsed) if options.config.selects else parsed:
         if windows and task.wants_part(options.part_at(source, offset)):
             lines, *columns = map(list, zip(*windows, strict=True))
             named = dict(zip(_COLUMNS, columns, strict=True))
@@ -95,6 +97,18 @@ def _parse(
                 )
         yield offset, [record.finish()] if record and not block else windows
         offset += len(block)
+
+
+def _by_record_start(
+    parsed: Iterable[tuple[int, list[_Window]]],
+) -> Iterator[tuple[int, list[_Window]]]:
+    """Keep a record in the part where it starts, so that it can be kept or dropped as a whole."""
+    start = 0
+    for offset, windows in parsed:
+        rest = list(itertools.takewhile(lambda window: window.number, windows))
+        yield start, rest
+        if len(rest) < len(windows):
+            yield (start := offset), windows[len(rest) :]
 
 
 def _blocks(stream: Any, task: FileTask, step: int) -> Iterator[bytes]:
