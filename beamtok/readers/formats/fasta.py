@@ -66,7 +66,9 @@ def read_fasta(stream: Any, task: FileTask, options: ReadOptions) -> Iterator[Ba
     source, size = task.source, window_bases(task.source, options)
     blocks = _blocks(stream, task, options.step(source))
     parsed = _parse(blocks, source, size)
-    for offset, windows in _by_record_start(parsed) if options.config.selects else parsed:
+    if options.in_one_part and options.config.selects:  # A user's function takes single windows.
+        parsed = _by_record_start(parsed)
+    for offset, windows in parsed:
         if windows and task.wants_part(options.part_at(source, offset)):
             lines, *columns = map(list, zip(*windows, strict=True))
             named = dict(zip(_COLUMNS, columns, strict=True))
