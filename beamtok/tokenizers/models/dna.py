@@ -11,9 +11,12 @@ from beamtok.arrays import Bytes, Flags, allocate
 from beamtok.configs.schema import Dna
 from beamtok.errors import BadRows, UsageError
 from beamtok.kernels import kmers
-from beamtok.ragged import Ragged, interleaved
-from beamtok.tokenizers.added_tokens import AddedToken, AddedTokenMatcher, Segments
+from beamtok.ragged import Ragged, interleaved, side_by_side
+from beamtok.tokenizers.added_tokens import ROW_END, AddedToken, AddedTokenMatcher, Segments
+from beamtok.tokenizers.models import byte_names
+from beamtok.tokenizers.models.anchors import Anchors
 from beamtok.tokenizers.models.engine import Encoded, Engine
+from beamtok.tokenizers.normalizer_steps import METASPACE
 
 OPEN, CLOSE, OOV = TAGS = ("<dna>", "</dna>", "<oov>")
 BASES = "ATCG"  # This order fixes the ids.
@@ -82,6 +85,7 @@ class DnaEngine(Engine):
         self.special_ids = base.special_ids | set(range(base.size, base.size + len(TAGS)))
         self.oov_id = base.size + TAGS.index(OOV)
         self.own_tokens = own_tokens(settings, base.size)
+        self._anchors = Anchors(base)
 
     @property
     def text_engine(self) -> Engine:
@@ -102,12 +106,48 @@ class DnaEngine(Engine):
     def encode(self, texts: Ragged, allow_special: bool) -> Encoded:
         segments, is_dna, dna = self.regions.divide(texts)
         with segments.faults_by_text(~is_dna):
-            text = self.base.encode(segments.texts.take(~is_dna), allow_special)
+            text = self._encode_text(segments, ~is_dna, allow_special)
         masks = (part.columns_with(token_mask=True)["token_mask"] for part in (dna, text))
         return Encoded(
             segments.rejoin(interleaved(is_dna, dna.ids, text.ids)),
             segments.rejoin(interleaved(is_dna, *masks), filler=0),
             dna.losses + text.losses,
+        )
+
+    def _encode_text(self, segments: Segments, chosen: Flags, allow_special: bool) -> Encoded:
+        """A tag is not the start or the end of a row, where the base may add or drop a space."""
+        texts = segments.texts.take(chosen)
+        if not len(texts.values) or not self._needs_anchors:
+            return self.base.encode(texts, allow_special)
+        ends_at_tag = segments.followers != ROW_END
+        encoded = self._anchors.encode(texts, np.roll(ends_at_tag, 1)[chosen], allow_special)
+        if self._stripped_space is None:
+            return encoded
+        spaced = ends_at_tag[chosen] & texts.holds(texts.offsets[1:] - 1, [*b" \t\r\n"])
+        spaces = Ragged.singles(np.full(len(texts), self._stripped_space, np.int32)).where(spaced)
+        return Encoded(side_by_side(encoded.ids, spaces), losses=encoded.losses)
+
+    @functools.cached_property
+    def _needs_anchors(self) -> bool:
+        """A byte-level base never does: it gives each stretch the ids that it has alone."""
+        if model := self.base.model:
+            return bool(model.characters and model.prefix_space)
+        return byte_names.to_name(b" ") not in self._spelled("{0} {0}")
+
+    @functools.cached_property
+    def _stripped_space(self) -> int | None:
+        """The id of a space, if the base has one but drops it at the end of a row, as T5 does."""
+        is_stripped = METASPACE in self._spelled("{0} {0}") and self._spelled(
+            "{0} "
+        ) == self._spelled("{0}")
+        tokens = self.base.tokens
+        return tokens.index(METASPACE) if is_stripped and METASPACE in tokens else None
+
+    def _spelled(self, form: str) -> str:
+        """Return the names of the base's tokens for some text around a letter that it knows."""
+        text = form.format("".join(self._anchors.letters[:1]))
+        return "".join(
+            self.base.tokens[each] for each in self.base.encode_one(text.encode(), False)
         )
 
     def decode(self, ids: Ragged) -> Ragged:
@@ -128,7 +168,9 @@ class DnaEngine(Engine):
             bases = token_mask.values[is_own]
             lengths = np.where(bases > 0, np.minimum(bases, lengths), lengths)
         own = spellings.spans(starts, starts + lengths)
-        text = self.base.decode(runs.take(~own_runs))
+        follows_own = np.ones(len(runs), bool)
+        follows_own[groups[:-1][np.diff(groups) > 0]] = False
+        text = self._anchors.decode(runs.take(~own_runs), follows_own[~own_runs])
         return interleaved(own_runs, own, text).grouped(groups)
 
     @functools.cached_property

@@ -1,11 +1,15 @@
 import json
+import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tokenizers
 
 from beamtok import InputError, Tokenizer, UsageError
 from beamtok.cli.main import invoke
+from beamtok.ragged import Ragged
+from tests import families, foreign
 from tests.sample_tokenizers import trained
 
 
@@ -146,3 +150,71 @@ def test_a_base_that_splits_sentences_does_not_cut_a_region(tmp_path):
     assert invoke(["tokenize", *map(str, arguments)]) == 0
     rows = pq.read_table(tmp_path / "out/data/train")
     assert rows["input_ids"].to_pylist() == [tokenizer.encode(text)]
+
+
+REGION = "<dna>ACGTAC</dna>"
+
+
+def metaspace_base(folder, scheme, strips=False, **changes):
+    library = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token="<unk>"))
+    steps = tokenizers.pre_tokenizers
+    library.pre_tokenizer = steps.Metaspace(prepend_scheme=scheme)
+    if strips:  # As T5 does.
+        library.pre_tokenizer = steps.Sequence([steps.WhitespaceSplit(), library.pre_tokenizer])
+    library.decoder = tokenizers.decoders.Metaspace(prepend_scheme=scheme)
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=300, special_tokens=["<unk>"], show_progress=False
+    )
+    library.train_from_iterator(foreign.lines(), trainer)
+    return foreign.load(folder, json.loads(library.to_str()) | changes)
+
+
+def assert_spaces_come_back(base):
+    tokenizer, rng = base.with_dna(), random.Random(0)
+    stretches = ["", " ", "the", " the", "and ", " is here ", ".", ", so ", "s"]
+    texts = [REGION.join(rng.choices(stretches, k=3)).strip() for _ in range(200)]
+    ids = tokenizer.encode_batch(texts)
+    assert tokenizer.decode_batch(ids) == texts
+    assert list(map(tokenizer.encode, texts)) == ids.to_pylist()
+    assert tokenizer.encode("the wind ") == base.encode("the wind ", add_special_tokens=False)
+
+
+@pytest.mark.parametrize("changes", [{}, {"normalizer": {"type": "Lowercase"}}])
+@pytest.mark.parametrize(("scheme", "strips"), [("first", 0), ("always", 0), ("always", 1)])
+def test_a_metaspace_base_neither_loses_nor_gains_a_space(tmp_path, scheme, strips, changes):
+    assert_spaces_come_back(metaspace_base(tmp_path, scheme, strips, **changes))
+
+
+@pytest.mark.parametrize("settings", [{}, {"model_type": "bpe"}, {"user_defined_symbols": "<x>"}])
+def test_nor_does_a_sentencepiece_base(tmp_path, settings):
+    folder = foreign.write(tmp_path, {"tokenizer.model": foreign.sentencepiece_model(**settings)})
+    assert_spaces_come_back(Tokenizer.load(folder))
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("name", ["t5", "mistral", "mistral.model"])
+def test_nor_does_a_published_base(shared_data, tmp_path, name):
+    assert_spaces_come_back(families.published(name, tmp_path).ours)
+
+
+def test_word_pieces_tell_a_new_word_after_a_tag_from_an_ending(tmp_path):
+    tokenizer = foreign.load(tmp_path, foreign.wordpiece_file()).with_dna()
+    for text, last in ((f"{REGION}s", "##s"), (f"{REGION} s", "s")):
+        assert tokenizer.tokenize(text)[-1] == last
+        assert tokenizer.decode(tokenizer.encode(text)) == text
+    encoded = tokenizer.engine.encode(Ragged.from_texts([f"{REGION}ж a"]), False)
+    assert (len(encoded.ids.values), encoded.losses) == (5, {"unknown_tokens": 1})
+
+
+@pytest.mark.parametrize("name", ["lossless", "bytelevel", "library"])
+def test_a_byte_level_base_encodes_each_stretch_alone(tmp_path, name):
+    prefixed = foreign.BYTE_LEVEL | {"add_prefix_space": True}
+    file = foreign.byte_level_file(normalizer={"type": "Lowercase"}, pre_tokenizer=prefixed)
+    base = foreign.load(tmp_path, file) if name == "library" else trained(name)
+    tokenizer = base.with_dna()
+    for stretch in ("b", " b", "b ", "."):
+        alone = base.encode(stretch, add_special_tokens=False)
+        assert (
+            tokenizer.encode(stretch + REGION + stretch) == alone + tokenizer.encode(REGION) + alone
+        )
+    assert tokenizer.decode(tokenizer.encode(f"{REGION} b")) == f"{REGION} b"
