@@ -11,7 +11,7 @@ from beamtok.errors import UsageError
 
 
 @click.command()
-@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.argument("inputs", nargs=-1, metavar="[INPUT]...")
 @click.option(
     "--tokenizer",
     "names",
@@ -21,6 +21,12 @@ from beamtok.errors import UsageError
 )
 @click.option(
     "-o", "--output", default="report.html", metavar="FILE|DIR", help="Default: report.html."
+)
+@click.option(
+    "--parallel",
+    metavar="PATH",
+    help="The same text in several languages, to compare their costs: a folder with a file for "
+    "each, or records with --group-by.",
 )
 @click.option("--sample-mb", type=float, default=8, help="Text to study, up to 512. Default: 8.")
 @click.option("--group-by", metavar="FIELD", help="Compare the values of a field, not the inputs.")
@@ -32,7 +38,8 @@ def report(
 ) -> None:
     """Write a page that shows how tokenizers do on a corpus.
 
-    INPUT is a corpus, or the folder that `run` or `tokenize` wrote.
+    INPUT is a corpus, or the folder that `run` or `tokenize` wrote. With --parallel it may be left
+    out.
     """
     from beamtok import Tokenizer, pipelines
 

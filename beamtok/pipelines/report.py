@@ -1,8 +1,10 @@
 """The job that writes a report on tokenizers: a page, and its figures as JSON."""
 
+import dataclasses
+import functools
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -10,9 +12,10 @@ import msgspec
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config, setting_places
 from beamtok.configs.schema import Config, Input
-from beamtok.errors import UsageError
+from beamtok.errors import InputError, UsageError
 from beamtok.layout import REPORT_NAMES
 from beamtok.readers.listing.sources import as_inputs, find_sources
+from beamtok.readers.parallel import read_parallel
 from beamtok.readers.preflight import inspect_sources
 from beamtok.report.figures import Report
 from beamtok.report.files import GENERATOR, refuse_foreign, report_paths, write_report
@@ -44,6 +47,7 @@ def report(
     tokenizers: Tokenizers = (),
     config: ConfigSource = None,
     *,
+    parallel: str | os.PathLike[str] | None = None,
     sample_mb: float = 8,
     **settings: Any,
 ) -> ReportSummary:
@@ -51,6 +55,9 @@ def report(
 
     The output of `run` or `tokenize` stands for its corpus and its tokenizer. `output` is an `.html`
     file or a folder. `settings`, such as `group_by="lang"`, override `config`.
+
+    `parallel` is the same text in several languages, whose costs are then compared. It also serves
+    as the corpus if `inputs` is empty.
     """
     if not _LEAST_SAMPLE_MB <= sample_mb <= _MOST_SAMPLE_MB:
         raise UsageError(f"Give --sample-mb a size from {_LEAST_SAMPLE_MB} to {_MOST_SAMPLE_MB}.")
@@ -58,7 +65,13 @@ def report(
     refuse_foreign(paths, "Give -o another name.")
     if not isinstance(tokenizers, Mapping):
         tokenizers = {str(name): Tokenizer.load(name) for name in tokenizers}
-    subject = _subject(as_inputs(inputs), tokenizers, config, settings, paths)
+    study = functools.partial(_subject, tokenizers=tokenizers, config=config, outputs=paths)
+    if parallel is not None:
+        subject = _with_parallel(os.fspath(parallel), as_inputs(inputs), settings, study)
+    elif inputs:
+        subject = study(as_inputs(inputs), settings)
+    else:
+        raise UsageError("Give a corpus as INPUT, or parallel text with --parallel.")
     if len(subject.tokenizers) > MOST_TOKENIZERS:
         raise UsageError(f"A report compares at most {MOST_TOKENIZERS} tokenizers. Give fewer.")
     size = int(sample_mb * 2**20)
@@ -68,11 +81,37 @@ def report(
     )
 
 
+def _with_parallel(
+    path: str,
+    inputs: Sequence[str],
+    settings: Mapping[str, Any],
+    study: Callable[[Sequence[str], Mapping[str, Any]], Subject],
+) -> Subject:
+    """`group_by` is for the corpus and for the parallel text, and one of them must have the field."""
+    field = settings.get("group_by")
+    try:
+        subject = study(inputs or [path], settings)
+    except InputError:
+        if not field or not inputs or not _has_field(path, field):
+            raise
+        subject = study(inputs, {**settings, "group_by": None})
+    texts = read_parallel(path, field or subject.config.input.group_by)
+    return dataclasses.replace(subject, parallel=texts)
+
+
+def _has_field(path: str, field: str) -> bool:
+    try:
+        inspect_sources(find_sources([path]), Config(Input(group_by=field)))
+    except InputError:
+        return False
+    return True
+
+
 def _subject(
     inputs: Sequence[str],
+    settings: Mapping[str, Any],
     tokenizers: Mapping[str, Tokenizer],
     config: ConfigSource,
-    settings: Mapping[str, Any],
     outputs: Sequence[str],
 ) -> Subject:
     own = of_output(inputs[0]) if len(inputs) == 1 else None

@@ -6,6 +6,7 @@ import msgspec
 
 FORMAT_VERSION = 1
 RARE_BELOW = 10  # A token that occurs less often, but does occur, is rare.
+LOSSY_ABOVE = 0.05  # A language with a greater share of unknown tokens only seems cheap.
 
 Basis = Literal["exact", "sample"]
 
@@ -74,6 +75,8 @@ class Usage(msgspec.Struct, frozen=True):
     unused: Selection
     rare: Selection
     partial: Selection  # Those that hold only part of some character.
+    superwords: Selection  # Those that hold a space between two words.
+    unreachable: Selection  # No text gives them. Special tokens and single bytes are not counted.
 
 
 class Difference(msgspec.Struct, frozen=True):
@@ -103,6 +106,51 @@ class Normalization(msgspec.Struct, frozen=True):
     commonest: list[Difference]
 
 
+class Digits(msgspec.Struct, frozen=True):
+    """How whole numbers are cut, after a space."""
+
+    group: (
+        int | None
+    )  # Every number is cut into groups of so many digits. None if there is no rule.
+    side: Literal["left", "right"] | None  # Where groups of several digits are counted from.
+    single_tokens: list[float]  # The share of numbers of 1, 2, 3 and 4 digits that are one token.
+    aligned_share: float  # Of longer numbers, those cut wherever a thousands separator would be.
+    examples: list[list[str]]
+
+
+class Parity(msgspec.Struct, frozen=True):
+    """What the parallel text costs in each language, without start and end tokens.
+
+    Languages that the tokenizer cannot spell are left out of `relative` and `gini`.
+    """
+
+    tokens: dict[str, int]
+    lost_shares: dict[str, float]  # Of the tokens, those that are unknown. A dropped byte is one.
+    relative: dict[str, float]  # To the language with the fewest.
+    gini: float | None  # None unless two languages are left.
+
+
+class ParallelText(msgspec.Struct, frozen=True):
+    rows: int  # In each language.
+    bytes: dict[str, int]
+
+
+class Unshared(msgspec.Struct, frozen=True):
+    """The texts that are a token in one vocabulary, but not in another."""
+
+    size: int
+    respaced: int  # Those that the other has with a space more or less at either end.
+    share_of_text: float  # Of this tokenizer's tokens.
+    by_script: dict[str, int]
+    commonest: list[Token]
+
+
+class Overlap(msgspec.Struct, frozen=True):
+    tokenizers: tuple[str, str]
+    shared: int
+    only: tuple[Unshared, Unshared]
+
+
 class TokenizerFigures(msgspec.Struct, frozen=True):
     name: str
     fingerprint: str
@@ -113,6 +161,9 @@ class TokenizerFigures(msgspec.Struct, frozen=True):
     by_vocab_size: list[tuple[int, float]]  # Bytes per token, had the merges stopped there.
     row_lengths: RowLengths
     usage: Usage
+    by_script: dict[str, int]  # Tokens in the vocabulary, most first.
+    digits: Digits | None  # None if it has no tokens for them.
+    parity: Parity | None
     first_tokens: list[tuple[str, float]]
     period_first_share: float
     round_trips: Fidelity
@@ -133,7 +184,9 @@ class Passage(msgspec.Struct, frozen=True):
 
 
 class Finding(msgspec.Struct, frozen=True):
-    kind: Literal["lost-text", "pattern", "round-trip", "first-token", "partial", "unused"]
+    kind: Literal[
+        "lost-text", "lost-language", "pattern", "round-trip", "first-token", "partial", "unused"
+    ]
     tokenizer: str
     title: str
     detail: str
@@ -144,8 +197,10 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     corpus: Corpus
     shards: Shards | None
+    parallel: ParallelText | None
     basis: Bases
     groups: dict[str, float]  # Their shares of the text, largest first.
     tokenizers: list[TokenizerFigures]
+    overlaps: list[Overlap]  # For each pair of tokenizers.
     passages: list[Passage]
     findings: list[Finding]

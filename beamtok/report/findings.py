@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from beamtok.report.figures import Bases, Compression, Finding, TokenizerFigures
+from beamtok.report.figures import Bases, Compression, Finding, Parity, TokenizerFigures
 
 # The shares above which something is worth a remark.
 _CUT_AT_MARKS, _PERIOD_FIRST, _PARTIAL, _UNUSED = 0.15, 0.05, 0.1, 0.1
@@ -22,6 +22,8 @@ def findings(figures: TokenizerFigures, basis: Bases, is_compared: bool) -> Iter
             "tokenizer that keeps everything. Its checks below show what is lost."
         )
         yield Finding("lost-text", name, f"{title}, which flatters its bytes per token", detail)
+    if figures.parity and len(figures.parity.relative) < len(figures.parity.tokens):
+        yield _lost_languages(name, figures.parity)
     if limited := {group: each for group, each in figures.by_group.items() if _is_limited(each)}:
         yield Finding("pattern", name, "The split pattern limits the gain", _explain(limited))
     if trips.different:
@@ -49,6 +51,18 @@ def findings(figures: TokenizerFigures, basis: Bases, is_compared: bool) -> Iter
 
 def percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
+
+
+def _lost_languages(name: str, parity: Parity) -> Finding:
+    shares = parity.lost_shares
+    lost = sorted(shares.keys() - parity.relative.keys(), key=lambda each: (-shares[each], each))
+    worst = ", ".join(f"{each} {percent(shares[each])}" for each in lost[:_GROUPS_NAMED])
+    detail = (
+        "One unknown token can stand for many words, so they would look cheap. They are left out of "
+        f"its costs and its Gini coefficient. The highest shares of unknown tokens: {worst}."
+    )
+    title = f"Cannot spell {len(lost):,} of the {len(shares):,} parallel languages"
+    return Finding("lost-language", name, title, detail)
 
 
 def _is_limited(figures: Compression) -> bool:

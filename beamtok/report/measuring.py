@@ -7,8 +7,11 @@ import numpy as np
 
 from beamtok.errors import BadRows
 from beamtok.report import figures
+from beamtok.report.digits import digits
 from beamtok.report.fidelity import normalization, round_trips
 from beamtok.report.findings import findings
+from beamtok.report.overlaps import overlaps
+from beamtok.report.parity import parallel_text, parity
 from beamtok.report.passages import passages
 from beamtok.report.sampling import Sample
 from beamtok.report.subject import Subject
@@ -20,6 +23,7 @@ from beamtok.report.token_counts import (
     row_lengths,
     usage,
 )
+from beamtok.report.vocabulary import Vocabulary
 from beamtok.rows.preparing import row_settings
 from beamtok.threads import available_cores, map_batches
 from beamtok.tokenizers.models.engine import Encoded
@@ -33,8 +37,10 @@ def measure(
 ) -> figures.Report:
     tokenizers = subject.tokenizers
     wanted = Normalizer.of(subject.config.prepare)
+    parallel = subject.parallel
     if any(Normalizer.of(each.preparation.prepare) != wanted for each in tokenizers.values()):
         sample = dataclasses.replace(sample, texts=wanted.apply(sample.texts))  # As a job would.
+        parallel = {language: wanted.apply(texts) for language, texts in parallel.items()}
     sample, encodings = _encode(sample, list(tokenizers.values()))
     merge_counts = [
         len(each.engine.model.merges) for each in tokenizers.values() if each.engine.model
@@ -48,12 +54,17 @@ def measure(
         others="exact" if sample.is_whole else "sample",
     )
 
+    vocabularies = {name: Vocabulary.of(each) for name, each in tokenizers.items()}
+    occurrences = {
+        name: census.occurrences if census else np.bincount(encoded.ids.values, minlength=len(each))
+        for (name, each), encoded in zip(tokenizers.items(), encodings, strict=True)
+    }
+
     def figures_of(name: str, tokenizer: Tokenizer, encoded: Encoded) -> figures.TokenizerFigures:
         ids, engine, model = encoded.ids, tokenizer.engine, tokenizer.engine.model
         pieces = Pieces.of(model, sample) if model else None
         overall, by_group = compression(sample, ids, pieces, census_by_group)
         curve = by_vocab_size(model, sample, pieces, merge_counts) if model and pieces else []
-        in_sample = np.bincount(ids.values, minlength=engine.size)
         firsts, period_share = first_tokens(engine, ids)
         return figures.TokenizerFigures(
             name=name,
@@ -64,7 +75,10 @@ def measure(
             by_group=by_group,
             by_vocab_size=curve,
             row_lengths=row_lengths(sample, ids, len(tokenizer.single.tokens)),
-            usage=usage(engine, census.occurrences if census else in_sample),
+            usage=usage(vocabularies[name], occurrences[name]),
+            by_script=vocabularies[name].by_script(),
+            digits=digits(vocabularies[name]),
+            parity=parity(engine.text_engine, parallel) if parallel else None,
             first_tokens=firsts,
             period_first_share=period_share,
             round_trips=round_trips(engine, sample, encoded),
@@ -88,9 +102,11 @@ def measure(
         generator=generator,
         corpus=corpus,
         shards=subject.shards,
+        parallel=parallel_text(parallel) if parallel else None,
         basis=basis,
         groups={group: size / all_bytes for group, size in sizes.most_common()},
         tokenizers=measured,
+        overlaps=overlaps(vocabularies, occurrences),
         passages=passages(sample, [tokenizer.engine for tokenizer in tokenizers.values()]),
         findings=[
             finding for each in measured for finding in findings(each, basis, len(measured) > 1)

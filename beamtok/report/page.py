@@ -15,10 +15,10 @@ import pygal
 from markupsafe import Markup
 from pygal.style import Style
 
-from beamtok.report.figures import RARE_BELOW, Report, TokenizerFigures
+from beamtok.report.figures import LOSSY_ABOVE, RARE_BELOW, Report, TokenizerFigures
 from beamtok.report.findings import percent
 
-_MOST_GROUPS = 200
+_MOST_GROUPS, _MOST_SCRIPTS = 200, 26
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff]")
 _PICTURES = {chr(code): chr(0x2400 + code) for code in range(32)} | {"\n": "↵", "\t": "⇥"}
 _MOST_LABELS = 8
@@ -51,6 +51,7 @@ def load_template() -> jinja2.Template:
         "ratio": lambda value: "–" if value is None else f"{value:,.2f}",
         "percent": percent,
         "brief": brief,
+        "highest": lambda figures: max(figures.values(), default=1),
         "compression_chart": compression_chart,
         "lengths_chart": lengths_chart,
         "frequency_chart": frequency_chart,
@@ -69,10 +70,42 @@ def render(template: jinja2.Template, report: Report) -> bytes:
         report=report,
         groups=groups,
         widest=max([*ratios, 1]),
+        languages=_languages(report.tokenizers),
+        short=_short_names([each.name for each in report.tokenizers]),
+        scripts=_scripts(report.tokenizers),
         rare=RARE_BELOW,
+        lossy_above=LOSSY_ABOVE,
         style=Markup(resources.files(__package__).joinpath("page.css").read_text("utf-8")),
     )
     return page.encode()
+
+
+def _short_names(names: Sequence[str]) -> dict[str, str]:
+    """Name each by the last telling part of its path, if that keeps them all apart."""
+    ends = [re.sub(r"^.*[/\\](?!tokenizer(\.\w+)?$|$)", "", name) for name in names]
+    return dict(zip(names, ends if len(set(ends)) == len(ends) else names, strict=True))
+
+
+def _languages(tokenizers: Sequence[TokenizerFigures]) -> list[str]:
+    """Put first the language that is dearest with the first tokenizer."""
+    tokens = tokenizers[0].parity.tokens if tokenizers[0].parity else {}
+    return sorted(tokens, key=lambda language: -tokens[language])
+
+
+def _scripts(tokenizers: Sequence[TokenizerFigures]) -> dict[str, list[int]]:
+    """Return each tokenizer's tokens by script, with the smallest scripts in one last row."""
+    shares: dict[str, float] = {}
+    for each in tokenizers:
+        for script, count in each.by_script.items():
+            shares[script] = shares.get(script, 0) + count / each.vocab_size
+    ranked = sorted(shares, key=lambda script: -shares[script])
+    rows = {script: [script] for script in ranked[:_MOST_SCRIPTS]}
+    if rest := ranked[_MOST_SCRIPTS:]:
+        rows[f"{len(rest)} more" if len(rest) > 1 else rest[0]] = rest
+    return {
+        label: [sum(each.by_script.get(script, 0) for script in scripts) for each in tokenizers]
+        for label, scripts in rows.items()
+    }
 
 
 def _visible(value: object) -> object:

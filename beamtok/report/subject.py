@@ -13,6 +13,7 @@ from beamtok.dataset.manifest import InputFile, Manifest, read_manifest
 from beamtok.dataset.reader import open_dataset
 from beamtok.errors import InputError, UsageError
 from beamtok.layout import COUNTS, SHARDS, TOKENIZER_COPY
+from beamtok.ragged import Ragged
 from beamtok.readers.listing.clutter import holds_dataset
 from beamtok.readers.listing.sources import Source
 from beamtok.report.figures import Shards
@@ -31,6 +32,7 @@ class Subject:
     config: Config
     shards: Shards | None = None
     counts: Sequence[CountsFile] = ()  # Of the words that the only tokenizer finds in the corpus.
+    parallel: Mapping[str, Ragged] = dataclasses.field(default_factory=dict)  # By language.
 
     def census(self) -> Census | None:
         model = next(iter(self.tokenizers.values())).engine.model
@@ -99,6 +101,9 @@ def _has_same_words(counted: Config, tokenized: Config, tokenizer: Tokenizer) ->
     """Tell whether the shards hold the counted words, and nothing but their tokens and framing."""
     trained = tokenizer.config
     if not trained or tokenized.dna or tokenized.input.chat or tokenized.output.allow_special:
+        return False
+    model = tokenizer.engine.model  # With superwords, it splits otherwise than was counted.
+    if not model or model.pre_tokenizer.patterns != counted.words.patterns:
         return False
     used = msgspec.structs.replace(tokenized, words=trained.words)
     return counted.input.text_field == tokenized.input.text_field and not word_differences(

@@ -8,17 +8,17 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from beamtok.arrays import Flags, Int32s, Int64s
 from beamtok.counts.saved import CountsFile
 from beamtok.ragged import Ragged, offsets_of
 from beamtok.report.figures import RARE_BELOW, Compression, RowLengths, Selection, Token, Usage
+from beamtok.report.reach import unreachable
 from beamtok.report.sampling import Floats, Sample
+from beamtok.report.vocabulary import Vocabulary
 from beamtok.threads import available_cores
 from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.tokenizers.models.engine import Engine
 
 _PERCENTILES = (50, 90, 99, 100)
 _STEPS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)  # Closest where the curve bends.
@@ -117,11 +117,13 @@ def by_vocab_size(
         for step in _STEPS
     }
     first_merges = np.unique(merges.results, return_index=True)[1]  # A token may have several.
-    points = {}
+    points, ids = {}, None
     for stop in sorted({0, *stops}):
-        ids = dataclasses.replace(model, merges=merges.take(slice(stop))).encode_words(
-            pieces.distinct
-        )
+        earlier = merges.take(slice(stop))
+        if ids is None or model.characters:
+            ids = dataclasses.replace(model, merges=earlier).encode_words(pieces.distinct)
+        else:  # Merges go by rank, so these carry on from where the last stop left off.
+            ids = earlier.apply(ids)
         size = len(model.tokens) - int(np.count_nonzero(first_merges >= stop))
         points[size] = text_bytes / max(1.0, float(pieces.occurrences @ ids.lengths))
     return list(points.items())
@@ -149,19 +151,17 @@ def _words_by_row(texts: Ragged) -> Int32s:
     return np.diff(offsets_of(in_word & ~continues[:-1])[texts.offsets])
 
 
-def usage(engine: Engine, occurrences: Int64s) -> Usage:
+def usage(vocabulary: Vocabulary, occurrences: Int64s) -> Usage:
     """Special tokens are never called unused or rare, as text is not meant to produce them."""
     ranked = np.argsort(-occurrences, kind="stable")[: np.count_nonzero(occurrences)]
     ranks = np.unique(np.geomspace(1, len(ranked) or 1, _RANKS).round().astype(int))[: len(ranked)]
-    ordinary = _ids_in_use(engine)
-    ordinary[list(engine.special_ids)] = False
-    total = int(occurrences.sum())
+    engine, total = vocabulary.engine, int(occurrences.sum())
 
     def tokens(ids: np.ndarray) -> list[Token]:
         return [Token(each, engine.piece(each), int(occurrences[each])) for each in ids.tolist()]
 
     def selection(chosen: Flags) -> Selection:
-        ids = np.flatnonzero(chosen & ordinary)
+        ids = np.flatnonzero(chosen & vocabulary.is_ordinary)
         spread = ids[:: len(ids) // _SHOWN + 1]
         return Selection(len(ids), int(occurrences[ids].sum()) / max(1, total), tokens(spread))
 
@@ -171,26 +171,9 @@ def usage(engine: Engine, occurrences: Int64s) -> Usage:
         commonest=tokens(ranked[:_SHOWN]),
         unused=selection(occurrences == 0),
         rare=selection((occurrences > 0) & (occurrences < RARE_BELOW)),
-        partial=selection(_are_partial(engine)),
-    )
-
-
-def _ids_in_use(engine: Engine) -> Flags:
-    if engine.model:
-        return engine.model.tokens.lengths > 0
-    return np.array([name != "" for name in engine.tokens])
-
-
-def _are_partial(engine: Engine) -> Flags:
-    if engine.dna:  # No k-mer is.
-        return np.pad(_are_partial(engine.text_engine), (0, engine.size - engine.text_engine.size))
-    if not engine.model:
-        is_byte = pc.match_substring_regex(pa.array(engine.tokens), "^<0x[89A-F][0-9A-F]>$")
-        return np.array(is_byte)
-    tokens, alphabet = engine.model.tokens, engine.model.characters
-    markers = bytes(alphabet.spelling.markers if alphabet else ())
-    return np.array(
-        [not is_text(token.translate(None, markers)) for token in tokens.to_binary().to_pylist()]
+        partial=selection(vocabulary.is_partial),
+        superwords=selection(vocabulary.is_superword),
+        unreachable=selection(unreachable(vocabulary, occurrences == 0)),
     )
 
 

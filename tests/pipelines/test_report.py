@@ -117,11 +117,11 @@ def test_wrong_inputs_are_explained(sample, finished, tmp_path):
 
 def test_markup_and_escapes_stay_text_and_the_page_loads_nothing(tmp_path):
     hostile = '"><script>alert(1)</script><img src=x onerror=f()>\x1b[31m\u202e{{7*7}}'
-    (tmp_path / "corpus.jsonl").write_text(json.dumps({"text": hostile, "lang": hostile}))
+    records = [json.dumps({"text": hostile, "lang": lang}) for lang in (hostile, "b")]
+    corpus = write(tmp_path / "in/corpus.jsonl", "\n".join(records))
     tokenizer = Tokenizer.train([hostile], "lossless", pattern="whitespace")
-    report(
-        tmp_path / "corpus.jsonl", tmp_path, {hostile: tokenizer, "b": tokenizer}, group_by="lang"
-    )
+    named = {hostile: tokenizer, "b": Tokenizer.train(["b"], "lossless")}
+    report(corpus, tmp_path, named, parallel=corpus, group_by="lang")
     page = Page(tmp_path / "report.html")
     assert '"><script>alert(1)</script><img src=x onerror=f()>␛[31m<U+202E>{{7*7}}' in page.text
     assert "svg" in page.tags
