@@ -60,6 +60,10 @@ def _report(summary: "ReportSummary") -> _Lines:
     for each in summary.figures.tokenizers:
         ratio = each.overall.bytes_per_token
         yield "Tokenizer", f"{each.name}: {ratio:.2f} bytes per token ({basis})"
+        if (parity := each.parity) and parity.gini is not None:
+            cheapest, *_, dearest = sorted(parity.relative, key=parity.tokens.__getitem__)
+            worst = f"{dearest} takes {parity.relative[dearest]:.2f} times the tokens of {cheapest}"
+            yield "Parity", f"Gini {parity.gini:.3f}; {worst}"
     for finding in summary.figures.findings:
         yield "Note", f"{finding.tokenizer}: {finding.title}"
     yield "Report", summary.page

@@ -16,7 +16,7 @@ from beamtok.configs.schema import Config, Input
 from beamtok.errors import InputError
 from beamtok.ragged import Ragged
 from beamtok.readers.documents import GROUP, POSITION, FileTask, ReadOptions
-from beamtok.readers.listing.selection import _is_note
+from beamtok.readers.listing.selection import is_note
 from beamtok.readers.listing.sources import Source, find_sources
 from beamtok.readers.listing.suffixes import kind_of
 from beamtok.readers.preflight import inspect_sources
@@ -64,7 +64,7 @@ def _find(path: str) -> list[Source]:
     listed, sources = find_sources([path], "text"), []
     for source in listed:
         name = source.name.rpartition("/")[2]
-        if len(listed) > 1 and (_is_note(name) or _FURTHER_REFERENCE.search(name)):
+        if len(listed) > 1 and (is_note(name) or _FURTHER_REFERENCE.search(name)):
             _log.info("Skipping %r in the parallel text.", source.name)
             continue
         kind = kind_of(source.path, None)[0]

@@ -92,14 +92,14 @@ def _kind_of(path: str, given_format: InputFormat | None) -> _Kind:
     name, role = path.rpartition("/")[2], role_of(path)
     if role != "program" and _BOOKKEEPING.fullmatch(name):
         return "bookkeeping"
-    if role in ("text", "markup") and _is_note(name):
+    if role in ("text", "markup") and is_note(name):
         return "notes"
     if given_format and role in ("records", "unreadable", "text"):
         return "text" if given_format == "text" else "records"
     return role
 
 
-def _is_note(name: str) -> bool:
+def is_note(name: str) -> bool:
     """LICENSE-MIT and README.de.md are notes, but terms_of_endearment.txt may be a book."""
     match = _NOTES.fullmatch(name)
     return bool(match and (match[1].isupper() or match[1] == name.rsplit(".", 1)[0]))
