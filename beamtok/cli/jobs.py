@@ -137,6 +137,18 @@ def tokenize(config: str | None, **given: Any) -> None:
     start(pipelines.tokenize, tokenizer, config, **given)
 
 
+@click.command(epilog=options.PRESETS)
+@options.group(options.tokenizer, options.job, options.records, options.retrain)
+@click.option("--vocab-size", type=int, required=True, metavar="N", help="Tokens to keep.")
+def prune(config: str | None, **given: Any) -> None:
+    """Cut a tokenizer down to the tokens that a corpus needs."""
+    start = _starter(given)
+    from beamtok import pipelines
+
+    tokenizer = load_tokenizer(given)
+    start(pipelines.prune, tokenizer, config, **given)
+
+
 @click.command()
 @click.argument("folder", metavar="DIR")
 @options.group(options.workers, options.as_json)
@@ -150,4 +162,4 @@ def verify(folder: str, workers: int | None, as_json: bool) -> int:
     return 0 if verification.ok else 1
 
 
-COMMANDS = [run, prepare, count, train, tokenize, verify]
+COMMANDS = [run, prepare, count, train, prune, tokenize, verify]

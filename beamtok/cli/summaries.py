@@ -12,6 +12,7 @@ from beamtok.cli.terminal import amount, printable
 if TYPE_CHECKING:
     from beamtok.dataset.summary import (
         DatasetSummary,
+        PruningSummary,
         RunSummary,
         TokenizerSummary,
         TrainingSummary,
@@ -34,7 +35,13 @@ def show(summary: Any, as_json: bool) -> None:
     if as_json:
         click.echo(msgspec.json.encode(summary))
         return
-    describers: Any = {"run": _run, "train": _training, "verify": _verification, "report": _report}
+    describers: Any = {
+        "run": _run,
+        "train": _training,
+        "prune": _pruning,
+        "verify": _verification,
+        "report": _report,
+    }
     lines = list(describers.get(summary.job, _dataset)(summary))
     if getattr(summary, "seconds", 0):
         lines.append(("Time", f"{summary.seconds:,.1f} s"))
@@ -195,6 +202,16 @@ def _tokenizer(summary: "TokenizerSummary") -> _Lines:
     if check.sampled_rows:
         firsts = ", ".join(f"{piece!r} {share:.0%}" for piece, share in check.first_tokens)
         yield "", f"sampled rows start with {firsts}; with '.' {check.period_first_share:.1%}"
+
+
+def _pruning(summary: "PruningSummary") -> _Lines:
+    if not summary.counted:
+        yield "Dry run", f"would write {summary.output}"
+        return
+    yield from _input(summary.counted)
+    yield "Used", f"{summary.used_tokens:,} of the base's {summary.base_size:,} tokens"
+    yield "Tokenizer", f"{summary.output} ({summary.vocab_size:,} tokens)"
+    yield "", f"they make up {summary.kept_share:.2%} of the corpus's tokens under the base"
 
 
 def _verification(summary: "Verification") -> _Lines:

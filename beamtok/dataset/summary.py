@@ -97,6 +97,18 @@ class TrainingSummary(msgspec.Struct, kw_only=True):
     seconds: float = 0.0
 
 
+class PruningSummary(msgspec.Struct, kw_only=True):
+    job: str = "prune"
+    output: str
+    dry_run: bool = False
+    counted: DatasetSummary | None = None
+    base_size: int
+    vocab_size: int = 0
+    used_tokens: int = 0  # Those of the base that occur in the corpus.
+    kept_share: float = 0.0  # Of all their occurrences, those of tokens that were kept.
+    seconds: float = 0.0
+
+
 class RunSummary(msgspec.Struct, kw_only=True):
     job: str = "run"
     output: str

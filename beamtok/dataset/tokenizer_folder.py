@@ -45,6 +45,12 @@ def is_kept(
     return bool(kept)
 
 
+def refuse_unpruned(folder: OutputFolder, retrain: bool) -> None:
+    """Raise before any work. A pruned tokenizer may yet turn out to be the very same."""
+    if _has_ours(folder, "") and not (retrain or folder.sizes(formats.ID_MAP)):
+        raise UsageError(f"{folder.path} already has a tokenizer: {_REMEDY}")
+
+
 def with_training_facts(
     trained: Trained, summary: TrainingSummary, base: Tokenizer | None
 ) -> formats.Files:

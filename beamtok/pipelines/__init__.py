@@ -2,6 +2,7 @@
 
 from beamtok.pipelines.count import count
 from beamtok.pipelines.prepare import prepare
+from beamtok.pipelines.prune import prune
 from beamtok.pipelines.report import report
 from beamtok.pipelines.run import run
 from beamtok.pipelines.tokenize import tokenize
@@ -13,6 +14,7 @@ __all__ = [
     "Runner",
     "count",
     "prepare",
+    "prune",
     "report",
     "run",
     "tokenize",

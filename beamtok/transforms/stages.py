@@ -79,6 +79,8 @@ class Tokenize(beam.PTransform):  # type: ignore[misc]
     Without a `config`, the tokenizer's own preparation applies.
     """
 
+    recipe_type: type[Recipe] = TokenizeRecipe
+
     def __init__(
         self,
         tokenizer: "str | os.PathLike[str] | Tokenizer | beam.PCollection",
@@ -108,7 +110,7 @@ class Tokenize(beam.PTransform):  # type: ignore[misc]
             tokenizer = beam.pvalue.AsSingleton(self._tokenizer)
         else:
             tokenizer = shipped(self._tokenizer, Context.of(documents.pipeline), self._source)
-        recipe = (TokenizeRecipe, self._config, tokenizer)
+        recipe = (self.recipe_type, self._config, tokenizer)
         return _described(documents, self._config, "tokenize", _with_recipe, *recipe)
 
 

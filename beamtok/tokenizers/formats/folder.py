@@ -42,12 +42,13 @@ DNA = "dna_config.json"
 ADAPTER = "tokenization_beamtok.py"
 NAMES = (RECORD, NATIVE, NOT_NATIVE, SENTENCEPIECE, SETTINGS, DNA, ADAPTER)
 TRAINING, NEW_TOKENS = "training.json", "new_tokens.json"  # What `train` says about its work.
+ID_MAP = "id_map.json"  # From `prune`.
 # What `transformers` adds when it saves, and then prefers to the settings.
 CHAT_TEMPLATE, SPECIAL_TOKENS = "chat_template.jinja", "special_tokens_map.json"
 ADDED_TOKENS, OLD_CHAT_TEMPLATE = "added_tokens.json", "chat_template.json"
 TEMPLATES = "additional_chat_templates"  # A folder.
 _SIDE_FILES = (CHAT_TEMPLATE, OLD_CHAT_TEMPLATE, SPECIAL_TOKENS, ADDED_TOKENS)
-ALL_NAMES = (*NAMES, TRAINING, NEW_TOKENS, *_SIDE_FILES)
+ALL_NAMES = (*NAMES, TRAINING, NEW_TOKENS, ID_MAP, *_SIDE_FILES)
 
 _PLAIN_CLASS = "PreTrainedTokenizerFast"
 _ADAPTER_SOURCE = b'''\
