@@ -6,6 +6,8 @@ UV := build/uv/bin/uv --quiet
 INSTALL_WHEEL = $(UV) pip install --reinstall --no-deps build/wheel/*.whl --python
 # These hold chat templates and tokenizers to test with.
 FOR_THEIR_FILES := trl==1.21.0 mistral-common==1.13.1 llama-models==0.3.0
+# Megatron-Core 0.16 cannot be imported with a later PyTorch.
+TRAINERS := torch==2.15.0 accelerate==1.16.0 torchdata==0.11.0 megatron-core==0.16.1
 # Quick ones that reach every dependency, and need none of the libraries that we compare with.
 LOWEST_TESTS := tests/kernels tests/cli tests/transforms tests/readers/test_formats.py \
 	tests/rows/chat/test_jobs.py \
@@ -13,7 +15,7 @@ LOWEST_TESTS := tests/kernels tests/cli tests/transforms tests/readers/test_form
 	$(addprefix tests/tokenizers/,trainers/test_unigram.py models/test_library_engines.py \
 		formats/test_folder.py formats/test_hub.py)
 
-.PHONY: demo test test-bounds test-lowest lint benchmark constraints wheel
+.PHONY: demo test test-bounds test-lowest test-torch lint benchmark constraints wheel
 
 # Not through the script `beamtok`, which a parallel target may be installing again.
 demo: $(VENV)/.core
@@ -29,6 +31,10 @@ test-bounds: $(VENV)/.dev
 test-lowest: build/lowest/ready wheel
 	$(INSTALL_WHEEL) build/lowest
 	build/lowest/bin/python -m pytest $(LOWEST_TESTS)
+
+test-torch: build/torch/ready wheel
+	$(INSTALL_WHEEL) build/torch
+	CUDA_VISIBLE_DEVICES= BEAMTOK_TORCH=1 build/torch/bin/python -m pytest tests/torch
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff format --check .
@@ -76,6 +82,12 @@ build/uv/ready: constraints.txt
 build/lowest/ready: pyproject.toml build/uv/ready
 	$(UV) venv --clear --python build/uv $(@D)
 	$(UV) pip install --python $(@D) --resolution lowest-direct -r pyproject.toml --extra hf 'pytest>=8'
+	touch $@
+
+build/torch/ready: pyproject.toml constraints.txt build/uv/ready
+	$(UV) venv --clear --python build/uv $(@D)
+	$(UV) pip install --python $(@D) --constraint constraints.txt -r pyproject.toml \
+		pytest datasets transformers $(TRAINERS)
 	touch $@
 
 include tests/remote/remote.mk

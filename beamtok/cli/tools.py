@@ -1,4 +1,4 @@
-"""The commands that work on a tokenizer alone."""
+"""The commands that run no pipeline."""
 
 import itertools
 import json
@@ -11,6 +11,7 @@ import msgspec
 
 from beamtok import storage
 from beamtok.cli import options
+from beamtok.cli.summaries import show
 from beamtok.cli.terminal import printable
 from beamtok.configs.loading import refuse_unused
 from beamtok.configs.schema import Config, Output, UnicodeForm
@@ -171,4 +172,21 @@ def export(target: Any, output: str, **given: Any) -> None:
         click.echo(printable(path))
 
 
-COMMANDS = [encode, decode, export]
+@click.command()
+@click.argument("folder", metavar="DIR")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="PREFIX",
+    help="Write PREFIX-train.bin and so on. If it ends with /, write PREFIX/train.bin.",
+)
+@options.as_json
+def merge(folder: str, output: str, as_json: bool) -> None:
+    """Join each split into one .bin and .idx, for Megatron or nanoGPT."""
+    from beamtok import merge_shards
+
+    show(merge_shards(folder, output), as_json)
+
+
+COMMANDS = [merge, encode, decode, export]

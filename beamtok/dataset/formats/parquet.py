@@ -23,7 +23,7 @@ from beamtok.dataset.formats import parquet_metadata as metadata
 from beamtok.dataset.formats.writers import Content, Writer
 from beamtok.kernels import pages
 from beamtok.ragged import Ragged
-from beamtok.rows.finishing import ID_COLUMNS, PER_TOKEN, count_tokens, finish
+from beamtok.rows.finishing import ID_COLUMNS, PER_TOKEN, count_tokens, finish, for_trainers
 from beamtok.tokenizers.post_processor import Padding
 
 _CODEC, _LEVEL = "zstd", 1
@@ -52,7 +52,7 @@ class ParquetWriter(Writer):
         self._rows = self._tokens = 0
 
     def write(self, rows: pa.RecordBatch) -> None:
-        for group in finish(rows, self._padding):
+        for group in map(for_trainers, finish(rows, self._padding)):
             self._file = self._file or self._open(group.schema)
             self._rows += len(group)
             self._tokens += count_tokens(group)
@@ -80,7 +80,7 @@ class ParquetWriter(Writer):
     def _without_tokens(self, group: pa.RecordBatch) -> pa.RecordBatch:
         self._chunks.append({})
         for place, field in enumerate(group.schema):
-            is_ours = field.name in (*PER_TOKEN, *ID_COLUMNS) and field.type in _OUR_TYPES
+            is_ours = field.name in (*PER_TOKEN, *ID_COLUMNS, "labels") and field.type in _OUR_TYPES
             if is_ours and not field.nullable:
                 rows = Ragged.from_arrow(group[place])
                 if chunk := _encode(rows):
