@@ -3,9 +3,12 @@ import random
 import shutil
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from beamtok import InputError, UsageError, open_shards
+from beamtok.dataset.formats.parquet import ParquetWriter
 from beamtok.dataset.manifest import read_manifest
 from beamtok.loader import split
 from beamtok.loader.order import STREAMS, permutation
@@ -137,7 +140,7 @@ def test_the_order_never_changes(many):
     assert permutation(8, 0, 0, "shards") == [5, 0, 3, 4, 1, 2, 7, 6]
     is_parquet = any(many.rglob("*.parquet"))  # The formats have different row groups.
     assert numbers(many, batch_size=4, seed=7, epoch=2, start=300)[0] == (
-        [1] if is_parquet else [2]
+        [145, 1386, 753, 482] if is_parquet else [145, 1384, 755, 477]
     )
 
 
@@ -181,3 +184,12 @@ def test_packed_rows_get_their_mask_and_positions(tmp_path, pad):
         used = sum(row["seq_lengths"])
         assert mask.tolist() == [1] * used + [0] * (48 - used)
         assert positions.tolist() == (row["position_ids"] + [0] * 48)[:48]
+
+
+def test_stored_packed_rows_can_be_written_again(tmp_path):
+    settings = {"max_length": 48, "pack": "best-fit", "pad": True}
+    rows = data.rows_of(DOCUMENTS, tmp_path, data.tokenizer_with(), **settings)
+    (stored,) = pq.read_table(tmp_path / "out/data/train").combine_chunks().to_batches()
+    writer = ParquetWriter()
+    writer.write(stored)
+    assert pq.read_table(pa.BufferReader(writer.close()[0].data)).to_pylist() == rows
