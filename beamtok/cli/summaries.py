@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         TrainingSummary,
         Verification,
     )
+    from beamtok.loader.merging import MergeSummary
     from beamtok.pipelines.report import ReportSummary
 
 _Lines = Iterator[tuple[str, str]]
@@ -34,6 +35,7 @@ def show(summary: Any, as_json: bool) -> None:
         click.echo(msgspec.json.encode(summary))
         return
     describers: Any = {"run": _run, "train": _training, "verify": _verification, "report": _report}
+    describers["merge"] = _merge
     lines = list(describers.get(summary.job, _dataset)(summary))
     if getattr(summary, "seconds", 0):
         lines.append(("Time", f"{summary.seconds:,.1f} s"))
@@ -174,6 +176,15 @@ def _tokenizer(summary: "TokenizerSummary") -> _Lines:
     if check.sampled_rows:
         firsts = ", ".join(f"{piece!r} {share:.0%}" for piece, share in check.first_tokens)
         yield "", f"sampled rows start with {firsts}; with '.' {check.period_first_share:.1%}"
+
+
+def _merge(summary: "MergeSummary") -> _Lines:
+    for split in summary.splits:
+        sizes = f"{_count(split.documents, 'document')}, {_count(split.tokens, 'token')}"
+        yield "Merged" if summary.written else "Unchanged", f"{split.prefix}.bin and .idx: {sizes}"
+    yield "Ids", summary.dtype
+    if added := sum(split.end_tokens_added for split in summary.splits):
+        yield "Added", f"the end token to {_count(added, 'document')}"
 
 
 def _verification(summary: "Verification") -> _Lines:

@@ -1,5 +1,6 @@
 """The record of what a folder holds and what it was made from."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -19,6 +20,9 @@ FORMAT_VERSION = 1
 FATES = ("written", "empty", "rejected", "dropped", "filtered")  # Each document has one.
 # The totals that every job has. Any others are notes, such as tokens that were cut off.
 COUNTED = ("documents", *FATES, "bytes", "words", "rows", "tokens", "learned_tokens")
+
+# Megatron-Core keeps its indices in a folder named after the `.bin` that they are for.
+_MEGATRON_CACHE = re.compile(r"data/\w+/[^/]+/cache/\w+_indices/[^/]+\.(npy|txt)")
 
 Kind = Literal["prepare", "count", "tokenize"]
 
@@ -107,7 +111,8 @@ def is_inside(relative_path: str) -> bool:
 
 def is_hidden(path: str) -> bool:
     """Tell whether every reader of a dataset passes over this file, as over `.DS_Store`."""
-    return path.rpartition("/")[2].startswith(".") and not path.endswith(".parquet")
+    is_dotted = path.rpartition("/")[2].startswith(".") and not path.endswith(".parquet")
+    return is_dotted or bool(_MEGATRON_CACHE.fullmatch(path))
 
 
 class _Versioned(msgspec.Struct):

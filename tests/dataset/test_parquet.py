@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from beamtok.dataset.formats.parquet import ParquetWriter
-from beamtok.rows.finishing import finish
+from beamtok.rows.finishing import finish, for_trainers
 from beamtok.tokenizers.post_processor import Padding
 from tests.shard_kinds import KINDS, SIZES, make_shards, random_rows, unusual_shard
 
@@ -32,7 +32,9 @@ def test_a_shard_holds_what_pyarrows_writer_would_have_written(seed):
     writer = ParquetWriter(padding)
     for batch in batches:
         writer.write(batch)
-    finished = pa.Table.from_batches(each for rows in batches for each in finish(rows, padding))
+    finished = pa.Table.from_batches(
+        for_trainers(each) for rows in batches for each in finish(rows, padding)
+    )
     pq.write_table(finished, twin := pa.BufferOutputStream())
     ours, theirs = (
         pq.ParquetFile(pa.py_buffer(each)) for each in (writer.close()[0].data, twin.getvalue())

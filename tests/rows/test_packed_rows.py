@@ -21,7 +21,7 @@ def test_unpacking_gives_back_every_document_with_its_end_token(tmp_path, method
         positions = [position for length in row["seq_lengths"] for position in range(length)]
         padding = [0] * (48 - len(positions))
         assert row["position_ids"] == positions + padding
-        assert row["attention_mask"] == [1] * len(positions) + padding
+        assert row["attention_mask"] is None
     assert pipelines.verify(str(tmp_path / "out")).problems == []
 
 
