@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         TrainingSummary,
         Verification,
     )
+    from beamtok.loader.merging import MergeSummary
     from beamtok.pipelines.report import ReportSummary
 
 _Lines = Iterator[tuple[str, str]]
@@ -39,6 +40,7 @@ def show(summary: Any, as_json: bool) -> None:
         "run": _run,
         "train": _training,
         "prune": _pruning,
+        "merge": _merge,
         "verify": _verification,
         "report": _report,
     }
@@ -212,6 +214,15 @@ def _pruning(summary: "PruningSummary") -> _Lines:
     yield "Used", f"{summary.used_tokens:,} of the base's {summary.base_size:,} tokens"
     yield "Tokenizer", f"{summary.output} ({summary.vocab_size:,} tokens)"
     yield "", f"they make up {summary.kept_share:.2%} of the corpus's tokens under the base"
+
+
+def _merge(summary: "MergeSummary") -> _Lines:
+    for split in summary.splits:
+        sizes = f"{_count(split.documents, 'document')}, {_count(split.tokens, 'token')}"
+        yield "Merged" if summary.written else "Unchanged", f"{split.prefix}.bin and .idx: {sizes}"
+    yield "Ids", summary.dtype
+    if added := sum(split.end_tokens_added for split in summary.splits):
+        yield "Added", f"the end token to {_count(added, 'document')}"
 
 
 def _verification(summary: "Verification") -> _Lines:
