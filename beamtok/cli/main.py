@@ -17,7 +17,7 @@ from typing import NoReturn
 import click
 
 import beamtok
-from beamtok.cli import jobs, report_command, tools
+from beamtok.cli import jobs, options, report_command, tools
 from beamtok.cli.terminal import printable
 from beamtok.errors import BeamtokError, UsageError, suggestion
 
@@ -27,6 +27,7 @@ FAILED, WRONG_USAGE, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 @click.group(
     commands=[*jobs.COMMANDS, *tools.COMMANDS, report_command.report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=options.PRESETS,
 )
 @click.version_option(beamtok.__version__)
 def cli() -> None:
