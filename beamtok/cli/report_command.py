@@ -10,7 +10,7 @@ from beamtok.cli.summaries import show
 from beamtok.errors import UsageError
 
 
-@click.command()
+@click.command(epilog=options.PRESETS)
 @click.argument("inputs", nargs=-1, metavar="[INPUT]...")
 @click.option(
     "--tokenizer",

@@ -56,7 +56,7 @@ def _standard_input() -> str:
         ) from error
 
 
-@click.command()
+@click.command(epilog=options.PRESETS)
 @click.argument("text", nargs=-1)
 @options.group(
     options.tokenizer, options.config, options.dna, options.special_tokens, options.as_json
@@ -113,7 +113,7 @@ def _draw_tokens(pieces: list[str], ids: list[int]) -> None:
     console.print(top, bottom, f"{len(ids):,} tokens", sep="\n")
 
 
-@click.command()
+@click.command(epilog=options.PRESETS)
 @click.argument("ids", nargs=-1)
 @options.group(options.tokenizer, options.config, options.dna)
 @click.option(
