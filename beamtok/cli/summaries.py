@@ -25,6 +25,7 @@ _Lines = Iterator[tuple[str, str]]
 _LOSSES = {
     "oov_bases": "bases in <oov>",
     "parts_with_too_many_groups": "parts have over 1,000 groups, so no group's size is listed",
+    "filtered_for_missing_field": "of the filtered documents lack a field that --where tests",
     "omitted_messages": "messages whose text the chat template leaves out",
     "omitted_reasonings": "messages whose reasoning the chat template leaves out",
     "omitted_tool_calls": "tool calls that the chat template leaves out",
@@ -236,7 +237,4 @@ def _verification(summary: "Verification") -> _Lines:
         rows = _count(summary.reencoded_rows, "row")
         yield "Sample", f"{rows} made again from the inputs, and found"
     else:
-        yield (
-            "Sample",
-            "none: these are counts or a selection, their inputs have changed, or other code made them",
-        )
+        yield "Sample", f"no row was made again, since {summary.not_reencoded}"

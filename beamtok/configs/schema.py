@@ -25,6 +25,7 @@ ModelKind = Literal["bpe", "unigram"]
 Mask = Literal["special_tokens_mask", "token_type_ids"]
 
 MAX_VOCABULARY = 2_000_000
+MAX_REPEATS = 1000
 SHARE_ROUNDING = 0.0101  # Shares may miss a sum of 1 by this much, as three of 0.33 do.
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -224,8 +225,8 @@ class Output(Section, frozen=True):
     shuffle: Annotated[Annotated[int, msgspec.Meta(ge=0)] | None, _ROWS] = None
     shard_mb: Annotated[float, msgspec.Meta(ge=0.001, le=1024)] = 32.0  # Of input, for each shard.
     tokens: Annotated[Annotated[int, msgspec.Meta(ge=1, le=10**15)] | None, _TOKENS] = None
-    shares: Annotated[dict[str, Annotated[float, msgspec.Meta(ge=0, le=1)]], _TOKENS] = {}
-    max_repeats: Annotated[int, msgspec.Meta(ge=1, le=1000), _TOKENS] = 1
+    shares: Annotated[dict[str, Annotated[float, msgspec.Meta(ge=0)]], _TOKENS] = {}
+    max_repeats: Annotated[int, msgspec.Meta(ge=1, le=MAX_REPEATS), _TOKENS] = 1
 
     def __post_init__(self) -> None:
         truncates = self.overflow != "split"
@@ -240,7 +241,9 @@ class Output(Section, frozen=True):
         if not self.tokens and (self.shares or self.max_repeats > 1):
             raise ValueError("--share and --max-repeats need a budget: give --tokens")
         if (total := sum(self.shares.values())) > 1 + SHARE_ROUNDING:
-            raise ValueError(f"the shares add up to {total:g}, and must come to 1 at most")
+            raise ValueError(
+                f"the shares add up to {total:g}, which is over 1: write each as 0.8 or 80%"
+            )
         if sum(self.splits.values()) >= 1:
             raise ValueError("train gets the rest, so the other splits must leave it a share")
         if "train" in self.splits or not all(map(self.is_split_name, self.splits)):

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from beamtok import storage
 from beamtok.arrays import Int32s, Int64s
-from beamtok.configs.schema import SHARE_ROUNDING, Config
+from beamtok.configs.schema import MAX_REPEATS, SHARE_ROUNDING, Config
 from beamtok.dataset import spills
 from beamtok.dataset.manifest import StoredFile
 from beamtok.dataset.publishing import Staging
@@ -157,10 +157,9 @@ class Budget:
         target, remedy = self._targets[pool], "Check the input and --where"
         if available:
             most = (self._output.tokens or 0) * available * self._output.max_repeats // target
-            remedy = (
-                f"Give --max-repeats {-(-target // available)} to use its documents that often, or "
-                f"lower --tokens to {most:,}"
-            )
+            remedy = f"Lower --tokens to {most:,}"
+            if (repeats := -(-target // available)) <= MAX_REPEATS:
+                remedy += f", or give --max-repeats {repeats} to use its documents that often"
         return InputError(
             f"{target:,} tokens are wanted from {self._describe(pool)}, which has only "
             f"{available:,} to train on, so nothing was published. {remedy}."

@@ -128,3 +128,4 @@ class Verification(msgspec.Struct, kw_only=True):
     rows: int
     tokens: int
     reencoded_rows: int  # Made again from the inputs that are at hand and unchanged.
+    not_reencoded: str | None = None  # Why there are none.

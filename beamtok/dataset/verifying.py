@@ -11,7 +11,6 @@ import pyarrow as pa
 
 import beamtok
 from beamtok import storage
-from beamtok.configs.schema import Config
 from beamtok.dataset.manifest import InputFile, Kind, Manifest, StoredFile, is_hidden
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.reader import open_dataset, read_checked, read_shard
@@ -35,6 +34,7 @@ from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.tokenizer import Tokenizer
 
 _START_AFRESH = "Run the job into a new folder."
+_GONE = "the inputs have changed or cannot be reached"
 _SAMPLED_TASKS, _ROWS_PER_TASK = 4, 2000
 
 
@@ -111,9 +111,7 @@ class Verifier(Packed):
             tokenizer = Tokenizer.load(copy) if manifest.tokenizer else None
             vocab_size = None if tokenizer is None else tokenizer.vocab_size
             self._problems += _wrong_pair(folder.path, tokenizer)
-            # Another version may rightly give other rows, and the user's function is not at hand.
-            is_ours = manifest.beamtok == beamtok.__version__ and not manifest.functions
-            if is_ours and manifest.inputs and _can_remake(manifest.settings):
+            if not _obstacle_to_remaking(manifest):
                 sample = list(_remake_sample(manifest, tokenizer))
         by_stem = itertools.groupby(manifest.shards, lambda file: file.path.rpartition(".")[0])
         self.shards = [Shard(list(files)) for _, files in by_stem]
@@ -136,6 +134,7 @@ class Verifier(Packed):
             rows=sum(shard.rows for shard in manifest.shards),
             tokens=manifest.totals["tokens"],
             reencoded_rows=len(sample),
+            not_reencoded=None if sample or problems else _obstacle_to_remaking(manifest) or _GONE,
         )
 
 
@@ -180,9 +179,17 @@ def _wrong_totals(manifest: Manifest, inspections: list[Inspection]) -> Iterator
             )
 
 
-def _can_remake(settings: Config) -> bool:
-    """A duplicate's row is that of the copy that was kept, but other choices need the whole corpus."""
-    return not (settings.output.tokens or (settings.input.dedup and settings.output.pack))
+def _obstacle_to_remaking(manifest: Manifest) -> str | None:
+    settings = manifest.settings
+    obstacles = {
+        "these are counts": manifest.kind == "count",
+        "another version of beamtok made them": manifest.beamtok != beamtok.__version__,
+        "code of your own made them": manifest.functions or not manifest.inputs,
+        # Without packing, a duplicate's row is that of the copy that was kept.
+        "the choice of documents depends on the whole corpus": settings.output.tokens
+        or (settings.input.dedup and settings.output.pack),
+    }
+    return next((reason for reason, applies in obstacles.items() if applies), None)
 
 
 def _remake_sample(manifest: Manifest, tokenizer: Tokenizer | None) -> Iterator[int]:

@@ -95,6 +95,8 @@ def _check_mergeable(split: Split, manifest: Manifest) -> None:
     faults = [fault for name, fault in _NO_PLACE_FOR.items() if name in columns]
     if manifest.settings.input.pair_field:
         faults.append("the token types of pairs. Read them with `open_shards`")
+    if manifest.settings.output.stride:
+        faults.append("windows that overlap. Tokenize without --stride")
     if faults:
         raise InputError(
             f"{split.folder} cannot be merged. Megatron's files have no place for {faults[0]}."
@@ -112,6 +114,14 @@ def _missing_end_token(manifest: Manifest, tokenizer: Tokenizer | None) -> int |
         raise InputError(
             "The tokenizer has no end token, so the documents would run into each other. If that is "
             "what you want, tokenize with --no-eos."
+        )
+    totals = manifest.totals
+    if output.shuffle is not None and totals["rows"] > totals["written"] + totals.get(
+        "repeated", 0
+    ):
+        raise InputError(
+            "These rows are shuffled pieces of documents, and no token shows where one ends. "
+            "Tokenize with --eos, or without --shuffle."
         )
     return tokenizer.roles["eos"]
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beamtok.arrays import Int64s
-from beamtok.configs.conditions import Condition
+from beamtok.configs.conditions import Condition, Kind
 from beamtok.configs.schema import Config, Documents
 from beamtok.readers.listing.sources import Source
 from beamtok.readers.listing.suffixes import is_code
@@ -32,7 +32,13 @@ _OUR_COLUMNS = {
     "id", "index", "source", "text", "start", "end", "input_ids", "attention_mask", "token_mask",
     "special_tokens_mask", "token_type_ids", "loss_mask", "position_ids", "seq_lengths",
 }  # fmt: skip
-_COMPARED_TYPES = {str: pa.string(), float: pa.float64(), bool: pa.bool_()}
+COMPARED_TYPES = {
+    "text": pa.string(),
+    "number": pa.float64(),
+    "truth": pa.bool_(),
+    "time": pa.timestamp("us"),
+    "length": pa.float64(),
+}
 NO_FILE = Source("", "", 0, "", "jsonl", None, "")
 
 CanCut = Callable[[str, str], bool]  # Whether text may be cut between the text before and after.
@@ -71,12 +77,13 @@ def is_valid(strings: pa.Array) -> bool:
 class Field(NamedTuple):
     column: str
     path: str
-    type: pa.DataType
+    type: pa.DataType  # What JSON and CSV are parsed as.
     required: bool = False
+    compared_as: Kind | None = None
 
     @property
-    def is_compared(self) -> bool:
-        return self.column.startswith(COMPARED)
+    def column_type(self) -> pa.DataType:
+        return COMPARED_TYPES[self.compared_as] if self.compared_as else self.type
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,11 +104,11 @@ class ReadOptions:
             Field("id", settings.id_field, string),
         ]
         fields += [Field(PAIR, settings.pair_field, string, True)] if settings.pair_field else []
-        compared = (
-            Field(self.column_for(each), each.path, _COMPARED_TYPES[each.field_type])
-            for each in settings.conditions
-        )
-        fields += [field for field in dict.fromkeys(compared) if field.is_compared]
+        on_fields = {self.column_for(each): each for each in self.field_conditions}
+        for column, condition in on_fields.items():
+            kind = condition.kind
+            parsed_as = COMPARED_TYPES[kind] if kind in ("number", "truth") else string
+            fields.append(Field(column, condition.path, parsed_as, compared_as=kind))
         fields += [Field(GROUP, settings.group_by, string)] if settings.group_by else []
         for path, alias in self.kept_types.items():
             column = f"kept_{path}" if path in _OUR_COLUMNS or path.startswith("_") else path
@@ -112,7 +119,7 @@ class ReadOptions:
     def schema(self) -> pa.Schema:
         columns = {"id": pa.string(), "index": pa.int64(), "source": pa.string()}
         columns |= {"start": pa.int64(), "end": pa.int64()} if self.coordinates else {}
-        columns |= {field.column: field.type for field in self.fields}
+        columns |= {field.column: field.column_type for field in self.fields}
         columns |= {GROUP: pa.string()} if self.config.input.group_by_input else {}
         return pa.schema(
             columns | {POSITION: pa.int64(), CONTINUES: pa.bool_(), MARGIN: pa.int32()}
@@ -121,11 +128,17 @@ class ReadOptions:
     def column_for(self, condition: Condition) -> str:
         """Even a file without fields gives each document a text and an id."""
         settings, path = self.config.input, condition.path
-        if condition.field_type is str and path == settings.text_field:
+        is_on_text = condition.kind in ("text", "length")
+        if is_on_text and path == settings.text_field:
             return "text"
-        if condition.field_type is str and path == settings.id_field == "id":
+        if is_on_text and path == settings.id_field == "id":
             return "id"
-        return f"{COMPARED} {condition.field_type.__name__} {path}"
+        return f"{COMPARED} {condition.kind} {path}"
+
+    @property
+    def field_conditions(self) -> list[Condition]:
+        conditions = self.config.input.conditions
+        return [each for each in conditions if self.column_for(each).startswith(COMPARED)]
 
     def unit(self, source: Source) -> Documents:
         """Return what a document is in a text file."""

@@ -14,7 +14,8 @@ from beamtok.configs.conditions import ORDERINGS, Condition
 from beamtok.configs.schema import Config, Input
 from beamtok.errors import InputError, UsageError, suggestion
 from beamtok.readers import streams
-from beamtok.readers.documents import COMPARED, BadRecord, ReadOptions
+from beamtok.readers.compared import compared_value
+from beamtok.readers.documents import BadRecord, ReadOptions
 from beamtok.readers.formats import chat_records
 from beamtok.readers.formats.arrow import sample_arrow
 from beamtok.readers.formats.delimited import delimited_records
@@ -45,7 +46,7 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> ReadOptions:
     settings = config.input
     declared = declared_types(settings)
     bare = ReadOptions(config, dict.fromkeys(declared, "string"))
-    on_fields = [each for each in settings.conditions if bare.column_for(each).startswith(COMPARED)]
+    on_fields = bare.field_conditions
     records: list[Any] = []
     stored_types: dict[str, pa.DataType] = {}
     for alike in _first_of_each_kind(sources):
@@ -54,10 +55,12 @@ def inspect_sources(sources: Sequence[Source], config: Config) -> ReadOptions:
             schema, sample = _sample(source, bare)
             if len(sample) > 1:  # A file's only record may simply be a bad one.
                 _check_records(source, sample, settings)
+            for condition in on_fields:
+                _check_spelling(condition.path, source, sample)
             samples += sample
             stored_types = dict(zip(schema.names, schema.types, strict=True)) | stored_types
         _check_records(alike[0], samples, settings)
-        for condition in on_fields:
+        for condition in on_fields if samples or alike[0].format in ("text", *DNA_FORMATS) else ():
             _check_compared(condition, alike[0], samples)
         records += samples
     named_id = settings.id_field if settings.id_field != Input().id_field else None
@@ -175,12 +178,37 @@ def _check_compared(condition: Condition, source: Source, records: list[Any]) ->
         if path.casefold() in ("len", "length", "text_length"):
             remedy = "For the length of the text, write len(text)."
         raise InputError(f'{source.path} has no field "{path}". {_hint(path, records)} {remedy}')
-    kinds = {type(look_up(record, path)) for record in records} - {type(None)}
-    orders_text = condition.operator in ORDERINGS and isinstance(condition.values[0], str)
-    if orders_text and kinds and kinds <= {int, float}:
+    values = [value for record in records if (value := look_up(record, path)) is not None]
+    faults = list(filter(None, (_fault(value, condition) for value in values)))
+    if values and len(faults) == len(values):
+        remedy = "Write a year as 2023-01, and put a value in quotes to compare it as text."
+        if isinstance(values[0], list | dict):
+            remedy = f"Test len({path}), or a field inside it, or filter with a function."
+        raise InputError(f"In {source.path}, {faults[0]}. {remedy}")
+    orders_text = condition.operator in ORDERINGS and condition.kind == "text"
+    if orders_text and values and all(isinstance(value, int | float) for value in values):
         raise InputError(
             f'In {source.path}, "{path}" is a number, but --where {given!r} compares it with text. '
             "Give a number, without quotes."
+        )
+
+
+def _fault(value: Any, condition: Condition) -> BadRecord | None:
+    try:
+        compared_value(value, condition.path, condition.kind)
+    except BadRecord as fault:
+        return fault
+    return None
+
+
+def _check_spelling(path: str, source: Source, records: list[Any]) -> None:
+    known = {each for record in records for each in paths_in(record)}
+    if path not in known and (
+        alike := [each for each in known if each.casefold() == path.casefold()]
+    ):
+        raise InputError(
+            f'{source.path} has no field "{path}", but has "{min(alike)}". Spell it alike in --where '
+            "and in every file."
         )
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from beamtok.configs.schema import Config, Input
+from beamtok.readers.compared import compared_column, compared_value
 from beamtok.readers.documents import (
     BadRecord,
     Batch,
@@ -87,10 +88,12 @@ def whole_columns(table: pa.RecordBatch, options: ReadOptions) -> dict[str, pa.A
         column = filled[0] if filled else pa.nulls(len(table), field.type)
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
-        if len(filled) > 1 or not _fits(column, field):
+        if field.compared_as:
+            column = compared_column(column, field.compared_as)
+        if len(filled) > 1 or column is None or not (field.compared_as or _fits(column, field)):
             return None
         try:
-            columns[field.column] = column.cast(field.type)
+            columns[field.column] = column.cast(field.column_type)
         except pa.ArrowInvalid:
             return None
     return columns if all(map(is_valid, columns.values())) else None
@@ -140,8 +143,6 @@ def _fits(column: pa.Array, field: Field) -> bool:
         return column.type in _TEXT_TYPES and not column.null_count
     if field.type == pa.string():
         return column.type in _TEXT_TYPES or bool(pa.types.is_integer(column.type))
-    if field.is_compared and field.type == pa.float64():
-        return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
     return bool(column.type == field.type)
 
 
@@ -166,6 +167,8 @@ def _converted(value: Any, field: Field) -> Any:
         if field.required:
             raise BadRecord(f'"{field.path}" is missing or null')
         return None
+    if field.compared_as:
+        return compared_value(value, field.path, field.compared_as)
     if field.type != pa.string():
         if isinstance(value, str) and field.type == pa.int64():
             value = value.removesuffix(".0")  # As pandas writes a column that has gaps.
@@ -174,9 +177,6 @@ def _converted(value: Any, field: Field) -> Any:
             with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
                 scalar = value.scalar if isinstance(value, Nanoseconds) else pa.scalar(value)
                 return scalar.cast(field.type)
-        if field.is_compared:
-            wanted = _KINDS[bool if field.type == pa.bool_() else float]
-            raise BadRecord(f'"{field.path}" is not {wanted}, which --where compares it with')
         raise BadRecord(
             f'"{field.path}" is not of type {field.type}; keep it as {field.path}:string'
         )

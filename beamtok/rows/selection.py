@@ -3,14 +3,14 @@
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from beamtok.arrays import Bytes, Flags, Int32s
-from beamtok.configs.conditions import Condition, Value
+from beamtok.configs.conditions import Condition, Period
 from beamtok.errors import InputError, UsageError
 from beamtok.ragged import Ragged
 from beamtok.readers.documents import COMPARED, CONTINUES, MAX_RECORD_BYTES, Batch, ReadOptions
@@ -96,7 +96,13 @@ def filtered(
 ) -> Iterator[Batch]:
     """Keep the documents that meet every condition, without the columns that were read for those."""
     for whole in whole_documents(batches):
-        chosen = meets_conditions(whole.joined(), options)
+        chosen = meets_conditions(documents := whole.joined(), options)
+        lacking = (
+            pc.is_null(documents[options.column_for(each)]).to_numpy(False)
+            for each in options.field_conditions
+            if not each.keeps_missing
+        )
+        totals["filtered_for_missing_field"] += int(np.count_nonzero(sum(lacking)))
         totals["filtered"] += whole.size - int(np.count_nonzero(chosen))
         for batch in whole.keep(chosen):
             names = [name for name in batch.documents.schema.names if not name.startswith(COMPARED)]
@@ -140,21 +146,35 @@ def check_conditions(conditions: Sequence[Condition]) -> None:
 
 
 def _test(condition: Condition, column: pa.Array) -> pa.Array:
-    value = condition.values[0]
-    if condition.of_length:
+    values: Any = condition.values
+    if condition.kind == "length" and column.type == pa.string():
         column = pc.utf8_length(column).cast(pa.float64())
-    elif isinstance(value, float):
-        column = functools.reduce(_as_written, condition.values, column)
-    if condition.operator == "in":
-        results = pc.is_in(column, pa.array(condition.values))
+    elif condition.kind == "number":
+        column = functools.reduce(_as_written, values, column)
+    elif condition.kind == "text" and condition.operator == "in":  # Cells are often padded.
+        column, values = pc.utf8_trim(column, " "), [each.strip(" ") for each in values]
+    if condition.kind == "time":
+        results = functools.reduce(
+            pc.or_, (_in_time(column, condition.operator, each) for each in values)
+        )
+    elif condition.operator == "in":
+        results = pc.is_in(column, pa.array(values))
     else:
-        results = _OPERATORS[condition.operator](column, value)
+        results = _OPERATORS[condition.operator](column, values[0])
     results = pc.invert(results) if condition.negated else results
     return pc.if_else(pc.is_null(column, nan_is_null=True), condition.keeps_missing, results)
 
 
-def _as_written(column: pa.Array, value: Value) -> pa.Array:
+def _in_time(column: pa.Array, operator: str, period: Period) -> pa.Array:
+    """`<= 2023-06` takes in all of June."""
+    first, last = period
+    if operator == "in":
+        return pc.and_(pc.greater_equal(column, first), pc.less_equal(column, last))
+    return _OPERATORS[operator](column, last if operator in ("<=", ">") else first)
+
+
+def _as_written(column: pa.Array, value: float) -> pa.Array:
     """A score of 0.7 that was once stored in 32 bits is 0.69999999, and would fail `>= 0.7`."""
-    if float(value).is_integer():
+    if value.is_integer():
         return column
     return pc.if_else(pc.equal(column, float(np.float32(value))), value, column)

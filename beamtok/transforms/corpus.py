@@ -204,7 +204,7 @@ def _from_strings(texts: list[str], options: ReadOptions) -> Batch:
 
 def _from_batch(batch: pa.RecordBatch, options: ReadOptions) -> Batch:
     if POSITION in batch.schema.names:  # As ToBatches gave it.
-        if any(field.is_compared for field in options.fields):
+        if options.field_conditions:
             raise UsageError("These batches have no fields. Give `where` to ReadDocuments alone.")
         return Batch(0, batch, [])
     if columns := whole_columns(batch, options):

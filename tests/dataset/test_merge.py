@@ -98,6 +98,9 @@ def test_what_the_format_cannot_hold_is_refused(tmp_path):
     data.tokenize(EXAMPLES / "chats.jsonl", tmp_path / "chats", data.tokenizer_with(), **chats)
     with pytest.raises(InputError, match="loss mask"):
         merge_shards(tmp_path / "chats", tmp_path / "new/all")
+    for settings, remedy in (({"stride": 4}, "--stride"), ({"shuffle": 1}, "--eos")):
+        with pytest.raises(InputError, match=remedy):
+            merge_shards(made(tmp_path, max_length=16, **settings), tmp_path / "new/all")
     assert not (tmp_path / "new").exists()
 
 

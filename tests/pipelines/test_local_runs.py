@@ -63,7 +63,7 @@ def test_a_document_longer_than_a_chunk_becomes_rows_that_rejoin_to_its_ids(tmp_
 
 
 def test_row_groups_are_bounded_in_tokens(tmp_path, monkeypatch):
-    monkeypatch.setattr(finishing, "_GROUP_TOKENS", 2000)
+    monkeypatch.setattr(finishing, "GROUP_TOKENS", 2000)
     nightly = Nightly.under(tmp_path)
     tokens = nightly.tokenize(shard_mb=32, documents="line").tokens
     shard = pq.ParquetFile(*nightly.shards())

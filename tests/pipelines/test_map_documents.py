@@ -96,7 +96,7 @@ def test_work_is_reused_until_the_version_changes(corpus, tmp_path):
             UsageError,
             "dropped the column _row",
         ),
-        (lambda batch: batch[:0], "1", InputError, "left no document"),
+        (lambda batch: batch[:0], "1", InputError, "Check your function"),
         (lambda batch: 1 / 0, "1", ZeroDivisionError, "division"),
     ],
 )

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from datetime import datetime, timedelta, timezone
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -87,10 +88,65 @@ def test_each_condition_keeps_the_same_documents_in_every_format(suffix, has_bad
     assert kept_by(source, ["score > 1", "score < 4"]) == "b"
 
 
+TIMES = ["2023-05-31T23:59:59", "2023-06-02T00:00:00", "2023-06-02T12:30:00", "2023-07-01T00:00:00"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "written"),
+    [
+        (".jsonl", str),
+        (".jsonl", lambda time: f"{time}Z"),
+        (".jsonl", lambda time: time.removesuffix("T00:00:00").replace(":30:00", ":30:00.5+00:00")),
+        (".csv", lambda time: time.replace("T", " ")),
+        (".parquet", datetime.fromisoformat),
+        (
+            ".parquet",
+            lambda time: datetime.fromisoformat(f"{time}Z").astimezone(
+                timezone(timedelta(hours=5))
+            ),
+        ),
+    ],
+)
+def test_times_compare_alike_however_they_are_written(suffix, written, tmp_path):
+    records = [
+        RECORDS[0] | {"id": name, "day": written(time)}
+        for name, time in zip("abcd", TIMES, strict=True)
+    ]
+    source = save(records, tmp_path / f"in{suffix}")
+    cases = {
+        "day >= 2023-06-02T00:00:00": "bcd",
+        "day > '2023-06-02 12:00'": "cd",
+        "day < 2023-06-02 14:00+02:00": "ab",
+        "day <= 2023-06": "abc",
+        "day > 2023-06-02": "d",
+        "day == 2023-06-02": "bc",
+        "day not in 2023-05-31, 2023-07-01": "bc",
+    }
+    assert {where: kept_by(source, where) for where in cases} == cases
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".parquet"])
+def test_a_list_has_a_length_and_no_text(suffix, tmp_path):
+    tags = {"a": [], "b": ["long tag"], "c": ["x", "y"]}
+    source = save(
+        [RECORDS[0] | {"id": name, "tags": each} for name, each in tags.items()],
+        tmp_path / f"in{suffix}",
+    )
+    assert (kept_by(source, "len(tags) > 0"), kept_by(source, "len(tags) > 1")) == ("bc", "c")
+    with pytest.raises(InputError, match=r"is a list.*Test len\(tags\)"):
+        kept_by(source, "tags not in x, y")
+
+
+def test_a_file_without_records_lacks_no_field(tmp_path):
+    inputs = [save([], tmp_path / "empty.csv"), save(RECORDS, tmp_path / "in.csv")]
+    assert prepare(inputs, tmp_path / "out", where="score >= 3").written == 2
+
+
 def test_filtered_documents_are_counted_and_compared_fields_are_not_written(tmp_path):
     source = save(RECORDS, tmp_path / "in.jsonl")
     summary = prepare(source, tmp_path / "out", where=["n > 1", "score > 1"], keep_columns=["n"])
     assert (summary.documents, summary.written, summary.filtered) == (4, 2, 2)
+    assert summary.losses == {"filtered_for_missing_field": 1}
     assert rows_in(tmp_path / "out")[0] == {
         "id": "b",
         "index": 0,
@@ -149,7 +205,9 @@ def test_a_condition_that_is_not_understood_is_refused(where, message, tmp_path)
 @pytest.mark.parametrize(
     ("where", "message"),
     [
-        ("Score > 1", "The fields are: score"),
+        ("Score > 1", 'but has "score"'),
+        ("day > 2020", "Write a year as 2023-01"),
+        ("lang > 2020-01", "a date that starts with its year"),
         ("kind != spam", 'no field "kind"'),
         ("length > 1", r"write len\(text\)"),
         ("n > '3'", "is a number"),
@@ -169,7 +227,7 @@ def test_an_input_without_the_field_is_not_dropped_unasked(tmp_path):
 
 def test_a_value_that_cannot_be_compared_is_a_bad_record(tmp_path):
     source = save([*RECORDS, {"text": "x", "score": "high"}], tmp_path / "in.jsonl")
-    with pytest.raises(InputError, match=r'in\.jsonl:5: "score" is not a number'):
+    with pytest.raises(InputError, match=r'in\.jsonl:5: "score" is .high., and --where'):
         prepare(source, tmp_path / "out", where="score > 1")
 
 
