@@ -8,6 +8,11 @@ _LETTERS = rf"\p{{L}}{_MARKS}"
 _DEVANAGARI = (
     r"[\u0904-\u0939\u093d\u0950\u0958-\u0961\u0971-\u097f\ua8f2-\ua8f7\ua8fb\ua8fd\ua8fe]"
 )
+_CASED = (rf"{_UPPER}*{_LOWER}+{_CONTRACTION}?", rf"{_UPPER}+{_LOWER}*{_CONTRACTION}?")
+_SYLLABLES = (
+    rf"(?:{_DEVANAGARI}[{_MARKS}]*)+",
+    rf"(?:(?!{_DEVANAGARI})\p{{L}}[{_MARKS}]*)+",
+)
 
 PATTERNS = {
     "gpt2": r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
@@ -24,8 +29,7 @@ PATTERNS = {
         rf"| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{_INDENTATION}"
     ),
     "o200k": (
-        rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}*{_LOWER}+{_CONTRACTION}?"
-        rf"|[^\r\n\p{{L}}\p{{N}}]?{_UPPER}+{_LOWER}*{_CONTRACTION}?"
+        rf"[^\r\n\p{{L}}\p{{N}}]?{_CASED[0]}|[^\r\n\p{{L}}\p{{N}}]?{_CASED[1]}"
         rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_INDENTATION}"
     ),
     "qwen": (
@@ -38,10 +42,23 @@ PATTERNS = {
     ),
     # A run of Devanagari syllables is a word of its own, also straight after another script.
     "devanagari": (
-        rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{N}}+| ?(?:{_DEVANAGARI}[\p{{M}}\u200c\u200d]*)+"
-        rf"| ?(?:(?!{_DEVANAGARI})\p{{L}}[\p{{M}}\u200c\u200d]*)+"
+        rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{N}}+| ?{_SYLLABLES[0]}| ?{_SYLLABLES[1]}"
         r"| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
     ),
     "whitespace": r" ?\S+|\s+(?!\S)|\s",
     "words": rf" ?[{_LETTERS}\p{{N}}_]+| ?\S|\s+(?!\S)|\s",
+}
+
+# What a word of letters is to each pattern that keeps them apart from digits and punctuation.
+WORDS_OF_LETTERS = {
+    **dict.fromkeys(["gpt2", "cl100k", "llama3", "qwen"], r"\p{L}+"),
+    "gpt2-marks": rf"\p{{L}}[{_LETTERS}]*",
+    "lossless": rf"[{_LETTERS}]+",
+    "o200k": rf"(?=\p{{L}})(?:{'|'.join(_CASED)})",
+    "devanagari": f"(?:{'|'.join(_SYLLABLES)})",
+}
+# These find the same words, but leave together those of letters that have one space between them.
+PHRASE_PATTERNS = {
+    PATTERNS[name]: f" ?{word}(?: {word})*|{PATTERNS[name]}"
+    for name, word in WORDS_OF_LETTERS.items()
 }

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beamtok.arrays import Int32s, Int64s, allocate, check_size
+from beamtok.arrays import Int32s, Int64s
 from beamtok.configs.loading import load_config
 from beamtok.configs.schema import Config, Output
 from beamtok.dataset import spills
@@ -27,7 +28,14 @@ from beamtok.rows.table import Rows
 from beamtok.threads import map_batches
 from beamtok.tokenizers.formats.folder import training_settings
 from beamtok.tokenizers.lexicon import Lexicon, hash_words
-from beamtok.tokenizers.trainers.word_counts import SCHEMA, WordCounter, WordCounts
+from beamtok.tokenizers.trainers.word_counts import (
+    SCHEMA,
+    WordCounter,
+    WordCounts,
+    WordFinder,
+    as_pairs,
+    counts_phrases,
+)
 
 GROUP_COLUMN = "group"
 MOST_TO_SUM = 128 << 20  # Bytes of counts in a partition.
@@ -103,10 +111,7 @@ class GroupCounter:
         return self._groups.add(Ragged.from_arrow(pc.fill_null(names, "")))
 
     def _pairs(self, groups: Int32s, words: Ragged) -> Ragged:
-        pairs = allocate(2 * len(words), np.int32)
-        pairs[::2], pairs[1::2] = groups, self._words.add(words)
-        check_size(pairs.nbytes)
-        return Ragged(pairs.view(np.uint8), np.arange(0, pairs.nbytes + 1, 8, dtype=np.int32))
+        return as_pairs(groups, self._words.add(words))
 
 
 class PartCounter:
@@ -156,7 +161,13 @@ class CountRecipe(Recipe):
 
     @classmethod
     def define(cls, config: Config, sources: Sequence[Source], **more: Any) -> Self:
+        WordFinder(config)  # It refuses a pattern that cannot find phrases.
         return super().define(config, sources, counted_for=training_settings(config), **more)
+
+    @classmethod
+    def in_effect(cls, config: Config) -> Config:
+        words = msgspec.structs.replace(config.words, phrases=counts_phrases(config))
+        return super().in_effect(msgspec.structs.replace(config, words=words))
 
     def for_one_use(self, sources: Sequence[Source]) -> Self:
         """Where no rerun will reuse the parts, make them large: each spills its common words again."""

@@ -1,4 +1,4 @@
-"""From saved counts to checked tokenizers: weigh, sum across folders, cut rare words, and learn.
+"""From saved counts to checked tokenizers: weigh, sum, split phrases, cut rare words, and learn.
 
 These are the steps that see all the counts. `LearnTokenizer` spreads the work between them.
 """
@@ -15,9 +15,11 @@ import msgspec
 import pyarrow as pa
 
 from beamtok import storage
+from beamtok.arrays import Int64s
 from beamtok.configs.schema import Config, Mixture
 from beamtok.counts import mixing
 from beamtok.counts.counting import MOST_TO_SUM, CountRecipe
+from beamtok.counts.languages import Languages, ParallelText
 from beamtok.counts.saved import CountsFile, SavedCounts, word_differences
 from beamtok.dataset import spills, tokenizer_folder
 from beamtok.dataset.publishing import OutputFolder
@@ -31,7 +33,9 @@ from beamtok.tokenizers.formats import folder as formats
 from beamtok.tokenizers.sharing import loaded_once
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.trainers import word_cap
+from beamtok.tokenizers.trainers.bpe_training import TrainingText
 from beamtok.tokenizers.trainers.checking import check_tokenizer
+from beamtok.tokenizers.trainers.parity import Parity
 from beamtok.tokenizers.trainers.trainer import (
     check_training,
     settings_to_extend,
@@ -39,9 +43,10 @@ from beamtok.tokenizers.trainers.trainer import (
     with_size,
 )
 from beamtok.tokenizers.trainers.vocabulary import check_vocab_size, check_whole_words
-from beamtok.tokenizers.trainers.word_counts import SCHEMA, WordCounts, sum_by_word
+from beamtok.tokenizers.trainers.word_counts import SCHEMA, WordCounts, WordFinder, sum_by_word
 
 _UNPACKED_RATIO = 4  # Of counts in memory to their Parquet.
+_Kept = list[tuple[pa.RecordBatch, int]]  # Words, and the bytes of text before the cut.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,13 +117,14 @@ def _unpickled(fingerprint: str, files: formats.Files, facts: dict[str, Any]) ->
 class _Weighted(NamedTuple):
     counts: CountsFile
     factors: mixing.Factors
+    languages: mixing.Factors
 
     @property
     def cost(self) -> int:
         return self.counts.cost * _UNPACKED_RATIO
 
     def read(self) -> pa.RecordBatch:
-        return mixing.weigh(self.counts, self.factors).to_arrow()
+        return mixing.weigh(self.counts, self.factors, self.languages).to_arrow()
 
     def tables(self) -> list[pa.RecordBatch]:
         return [self.read()]
@@ -132,9 +138,42 @@ class _Summed(NamedTuple):
         return [spills.Spill([self.path], self.cost).read(range(1))]
 
 
+class _Split(NamedTuple):
+    """The words of a table of phrases."""
+
+    source: Any
+    config: Config
+
+    @property
+    def cost(self) -> int:
+        return int(self.source.cost)
+
+    def read(self) -> pa.RecordBatch:
+        phrases = map(WordCounts.from_arrow, self.source.tables())
+        return WordFinder(self.config).split_phrases(phrases).to_arrow()
+
+
+class _Capped(NamedTuple):
+    source: Any
+    is_phrases: bool
+
+    @property
+    def cost(self) -> int:
+        return int(self.source.cost)
+
+    def counts(self, advance: Advance) -> Iterable[WordCounts]:
+        advance(0)
+        return map(WordCounts.from_arrow, self.source.tables())
+
+
 class Learning(Packed):
     def __init__(
-        self, config: Config, counts: Sequence[SavedCounts], counted: Dataset | None, scratch: bool
+        self,
+        config: Config,
+        counts: Sequence[SavedCounts],
+        counted: Dataset | None,
+        scratch: bool,
+        parallel: ParallelText | None,
     ) -> None:
         """`counted` is the job's own counts, and `scratch` tells that they are not to be kept."""
         self.config, self.counts = config, counts
@@ -148,7 +187,10 @@ class Learning(Packed):
         # Each has a `cost` and `tables`. Once they are summed, each word is in one table only.
         self.tables: Sequence[Any] = self._files
         if len(counts) > 1 or counts[0].manifest.settings.input.is_grouped:
-            self.tables = [_Weighted(file, {}) for file in self._files]
+            self.tables = [_Weighted(file, {}, {}) for file in self._files]
+        self._phrases: Sequence[Any] = ()
+        self._is_unsplit = any(each.has_phrases for each in counts)
+        self._parallel, self._languages = parallel, Languages([], {})
 
     def to_measure(self) -> list[CountsFile]:
         return [] if self.config.mixture == Mixture() else self._files
@@ -162,36 +204,57 @@ class Learning(Packed):
             weights = mixing.choose_weights(sizes, names, self.config.mixture)
             factors = mixing.whole_factors(weights, sizes)
             self._summary.weights = mixing.by_name(weights, self.counts)
-            self.tables = [_Weighted(file, factors) for file in self._files]
+            if self.config.mixture.has_parity:
+                self._languages = Languages.match(weights, self.config.mixture, self._parallel)
+            numbers = self._languages.numbers
+            self.tables = [_Weighted(file, factors, numbers) for file in self._files]
         return self
 
     def plan_sums(self, scratch: str | None) -> tuple[spills.Shuffle, list[spills.MapTask]]:
         """Only across folders can a word be in several files."""
-        tasks = spills.map_tasks("", self.tables, MOST_TO_SUM) if len(self.counts) > 1 else []
-        if tasks and not scratch:
-            raise UsageError("Sums need a folder that all workers reach. Give --temp_location.")
-        reduce = functools.partial(_sum, scratch or "")
-        return spills.Shuffle(CountRecipe.hash_keys, reduce, scratch or ""), tasks
+        return _plan_sums(self.tables if len(self.counts) > 1 else [], scratch)
 
     def take_sums(self, sums: Sequence[_Summed]) -> "Learning":
         self.tables = sums if len(self.counts) > 1 else self.tables
         return self
 
+    def plan_words(self, scratch: str | None) -> tuple[spills.Shuffle, list[spills.MapTask]]:
+        """A word is in the phrases of every table, so it has to be summed again."""
+        phrases = self.tables if self._is_unsplit else []
+        return _plan_sums([_Split(each, self.config) for each in phrases], scratch)
+
+    def take_words(self, sums: Sequence[_Summed]) -> "Learning":
+        self._phrases = self.tables if self.config.model.superwords else ()
+        self.tables, self._is_unsplit = sums or self.tables, False
+        return self
+
+    @property
+    def to_cap(self) -> list[_Capped]:
+        if self._is_unsplit:
+            raise UsageError("CountWords counted phrases. Give LearnTokenizer phrases=True too.")
+        words = [_Capped(each, is_phrases=False) for each in self.tables]
+        return words + [_Capped(each, is_phrases=True) for each in self._phrases]
+
+    def lowest_ranks(self, sizes: Sequence[word_cap.Sizes]) -> list[Int64s]:
+        """Return where to cut the words, and where the phrases."""
+        return [
+            word_cap.lowest_ranks_kept(word_cap.added_up(some), self.config.model.max_word_bytes)
+            for some in (sizes[: len(self.tables)], sizes[len(self.tables) :])
+        ]
+
     def learn(
-        self,
-        goal: Goal,
-        kept: Iterable[tuple[pa.RecordBatch, int]],
-        sample: Sequence[str],
-        advance: Advance,
+        self, goal: Goal, kept: Sequence[_Kept], sample: Sequence[str], advance: Advance
     ) -> LearnedTokenizer:
-        (counts, all_bytes), summary = _joined(kept), self._summary
+        (counts, all_bytes), summary = _joined(kept[: len(self.tables)]), self._summary
         if all_bytes and not len(counts.words):
             raise UsageError("--max-word-bytes leaves no word to train on. Raise it.")
         summary.distinct_words = len(counts.words)
         summary.cut_share = 1 - counts.text_bytes / all_bytes if all_bytes else 0.0
         base, folders, tokenizers = goal.base, {}, []
+        phrases = _joined(kept[len(self.tables) :])[0] if self._phrases else None
+        text = TrainingText(counts, phrases, self._parity())
         results = train_files(
-            counts, self.config, goal.sizes, None if base is None else base.files, advance
+            text, self.config, goal.sizes, None if base is None else base.files, advance
         )
         for (place, config), trained in zip(goal.by_folder.items(), results, strict=True):
             tokenizers.append(tokenizer := LearnedTokenizer(trained.files))
@@ -211,20 +274,35 @@ class Learning(Packed):
         loaded_once(largest.fingerprint, lambda: largest)
         return largest
 
-
-def measure_ranks(source: Any, advance: Advance) -> word_cap.Sizes:
-    return word_cap.added_up(map(word_cap.bytes_by_rank, _counts_in(source, advance)))
-
-
-def cut(lowest_rank: int, source: Any, advance: Advance) -> list[tuple[pa.RecordBatch, int]]:
-    """Return the words that are kept, and the bytes of text before the cut."""
-    tables = _counts_in(source, advance)
-    return [(word_cap.keep_from(each, lowest_rank).to_arrow(), each.text_bytes) for each in tables]
+    def _parity(self) -> Parity | None:
+        if not self._languages.names:
+            return None
+        counted_with = self.counts[0].manifest.settings
+        config = msgspec.structs.replace(counted_with, model=self.config.model)
+        return self._languages.parity(self.config.mixture, self._parallel, config)
 
 
-def _counts_in(source: Any, advance: Advance) -> Iterable[WordCounts]:
-    advance(0)
-    return map(WordCounts.from_arrow, source.tables())
+def measure_ranks(table: _Capped, advance: Advance) -> word_cap.Sizes:
+    parts = table.counts(advance)
+    return word_cap.added_up(word_cap.bytes_by_rank(each, table.is_phrases) for each in parts)
+
+
+def cut(lowest_ranks: Sequence[Int64s], table: _Capped, advance: Advance) -> _Kept:
+    lowest = lowest_ranks[table.is_phrases]
+    return [
+        (word_cap.keep_from(each, lowest, table.is_phrases).to_arrow(), each.text_bytes)
+        for each in table.counts(advance)
+    ]
+
+
+def _plan_sums(
+    sources: Sequence[Any], scratch: str | None
+) -> tuple[spills.Shuffle, list[spills.MapTask]]:
+    if sources and not scratch:
+        raise UsageError("Sums need a folder that all workers reach. Give --temp_location.")
+    tasks = spills.map_tasks("", sources, MOST_TO_SUM) if sources else []
+    reduce = functools.partial(_sum, scratch or "")
+    return spills.Shuffle(CountRecipe.hash_keys, reduce, scratch or ""), tasks
 
 
 def _sum(scratch: str, _: spills.Partition, tables: Iterable[pa.RecordBatch]) -> _Summed:
@@ -234,8 +312,8 @@ def _sum(scratch: str, _: spills.Partition, tables: Iterable[pa.RecordBatch]) ->
     return _Summed(path, sums.nbytes)
 
 
-def _joined(kept: Iterable[tuple[pa.RecordBatch, int]]) -> tuple[WordCounts, int]:
-    parts = list(kept)
+def _joined(kept: Iterable[_Kept]) -> tuple[WordCounts, int]:
+    parts = [part for each in kept for part in each]
     # An empty table may lack the column that weighted counts have.
     tables = [table for table, _ in parts if len(table)] or [pa.RecordBatch.from_pylist([], SCHEMA)]
     return WordCounts.from_arrow(pa.concat_batches(tables)), sum(size for _, size in parts)
@@ -246,6 +324,8 @@ def _check_extension(base: Tokenizer, config: Config) -> None:
         raise UsageError(
             f"The base has {base.vocab_size:,} tokens. Give --new-tokens, or a larger --vocab-size."
         )
+    if config.mixture.parity_after >= config.model.rounded_size - base.vocab_size:
+        raise UsageError("--parity-after leaves no new token for parity. Lower it.")
     own = settings_to_extend(base.engine, base.config)
     # Where rows end is up to the job: the base encodes a sentence as it does a document.
     rows = msgspec.structs.replace(own.prepare, sentences=config.prepare.sentences)

@@ -29,6 +29,11 @@ def check_mixable(mixture: Mixture, counted_with: Sequence[Config], are_saved: b
     """Raise if there is only one body of text, so that the mixture would quietly do nothing."""
     if len(counted_with) > 1 or counted_with[0].input.is_grouped:
         return
+    if mixture.has_parity:
+        raise UsageError(
+            "Parity needs to know each text's language. Count with --group-by FIELD or "
+            "--group-by-input, or train on a folder of counts for each language."
+        )
     if mixture.temperature != 1 or (mixture.weights and not are_saved):
         raise UsageError(
             "Weights and a temperature need groups. Count with --group-by FIELD or "
@@ -119,15 +124,23 @@ def whole_factors(weights: Weights, sizes: Sizes) -> Factors:
     return factors
 
 
-def weigh(counts: CountsFile, factors: Factors) -> WordCounts:
-    """Sum a file's groups. Without any factors, the counts stay unweighted."""
+def weigh(counts: CountsFile, factors: Factors, languages: Factors) -> WordCounts:
+    """Sum a file's groups, unless they have the numbers of `languages`.
+
+    Without any factors, the counts stay unweighted.
+    """
     if not factors:
         return sum_by_word(some for some, _ in counts.with_groups())
-    return sum_by_word(_weighted(counts, factors[counts.folder]))
+    return sum_by_word(_weighted(counts, factors[counts.folder], languages.get(counts.folder)))
 
 
-def _weighted(counts: CountsFile, factors: Mapping[str, int]) -> Iterator[WordCounts]:
+def _weighted(
+    counts: CountsFile, factors: Mapping[str, int], languages: Mapping[str, int] | None
+) -> Iterator[WordCounts]:
     for some, groups in counts.with_groups():
-        by_row = np.array([factors[name] for name in groups.names.to_pylist()])[groups.numbers]
-        weighted = WordCounts(some.words, some.counts * by_row, some.counts)
+        names, numbers = groups.names.to_pylist(), None
+        by_row = np.array([factors[name] for name in names])[groups.numbers]
+        if languages is not None:
+            numbers = np.array([languages.get(name, 0) for name in names], np.int32)[groups.numbers]
+        weighted = WordCounts(some.words, some.counts * by_row, some.counts, numbers)
         yield weighted if by_row.all() else weighted.take(by_row > 0)

@@ -61,6 +61,10 @@ class SavedCounts(Packed):
     def files(self) -> list[CountsFile]:
         return [CountsFile(self.path, shard) for shard in self.manifest.shards]
 
+    @property
+    def has_phrases(self) -> bool:
+        return self.manifest.settings.words.phrases
+
     def rejects(self) -> dict[str, bytes]:
         files = (file for file in self.manifest.other_files if OUR_REJECTS.fullmatch(file.path))
         return {file.path: read_checked(self.path, file) for file in files}
@@ -99,7 +103,7 @@ def word_differences(one: Config, other: Config) -> list[str]:
         return []
     return [
         *differences(one.prepare, other.prepare, "prepare."),
-        *differences(one.words, other.words, "words."),
+        *(each for each in differences(one.words, other.words, "words.") if "phrases:" not in each),
     ]
 
 
@@ -112,6 +116,12 @@ def check_alike(counts: Sequence[SavedCounts], config: Config) -> None:
             raise InputError(
                 f"{saved.name} was counted with other preparation than {other} "
                 f"({'; '.join(changed)}). Count again with the same settings."
+            )
+    for saved in counts:
+        if config.model.superwords and not saved.has_phrases:
+            raise InputError(
+                f"{saved.name} holds counts of words, and --superwords needs phrases. Count again "
+                "with --phrases, or train from the corpus."
             )
     readings = [Input(), *(saved.manifest.settings.input for saved in counts)]
     for name in sorted(set(Input.__struct_fields__) - _NOT_FOR_COUNTING):

@@ -1,4 +1,4 @@
-"""A binary heap of (count, pair, payload) triples: highest count first, then smallest pair."""
+"""A binary heap of (count, pair, payload) triples: highest count first, then first pair."""
 
 from typing import NamedTuple
 
@@ -10,13 +10,14 @@ from beamtok.kernels.jit import step
 class Heap(NamedTuple):
     entries: Int64s  # Three integers each.
     size: Int64s  # One item.
+    order: Int64s  # Of each symbol, for ties. If it is empty, the smaller id comes first.
 
 
 @step
 def push(heap: Heap, entry: tuple[int, int, int]) -> None:
     node = heap.size[0]
     heap.size[0] += 1
-    while node and _precedes(entry, entry_at(heap, (node - 1) >> 1)):
+    while node and _precedes(heap, entry, entry_at(heap, (node - 1) >> 1)):
         _put(heap, node, entry_at(heap, (node - 1) >> 1))
         node = (node - 1) >> 1
     _put(heap, node, entry)
@@ -29,9 +30,9 @@ def pop(heap: Heap) -> tuple[int, int, int]:
     first, last = entry_at(heap, 0), entry_at(heap, size)
     node, child = 0, 1
     while child < size:
-        if child + 1 < size and _precedes(entry_at(heap, child + 1), entry_at(heap, child)):
+        if child + 1 < size and _precedes(heap, entry_at(heap, child + 1), entry_at(heap, child)):
             child += 1
-        if not _precedes(entry_at(heap, child), last):
+        if not _precedes(heap, entry_at(heap, child), last):
             break
         _put(heap, node, entry_at(heap, child))
         node, child = child, 2 * child + 1
@@ -52,5 +53,10 @@ def _put(heap: Heap, node: int, entry: tuple[int, int, int]) -> None:
 
 
 @step
-def _precedes(one: tuple[int, int, int], other: tuple[int, int, int]) -> bool:
-    return one[0] > other[0] or (one[0] == other[0] and one[1] < other[1])
+def _precedes(heap: Heap, one: tuple[int, int, int], other: tuple[int, int, int]) -> bool:
+    first, second = one[1], other[1]
+    if len(heap.order) and one[0] == other[0]:
+        shift = 32 if first >> 32 != second >> 32 else 0
+        first = heap.order[at(first >> shift & 0xFFFFFFFF)]
+        second = heap.order[at(second >> shift & 0xFFFFFFFF)]
+    return one[0] > other[0] or (one[0] == other[0] and first < second)

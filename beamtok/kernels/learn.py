@@ -36,6 +36,7 @@ class Corpus(NamedTuple):
 class Pairs(NamedTuple):
     slots: Int64s  # Two integers each: left << 32 | right, plus 1 so that 0 is empty; the count.
     heap: Heap  # An entry's payload is where its list starts.
+    starts: Int64s  # Like `slots`, with that in place of the count. Empty without `take_pair`.
     lists: Int32s  # Each is a length and then that many positions.
     used: Int64s  # Two items: slots, and items of `lists`.
     floor: int  # Pairs with a lower count are never queued.
@@ -101,27 +102,46 @@ def move_pairs(old: Int64s, new: Int64s) -> None:
 
 
 @frequent_kernel
-def pop_best(corpus: Corpus, pairs: Pairs, occurrences: ReadInt64s, fewest: int) -> tuple[int, int]:
+def pop_best(
+    corpus: Corpus, pairs: Pairs, occurrences: ReadInt64s, fewest: int, lightest: int
+) -> tuple[int, int]:
     """Remove the commonest pair that reaches the floor. Return it and where its list starts.
 
-    If there are `occurrences`, one for each of the corpus's weights, also drop the pairs that occur
-    fewer than `fewest` times, whatever they weigh.
+    If there are `occurrences`, one for each of the corpus's weights, then whatever a pair weighs,
+    it is dropped if it occurs fewer than `fewest` times, and counts `lightest` if it occurs once.
     """
     while pairs.heap.size[0]:
         queued, pair, start = pop(pairs.heap)
-        count = pairs.slots[_slot_of(pairs.slots, pair) + 1]
-        if count != queued:
-            if count >= pairs.floor:
-                push(pairs.heap, (count, pair, start))
-        elif not len(occurrences) or _occurs(corpus, pairs, pair, start, occurrences, fewest):
+        slot = _slot_of(pairs.slots, pair)
+        count = pairs.slots[slot + 1]
+        if count == queued and len(occurrences):
+            found = _occurrences(corpus, pairs, pair, start, occurrences, max(fewest, 2))
+            if found < fewest:
+                continue
+            if found == 1:
+                count = pairs.slots[slot + 1] = min(count, lightest)
+        if count == queued:
             return pair, start
+        if count >= pairs.floor:
+            push(pairs.heap, (count, pair, start))
     return NO_PAIR, 0
 
 
+@frequent_kernel
+def take_pair(pairs: Pairs, pair: int) -> int:
+    """Remove a pair that was chosen elsewhere. Return where its list starts, or NO_PAIR."""
+    slot = _slot_of(pairs.starts, pair)
+    if not pairs.starts[slot]:
+        return NO_PAIR
+    pairs.slots[_slot_of(pairs.slots, pair) + 1] = 0
+    start: int = pairs.starts[slot + 1]
+    return start
+
+
 @step
-def _occurs(
-    corpus: Corpus, pairs: Pairs, pair: int, start: int, occurrences: ReadInt64s, fewest: int
-) -> bool:
+def _occurrences(
+    corpus: Corpus, pairs: Pairs, pair: int, start: int, occurrences: ReadInt64s, enough: int
+) -> int:
     cells, found = corpus.cells, 0
     for position in pairs.lists[start + 1 : start + 1 + pairs.lists[start]]:
         first = widen(position)
@@ -129,9 +149,9 @@ def _occurs(
             continue
         if cells[at(2 * (first + _span(cells, first + 1)))] == pair & 0xFFFFFFFF:
             found += occurrences[at(cells[at(2 * first + 1)])]
-            if found >= fewest:
-                return True
-    return False
+            if found >= enough:
+                break
+    return found
 
 
 @frequent_kernel
@@ -256,6 +276,9 @@ def _queue(pairs: Pairs, pair: int, count: int, size: int) -> int:
     pairs.used[1] += 1 + size
     pairs.lists[start] = size
     push(pairs.heap, (count, pair, start))
+    if len(pairs.starts):
+        slot = _slot_of(pairs.starts, pair)
+        pairs.starts[at(slot)], pairs.starts[at(slot + 1)] = pair + 1, start
     return start + 1
 
 

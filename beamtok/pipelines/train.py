@@ -63,7 +63,12 @@ def train(
         tokenizer = (
             job.pipeline
             | (ReadCounts(inputs) if counts else corpus.read | CountWords(settings))
-            | LearnTokenizer(settings, sizes=sizes, extend=base, max_rejects=max_rejects)
+            | LearnTokenizer(
+                _with_language_field(settings, counts),
+                sizes=sizes,
+                extend=base,
+                max_rejects=max_rejects,
+            )
             | WriteTokenizer(output, retrain=retrain)
         )
         return job.run(tokenizer, TrainingSummary, LearnedTokenizer.summary_in, output)
@@ -75,6 +80,17 @@ def underlying_settings(inputs: str | Sequence[str], base: Tokenizer | None) -> 
         return settings_to_extend(base.engine, base.config)
     counts = saved.find(inputs)
     return counts[0].manifest.counted_for if counts else None
+
+
+def _with_language_field(settings: Config, counts: list[saved.SavedCounts]) -> Config:
+    """Records of parallel text name their language as those of the corpus did."""
+    fields = (each.manifest.settings.input.group_by for each in counts if settings.mixture.parity)
+    field = next(filter(None, fields), None)
+    return (
+        load_config(settings, group_by=field)
+        if field and not settings.input.is_grouped
+        else settings
+    )
 
 
 def _check_counts(settings: Config, counts: list[saved.SavedCounts], kept: Config | None) -> None:

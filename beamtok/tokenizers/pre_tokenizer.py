@@ -42,13 +42,14 @@ class PreTokenizer:
         states, cuts = np.zeros(0, np.uint16), np.frombuffer(self.cuts, np.uint8).copy()
         return [split.Scanner(np.zeros(0, np.uint8), states, states, cuts)]
 
-    def split(self, texts: Ragged) -> tuple[Ragged, Int32s]:
+    def split(self, texts: Ragged, *, any_length: bool = False) -> tuple[Ragged, Int32s]:
         """Return all the words, and offsets that say which belong to each text."""
         rows = np.arange(len(texts) + 1, dtype=np.int32)
         for scanner, pattern in zip(self.scanners, self.patterns or [""], strict=False):
             texts, first_words = _scan(scanner, texts) if scanner else _search(pattern, texts)
             rows = first_words[rows]
-        if len(texts.values) > MAX_WORD_BYTES and (huge := texts.lengths > MAX_WORD_BYTES).any():
+        is_checked = len(texts.values) > MAX_WORD_BYTES and not any_length
+        if is_checked and (huge := texts.lengths > MAX_WORD_BYTES).any():
             reason = f"it has a word of over {MAX_WORD_BYTES >> 20} MiB; break it up with spaces"
             raise BadRows(dict.fromkeys(owners(rows)[huge].tolist(), reason))
         return texts, rows

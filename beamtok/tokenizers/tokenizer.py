@@ -27,9 +27,13 @@ from beamtok.tokenizers.models.dna import check_token_mask
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.post_processor import Padding, Template, with_attention_mask
 from beamtok.tokenizers.sentences import into_rows
-from beamtok.tokenizers.trainers.trainer import check_training, refuse_mixture, train_files
+from beamtok.tokenizers.trainers.trainer import (
+    check_training,
+    refuse_mixture,
+    train_files,
+    training_text,
+)
 from beamtok.tokenizers.trainers.vocabulary import check_whole_words, starting_model
-from beamtok.tokenizers.trainers.word_cap import cap_words
 from beamtok.tokenizers.trainers.word_counts import WordCounter, WordCounts, WordFinder
 from beamtok.tokenizers.truncation import LengthOptions, PaddingRule, Side, TruncationRule
 
@@ -108,8 +112,7 @@ class Tokenizer(folder.Definition):
         finder, counter = WordFinder(config), WordCounter()
         for documents in batches.stream(texts):
             finder.count(into_rows(documents, config.prepare)[0], counter)
-        counts = cap_words(counter.drain(), config.model.max_word_bytes)
-        return cls(next(train_files(counts, config)).files)
+        return cls(next(train_files(training_text(counter.drain(), config), config)).files)
 
     @classmethod
     def untrained(cls, config: Config) -> "Tokenizer":

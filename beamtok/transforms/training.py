@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import os
 import uuid
 from collections.abc import Iterator, Sequence
@@ -12,9 +11,10 @@ import apache_beam as beam
 
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config, refuse_keywords, with_base
-from beamtok.configs.schema import Config, Mixture
+from beamtok.configs.schema import Config, Input, Mixture
 from beamtok.counts import learning, mixing
 from beamtok.counts.counting import CountRecipe
+from beamtok.counts.languages import ParallelText
 from beamtok.counts.learning import Goal, LearnedTokenizer, Learning
 from beamtok.counts.saved import SavedCounts, check_alike
 from beamtok.dataset import tokenizer_folder
@@ -33,6 +33,7 @@ from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.trainers import word_cap
 from beamtok.tokenizers.trainers.trainer import settings_to_extend
+from beamtok.tokenizers.trainers.word_counts import counts_phrases
 from beamtok.transforms.corpus import Corpus, wrapped
 from beamtok.transforms.regroup import Regroup
 from beamtok.transforms.stages import shipped
@@ -63,7 +64,12 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
         self._goal, self._max_rejects = Goal(wanted, sizes, extend), max_rejects
         self._goal.check()
         RejectLimit.parse(max_rejects)
-        refuse_keywords(wanted, settings, "`LearnTokenizer`", training_settings(wanted))
+        self._parallel, field = None, wanted.input.group_by
+        if wanted.mixture.parity:
+            self._parallel = ParallelText.read(wanted.mixture.parity, field)
+        of_parallel = self._parallel and Config(Input(group_by=field))
+        in_effect = training_settings(wanted), of_parallel
+        refuse_keywords(wanted, settings, "`LearnTokenizer`", *in_effect)
         self._inherits = wanted.layers.start is None and not isinstance(config, Config)
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
@@ -75,7 +81,11 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
             given = counts | "Sort" >> sorting
             saving = SaveCounts(context, self._max_rejects)
             saved, unsaved = [given.saved], [typed(given.unsaved, Corpus) | saving]
-        opening = step(context, _open, goal.config, self._inherits, *map(as_list, saved + unsaved))
+        parallel = self._parallel
+        if parallel and context.scratch and not context.in_process:
+            parallel = parallel.staged(context.scratch)
+        sides = map(as_list, saved + unsaved)
+        opening = step(context, _open, goal.config, self._inherits, parallel, *sides)
         state = counts.pipeline | "Once" >> beam.Impulse() | "Open" >> opening
         if self._inherits or goal.config.mixture != Mixture():
             state = (
@@ -86,6 +96,9 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
         if kind not in (Dataset, SavedCounts, Corpus):
             sums = state | "Mix" >> Regroup(context, _plan_sums, context)
             state = sums | "TakeSums" >> Gather(context, Learning.take_sums)
+        if self._inherits or kind not in (Dataset, Corpus) or counts_phrases(goal.config):
+            words = state | "Split" >> Regroup(context, _plan_words, context)
+            state = words | "TakeWords" >> Gather(context, Learning.take_words)
         base = None if goal.base is None else shipped(goal.base, context)
         return (
             state
@@ -121,7 +134,12 @@ def _sorted(element: Any, config: Config) -> Iterator[Any]:
 
 
 def _open(
-    _: bytes, config: Config, inherits: bool, saved: list[Any], unsaved: Sequence[Dataset] = ()
+    _: bytes,
+    config: Config,
+    inherits: bool,
+    parallel: ParallelText | None,
+    saved: list[Any],
+    unsaved: Sequence[Dataset] = (),
 ) -> list[Learning]:
     if not (given := [*saved, *unsaved]):
         raise InputError("No counts reached LearnTokenizer. Check the pipeline.")
@@ -133,7 +151,11 @@ def _open(
         config = with_base(config, counted_for)
     check_alike(counts := sorted(counts, key=lambda each: each.path), config)
     mixing.check_mixable(config.mixture, [each.manifest.settings for each in counts], not unsaved)
-    return [Learning(config, counts, counted, scratch=bool(unsaved))]
+    if config.mixture.parity and not parallel:  # The launcher could not know of it.
+        parallel = ParallelText.read(
+            config.mixture.parity, counts[0].manifest.settings.input.group_by
+        )
+    return [Learning(config, counts, counted, bool(unsaved), parallel)]
 
 
 def _plan_measuring(state: Learning) -> tuple[Learning, Work]:
@@ -144,14 +166,17 @@ def _plan_sums(state: Learning, context: Context) -> tuple[Learning, Work]:
     return state, Work("Mixing", *state.plan_sums(context.scratch))
 
 
+def _plan_words(state: Learning, context: Context) -> tuple[Learning, Work]:
+    return state, Work("Splitting", *state.plan_words(context.scratch))
+
+
 def _plan_ranking(state: Learning) -> tuple[Learning, Work]:
-    return state, Work("", learning.measure_ranks, state.tables)
+    return state, Work("", learning.measure_ranks, state.to_cap)
 
 
 def _plan_cut(state: Learning, sizes: list[word_cap.Sizes]) -> tuple[Learning, Work]:
     """Rare words are cut where they lie, so that the runner never holds all the counts."""
-    lowest = word_cap.lowest_rank_kept(word_cap.added_up(sizes), state.config.model.max_word_bytes)
-    return state, Work("", functools.partial(learning.cut, lowest), state.tables)
+    return state, Work("", functools.partial(learning.cut, state.lowest_ranks(sizes)), state.to_cap)
 
 
 def _learn(
@@ -171,7 +196,7 @@ def _learn(
     is_confined = context.threads and state.config.model.kind == "unigram"
     with confined_to(context.threads or 1 if is_confined else available_cores()):
         advance = functools.partial(context.advance, "Learning")
-        return state.learn(goal, itertools.chain(*kept), sample, advance)
+        return state.learn(goal, kept, sample, advance)
 
 
 def _save(

@@ -11,6 +11,7 @@ from beamtok.ragged import Ragged
 from beamtok.tokenizers.models import byte_names
 from beamtok.tokenizers.models.bpe import ABSENT, Bpe
 from beamtok.tokenizers.models.engine import Encoded
+from beamtok.tokenizers.models.superwords import PhraseCache, Stages
 from beamtok.tokenizers.models.word_cache import CachedEngine, WordCache
 from beamtok.tokenizers.normalizer import Normalizer
 
@@ -49,6 +50,11 @@ class BpeEngine(CachedEngine):
             encoded.losses.update(self.count_control_ids(encoded.ids, None, allow_special))
         return encoded
 
+    def can_cut(self, texts: Ragged, allow_special: bool) -> bool:
+        # In a long phrase, what lies beyond the span can decide which words are joined.
+        may_join = self._superwords and self._superwords.may_join(texts.slice(1, 3))
+        return not may_join and super().can_cut(texts, allow_special)
+
     def decode(self, ids: Ragged) -> Ragged:
         texts = self._spellings.join(ids)
         if self.model.characters:
@@ -69,7 +75,7 @@ class BpeEngine(CachedEngine):
         if self.model.lacks_bytes:
             present = np.flatnonzero(self.model.byte_ids != ABSENT).astype(np.uint8).tobytes()
             losses["dropped_bytes"] += len(texts.values.tobytes().translate(None, present))
-        return cache.encode(*self.pre_tokenizer.split(texts))
+        return cache.encode(*self.pre_tokenizer.split(texts, any_length=bool(self._superwords)))
 
     def _encode_short(self, cache: WordCache, text: bytes, allow_special: bool) -> list[int] | None:
         tokens = self._normalized_tokens
@@ -80,7 +86,14 @@ class BpeEngine(CachedEngine):
         return cache.encode_short(text)
 
     def _new_cache(self) -> WordCache:
+        if self._superwords:
+            return PhraseCache(self.model, self._superwords)
         return WordCache(self.model.encode_words, self.model)
+
+    @functools.cached_property
+    def _superwords(self) -> Stages | None:
+        stages = Stages.of(self.model)
+        return stages if stages and len(stages.late) else None
 
     @functools.cached_property
     def _spellings(self) -> Ragged:

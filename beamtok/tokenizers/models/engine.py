@@ -91,6 +91,11 @@ class Engine(abc.ABC):
         ids: list[int] = self.encode(Ragged.from_texts([text]), allow_special).ids.values.tolist()
         return ids
 
+    def can_cut(self, texts: Ragged, allow_special: bool) -> bool:
+        """Tell whether a span of a document, the first text, may be encoded as the other two."""
+        ids = self.encode(texts, allow_special).ids
+        return np.array_equal(ids.values[: ids.offsets[1]], ids.values[ids.offsets[1] :])
+
     def piece(self, token_id: int) -> str:
         """Spell a token for people to read."""
         return self.tokens[token_id]

@@ -14,10 +14,11 @@ from beamtok.tokenizers.formats import folder
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.engine import Engine
-from beamtok.tokenizers.trainers.bpe_training import Learned, Progress, learn_bpe
+from beamtok.tokenizers.trainers.bpe_training import Learned, Progress, TrainingText, learn_bpe
 from beamtok.tokenizers.trainers.unigram import learn_unigram
 from beamtok.tokenizers.trainers.vocabulary import check_vocab_size
-from beamtok.tokenizers.trainers.word_counts import WordCounts
+from beamtok.tokenizers.trainers.word_cap import cap_words
+from beamtok.tokenizers.trainers.word_counts import WordCounts, WordFinder, counts_phrases
 
 _PATTERN_NAMES = {pattern: name for name, pattern in PATTERNS.items()}
 
@@ -29,15 +30,23 @@ class Trained:
     old_ids: dict[int, list[int]]  # How the base of an extension spells each new token.
 
 
+def training_text(counts: WordCounts, config: Config) -> TrainingText:
+    """Do in memory what `LearnTokenizer` spreads over workers."""
+    limit = config.model.max_word_bytes
+    words = WordFinder(config).split_phrases([counts]) if counts_phrases(config) else counts
+    phrases = cap_words(counts, limit, sample=True) if config.model.superwords else None
+    return TrainingText(cap_words(words, limit), phrases)
+
+
 def train_files(
-    counts: WordCounts,
+    text: TrainingText,
     config: Config,
     sizes: Sequence[int] = (),
     base: Files | None = None,
     progress: Progress = lambda _: None,
 ) -> Iterator[Trained]:
     """Yield a tokenizer for each of `sizes`, largest first, or else one of the configured size."""
-    if not len(counts.words) and not config.dna:
+    if not len(text.words.words) and not config.dna:
         raise InputError("There is no text to train on. Check the input and --text-field.")
     base_model = base_settings = None
     if base:
@@ -51,13 +60,13 @@ def train_files(
         check_training(recorded, base_settings)
         settings = with_size(config, recorded.model.rounded_size)
         if config.model.kind == "unigram":
-            content, roles = learn_unigram(counts, settings), folder.role_settings(config)
+            content, roles = learn_unigram(text.words, settings), folder.role_settings(config)
             files = folder.compose(folder.SENTENCEPIECE, content, roles, recorded)
         else:
-            if learned and not learned.model.characters:
+            if learned and not (learned.model.characters or config.model.superwords):
                 learned = learned.first(settings.model.vocab_size)
             else:
-                learned = learn_bpe(counts, settings, base_model, progress)
+                learned = learn_bpe(text, settings, base_model, progress)
             files = folder.compose_bpe(
                 _filled(learned.model, config.model.multiple_of), recorded, base
             )
@@ -86,11 +95,47 @@ def check_training(config: Config, base: Config | None = None) -> None:
         )
     if base and model.alphabet != base.model.alphabet:
         raise UsageError("An extension keeps its base's ids. Leave out model.alphabet.")
+    if base and model.superwords != base.model.superwords:
+        raise UsageError(
+            "An extension keeps its base's pattern, which decides whether words can be joined. "
+            "Leave out --superwords, or train a new tokenizer."
+        )
+    for option, is_given in (
+        ("--superwords", model.superwords),
+        ("--parity or --ratio", config.mixture.has_parity),
+    ):
+        if is_given and (model.kind != "bpe" or not model.alphabet.endswith("bytes")):
+            raise UsageError(
+                f"Only byte-level BPE can have {option}. Leave that out, or use --model bpe with "
+                "a preset such as lossless."
+            )
+    _check_parity(config, first_size=len(set(config.special.tokens)) + 256)
+    WordFinder(config)  # It refuses a pattern that cannot find phrases.
+
+
+def _check_parity(config: Config, first_size: int) -> None:
+    mixture = config.mixture
+    if mixture.parity and mixture.ratios:
+        raise UsageError("--ratio stands in for parallel text. Give either it or --parity.")
+    if mixture.parity_after and not mixture.has_parity:
+        raise UsageError("--parity-after needs --parity or --ratio. Add one, or leave it out.")
+    if mixture.has_parity and first_size + mixture.parity_after >= config.model.rounded_size:
+        raise UsageError(
+            f"--parity-after {mixture.parity_after} leaves no merge for parity in a vocabulary of "
+            f"{config.model.vocab_size:,}. Lower it, or raise --vocab-size."
+        )
+    if mixture.has_parity and mixture.temperature != 1 and not mixture.parity_after:
+        raise UsageError(
+            "Parity decides each language's share of the merges, so --temperature would have no "
+            "effect. Leave it out, or give it some ordinary merges with --parity-after."
+        )
 
 
 def refuse_mixture(config: Config) -> None:
     if config.input.is_grouped or config.mixture != Mixture():
-        raise UsageError("Only the jobs `train` and `run` weight groups. Use one of them.")
+        raise UsageError(
+            "Only the jobs `train` and `run` weight groups or seek parity. Use one of them."
+        )
 
 
 def with_size(config: Config, size: int) -> Config:

@@ -34,6 +34,12 @@ def check_vocab_size(config: Config) -> None:
             f"A vocabulary of {config.model.vocab_size} cannot hold the special tokens and the "
             f"256 bytes. Set --vocab-size to {least} or more."
         )
+    if config.model.rounded_size < least + config.model.superwords:
+        raise UsageError(
+            f"A vocabulary of {config.model.vocab_size:,} has no room for "
+            f"{config.model.superwords:,} superwords, which are a part of it. Give about a quarter "
+            "of --vocab-size as --superwords."
+        )
 
 
 def check_whole_words(config: Config, given: dict[str, Any]) -> None:
@@ -79,6 +85,8 @@ def starting_model(counts: WordCounts, config: Config) -> tuple[Bpe, WordCounts]
     model = dataclasses.replace(
         finder.model, tokens=Ragged.from_texts(tokens), added=added, characters=characters
     )
+    if not config.model.superwords:  # Phrases may have been counted all the same.
+        model = dataclasses.replace(model, pre_tokenizer=finder.pre_tokenizer)
     return model, counts
 
 
@@ -138,7 +146,7 @@ def _taken(tokens: list[bytes], spelling: Spelling) -> set[bytes]:
 
 
 def _commonest(counts: WordCounts, most: int, fewest: int) -> list[bytes]:
-    counts = counts.take(counts.unweighted >= fewest)
+    counts = counts.without_lone_weights().take(counts.unweighted >= fewest)
     if most < len(counts.counts):
         counts = counts.take(counts.counts >= np.partition(counts.counts, -most)[-most])
     ranked = counts.commonest_first()

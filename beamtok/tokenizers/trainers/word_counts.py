@@ -1,16 +1,18 @@
 """Counting words, and tables of counts."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beamtok.arrays import Int32s, Int64s, with_room
+from beamtok.arrays import Int32s, Int64s, allocate, check_size, with_room
+from beamtok.configs.patterns import PHRASE_PATTERNS, WORDS_OF_LETTERS
 from beamtok.configs.schema import Config
+from beamtok.errors import BadRows, UsageError
 from beamtok.kernels.lexicon import tally
-from beamtok.ragged import Ragged, offsets_of
+from beamtok.ragged import BATCH_BYTES, Ragged, offsets_of, owners
 from beamtok.threads import map_batches
 from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.models.bpe import Bpe
@@ -20,7 +22,7 @@ from beamtok.tokenizers.patterns.portability import made_portable
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
 SCHEMA = pa.schema([pa.field("word", pa.string(), False), pa.field("count", pa.int64(), False)])
-_OCCURRENCES = pa.field("occurrences", pa.int64(), False)
+_OPTIONAL_COLUMNS = ("occurrences", "languages")
 _NO_WEIGHTS = np.zeros(0, np.int64)  # Each word then counts once.
 
 
@@ -28,24 +30,27 @@ _NO_WEIGHTS = np.zeros(0, np.int64)  # Each word then counts once.
 class WordCounts:
     """Under a mixture, `counts` are weighted, on a scale that means nothing by itself.
 
-    `occurrences` then says how often each word is really in the text.
+    `occurrences` then says how often each word is really in the text. For parity, a word has a row
+    for each of the `languages` that it is in, which are numbered.
     """
 
     words: Ragged
     counts: Int64s
     occurrences: Int64s | None = None
+    languages: Int32s | None = None
 
     @classmethod
     def from_arrow(cls, batch: pa.RecordBatch) -> "WordCounts":
-        is_weighted = _OCCURRENCES.name in batch.schema.names
-        occurrences = batch[_OCCURRENCES.name].to_numpy() if is_weighted else None
-        return cls(Ragged.from_arrow(batch["word"]), batch["count"].to_numpy(), occurrences)
+        names = [name for name in _OPTIONAL_COLUMNS if name in batch.schema.names]
+        optional = {name: batch[name].to_numpy() for name in names}
+        return cls(Ragged.from_arrow(batch["word"]), batch["count"].to_numpy(), **optional)
 
     def to_arrow(self) -> pa.RecordBatch:
         batch = pa.record_batch([self.words.to_strings(), self.counts], schema=SCHEMA)
-        if self.occurrences is None:
-            return batch
-        return batch.append_column(_OCCURRENCES, pa.array(self.occurrences))
+        for name in _OPTIONAL_COLUMNS:
+            if (column := getattr(self, name)) is not None:
+                batch = batch.append_column(name, pa.array(column))
+        return batch
 
     @property
     def unweighted(self) -> Int64s:
@@ -68,7 +73,22 @@ class WordCounts:
     def for_words(self, words: Ragged, rows: np.ndarray) -> "WordCounts":
         """Give other words the counts of these rows."""
         occurrences = None if self.occurrences is None else self.occurrences[rows]
-        return WordCounts(words, self.counts[rows], occurrences)
+        languages = None if self.languages is None else self.languages[rows]
+        return WordCounts(words, self.counts[rows], occurrences, languages)
+
+    def by_language(self, total: int) -> list["WordCounts"]:
+        if self.languages is None:  # Only a table without rows lacks them.
+            return [self] * total
+        order = np.argsort(self.languages.astype(np.min_scalar_type(total)), kind="stable")
+        ends = np.cumsum(np.bincount(self.languages, minlength=total))
+        return list(map(self.take, np.split(order, ends[:-1])))
+
+    def without_lone_weights(self) -> "WordCounts":
+        """Count a word that occurs once as the lightest do, or it would pass for a common one."""
+        if self.occurrences is None:
+            return self
+        counts = np.where(self.occurrences == 1, self.lightest, self.counts)
+        return dataclasses.replace(self, counts=counts)
 
     def commonest_first(self) -> "WordCounts":
         """Sort by falling count, then by bytes."""
@@ -102,28 +122,48 @@ class WordCounter:
 
 
 def sum_by_word(tables: Iterable[WordCounts]) -> WordCounts:
-    """Add up tables that are all weighted, or all not."""
-    lexicon, counts, occurrences = Lexicon(), np.zeros(0, np.int64), np.zeros(0, np.int64)
+    """Add up tables that all have the same columns. Languages stay apart."""
+    lexicon, pairs = Lexicon(), Lexicon()
+    counts, occurrences = np.zeros(0, np.int64), np.zeros(0, np.int64)
     for table in tables:
         numbers = lexicon.add(table.words)
-        counts = with_room(counts, len(lexicon))
+        if table.languages is not None:
+            numbers = pairs.add(as_pairs(table.languages, numbers))
+        counts = with_room(counts, len(pairs or lexicon))
         tally(numbers, table.counts, counts)
         if table.occurrences is not None:
-            occurrences = with_room(occurrences, len(lexicon))
+            occurrences = with_room(occurrences, len(pairs or lexicon))
             tally(numbers, table.occurrences, occurrences)
-    size = len(lexicon)
-    return WordCounts(
-        lexicon.words(), counts[:size], occurrences[:size] if len(occurrences) else None
-    )
+    words, languages, size = lexicon.words(), None, len(pairs or lexicon)
+    if len(pairs):
+        languages, numbers = pairs.words().values.view(np.int32).reshape(-1, 2).T.copy()
+        words = words.take(numbers)
+    seen = occurrences[:size] if len(occurrences) else None
+    return WordCounts(words, counts[:size], seen, languages)
+
+
+def as_pairs(firsts: Int32s, seconds: Int32s) -> Ragged:
+    """Spell each pair of numbers as a word of 8 bytes, for a lexicon to number."""
+    pairs = allocate(2 * len(firsts), np.int32)
+    pairs[::2], pairs[1::2] = firsts, seconds
+    check_size(pairs.nbytes)
+    return Ragged(pairs.view(np.uint8), np.arange(0, pairs.nbytes + 1, 8, dtype=np.int32))
+
+
+def counts_phrases(config: Config) -> bool:
+    return config.words.phrases or bool(config.model.superwords)
 
 
 class WordFinder:
-    """The normalizer and pre-tokenizer of a tokenizer that is yet to be trained."""
+    """The normalizer and pre-tokenizer of a tokenizer that is yet to be trained.
+
+    Where phrases are counted, they take the place of words, and `split_phrases` gives those.
+    """
 
     def __init__(self, config: Config) -> None:
         self.pre_tokenizer = PreTokenizer(tuple(map(made_portable, config.words.patterns)))
-        normalizer = Normalizer.of(config.prepare)
-        self.model = Bpe(self.pre_tokenizer, normalizer, config.words.prefix_space)
+        counted = _joining(self.pre_tokenizer) if counts_phrases(config) else self.pre_tokenizer
+        self.model = Bpe(counted, Normalizer.of(config.prepare), config.words.prefix_space)
         self._regions = config.dna and Regions(config.dna)
 
     def words(self, texts: Ragged) -> Ragged:
@@ -143,3 +183,39 @@ class WordFinder:
         # Split every batch before counting any, so that a bad text leaves the counts as they were.
         for words in list(map_batches(self.words, texts)):
             counter.add(words)
+
+    def can_cut(self, before: str, after: str) -> bool:
+        """Tell whether two spans of text give the same counts apart as together.
+
+        A phrase that fills both is cut between words, or text without punctuation would be one.
+        """
+        try:
+            whole, apart = (
+                self.words(Ragged.from_texts(texts))
+                for texts in ([before + after], [before, after])
+            )
+        except BadRows:
+            return False
+        if len(whole) == 1:
+            whole, apart = (self.pre_tokenizer.split(each)[0] for each in (whole, apart))
+        return bool(whole.to_binary().equals(apart.to_binary()))
+
+    def split_phrases(self, tables: Iterable[WordCounts]) -> WordCounts:
+        """Return the counts of the words that these phrases consist of."""
+        return sum_by_word(words for table in tables for words in self._split(table))
+
+    def _split(self, table: WordCounts) -> Iterator[WordCounts]:
+        first = 0
+        for phrases in table.words.batches(BATCH_BYTES):
+            words, by_phrase = self.pre_tokenizer.split(phrases)
+            yield table.for_words(words, first + owners(by_phrase))
+            first += len(phrases)
+
+
+def _joining(words: PreTokenizer) -> PreTokenizer:
+    if len(words.patterns) > 1 or words.patterns[0] not in PHRASE_PATTERNS:
+        raise UsageError(
+            "Superwords and their phrases need a pattern that is known to keep letters apart from "
+            f"digits and punctuation. Give --pattern one of: {', '.join(WORDS_OF_LETTERS)}."
+        )
+    return PreTokenizer((PHRASE_PATTERNS[words.patterns[0]],))
