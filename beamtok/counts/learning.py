@@ -4,24 +4,20 @@ These are the steps that see all the counts. `LearnTokenizer` spreads the work b
 """
 
 import dataclasses
-import functools
 import time
-import uuid
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
-import pyarrow as pa
 
 from beamtok import storage
 from beamtok.arrays import Int64s
 from beamtok.configs.schema import Config, Mixture
-from beamtok.counts import mixing
-from beamtok.counts.counting import MOST_TO_SUM, CountRecipe
+from beamtok.counts import mixing, tables
 from beamtok.counts.languages import Languages, ParallelText
 from beamtok.counts.saved import CountsFile, SavedCounts, word_differences
-from beamtok.dataset import spills, tokenizer_folder
+from beamtok.dataset import tokenizer_folder
 from beamtok.dataset.publishing import OutputFolder
 from beamtok.dataset.recipe import Advance
 from beamtok.dataset.summary import TokenizerSummary, TrainingSummary
@@ -43,10 +39,6 @@ from beamtok.tokenizers.trainers.trainer import (
     with_size,
 )
 from beamtok.tokenizers.trainers.vocabulary import check_vocab_size, check_whole_words
-from beamtok.tokenizers.trainers.word_counts import SCHEMA, WordCounts, WordFinder, sum_by_word
-
-_UNPACKED_RATIO = 4  # Of counts in memory to their Parquet.
-_Kept = list[tuple[pa.RecordBatch, int]]  # Words, and the bytes of text before the cut.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,58 +106,6 @@ def _unpickled(fingerprint: str, files: formats.Files, facts: dict[str, Any]) ->
     return learned
 
 
-class _Weighted(NamedTuple):
-    counts: CountsFile
-    factors: mixing.Factors
-    languages: mixing.Factors
-
-    @property
-    def cost(self) -> int:
-        return self.counts.cost * _UNPACKED_RATIO
-
-    def read(self) -> pa.RecordBatch:
-        return mixing.weigh(self.counts, self.factors, self.languages).to_arrow()
-
-    def tables(self) -> list[pa.RecordBatch]:
-        return [self.read()]
-
-
-class _Summed(NamedTuple):
-    path: str
-    cost: int
-
-    def tables(self) -> list[pa.RecordBatch]:
-        return [spills.Spill([self.path], self.cost).read(range(1))]
-
-
-class _Split(NamedTuple):
-    """The words of a table of phrases."""
-
-    source: Any
-    config: Config
-
-    @property
-    def cost(self) -> int:
-        return int(self.source.cost)
-
-    def read(self) -> pa.RecordBatch:
-        phrases = map(WordCounts.from_arrow, self.source.tables())
-        return WordFinder(self.config).split_phrases(phrases).to_arrow()
-
-
-class _Capped(NamedTuple):
-    source: Any
-    is_phrases: bool
-
-    @property
-    def cost(self) -> int:
-        return int(self.source.cost)
-
-    def counts(self, advance: Advance) -> Iterable[WordCounts]:
-        advance(0)
-        return map(WordCounts.from_arrow, self.source.tables())
-
-
 class Learning(Packed):
     def __init__(
         self,
@@ -184,13 +124,13 @@ class Learning(Packed):
         )
         self._rejects, self._started = counts[0].rejects() if scratch else {}, time.time()
         self._files = [file for each in counts for file in each.files]
-        # Each has a `cost` and `tables`. Once they are summed, each word is in one table only.
-        self.tables: Sequence[Any] = self._files
+        # Once they are summed, each word is in one table only.
+        self._words: Sequence[tables.Table] = self._files
         if len(counts) > 1 or counts[0].manifest.settings.input.is_grouped:
-            self.tables = [_Weighted(file, {}, {}) for file in self._files]
-        self._phrases: Sequence[Any] = ()
+            self._words = [tables.Weighted(file, {}, {}) for file in self._files]
+        self._phrases: Sequence[tables.Table] = ()
         self._is_unsplit = any(each.has_phrases for each in counts)
-        self._parallel, self._languages = parallel, Languages([], {})
+        self._parallel, self._languages, self._usual_weight = parallel, Languages([], {}), 1
 
     def to_measure(self) -> list[CountsFile]:
         return [] if self.config.mixture == Mixture() else self._files
@@ -203,56 +143,58 @@ class Learning(Packed):
             names = {each.path: each.aliases for each in self.counts}
             weights = mixing.choose_weights(sizes, names, self.config.mixture)
             factors = mixing.whole_factors(weights, sizes)
+            self._usual_weight = mixing.usual_factor(factors, sizes)
             self._summary.weights = mixing.by_name(weights, self.counts)
             if self.config.mixture.has_parity:
                 self._languages = Languages.match(weights, self.config.mixture, self._parallel)
             numbers = self._languages.numbers
-            self.tables = [_Weighted(file, factors, numbers) for file in self._files]
+            self._words = [tables.Weighted(file, factors, numbers) for file in self._files]
         return self
 
-    def plan_sums(self, scratch: str | None) -> tuple[spills.Shuffle, list[spills.MapTask]]:
+    def plan_sums(self, scratch: str | None) -> tables.Sums:
         """Only across folders can a word be in several files."""
-        return _plan_sums(self.tables if len(self.counts) > 1 else [], scratch)
+        return tables.plan_sums(self._words if len(self.counts) > 1 else [], scratch)
 
-    def take_sums(self, sums: Sequence[_Summed]) -> "Learning":
-        self.tables = sums if len(self.counts) > 1 else self.tables
+    def take_sums(self, sums: Sequence[tables.Summed]) -> "Learning":
+        self._words = sums if len(self.counts) > 1 else self._words
         return self
 
-    def plan_words(self, scratch: str | None) -> tuple[spills.Shuffle, list[spills.MapTask]]:
+    def plan_words(self, scratch: str | None) -> tables.Sums:
         """A word is in the phrases of every table, so it has to be summed again."""
-        phrases = self.tables if self._is_unsplit else []
-        return _plan_sums([_Split(each, self.config) for each in phrases], scratch)
+        phrases = self._words if self._is_unsplit else []
+        return tables.plan_sums([tables.Split(each, self.config) for each in phrases], scratch)
 
-    def take_words(self, sums: Sequence[_Summed]) -> "Learning":
-        self._phrases = self.tables if self.config.model.superwords else ()
-        self.tables, self._is_unsplit = sums or self.tables, False
+    def take_words(self, sums: Sequence[tables.Summed]) -> "Learning":
+        self._phrases = self._words if self.config.model.superwords else ()
+        self._words, self._is_unsplit = sums or self._words, False
         return self
 
     @property
-    def to_cap(self) -> list[_Capped]:
+    def to_cap(self) -> list[tables.Capped]:
         if self._is_unsplit:
             raise UsageError("CountWords counted phrases. Give LearnTokenizer phrases=True too.")
-        words = [_Capped(each, is_phrases=False) for each in self.tables]
-        return words + [_Capped(each, is_phrases=True) for each in self._phrases]
+        words = [tables.Capped(each, is_phrases=False) for each in self._words]
+        return words + [tables.Capped(each, is_phrases=True) for each in self._phrases]
 
     def lowest_ranks(self, sizes: Sequence[word_cap.Sizes]) -> list[Int64s]:
         """Return where to cut the words, and where the phrases."""
         return [
             word_cap.lowest_ranks_kept(word_cap.added_up(some), self.config.model.max_word_bytes)
-            for some in (sizes[: len(self.tables)], sizes[len(self.tables) :])
+            for some in (sizes[: len(self._words)], sizes[len(self._words) :])
         ]
 
     def learn(
-        self, goal: Goal, kept: Sequence[_Kept], sample: Sequence[str], advance: Advance
+        self, goal: Goal, kept: Sequence[tables.Kept], sample: Sequence[str], advance: Advance
     ) -> LearnedTokenizer:
-        (counts, all_bytes), summary = _joined(kept[: len(self.tables)]), self._summary
+        words, phrases, summary = kept[: len(self._words)], kept[len(self._words) :], self._summary
+        counts, all_bytes = tables.joined(words, self._usual_weight)
         if all_bytes and not len(counts.words):
             raise UsageError("--max-word-bytes leaves no word to train on. Raise it.")
         summary.distinct_words = len(counts.words)
         summary.cut_share = 1 - counts.text_bytes / all_bytes if all_bytes else 0.0
         base, folders, tokenizers = goal.base, {}, []
-        phrases = _joined(kept[len(self.tables) :])[0] if self._phrases else None
-        text = TrainingText(counts, phrases, self._parity())
+        sampled = tables.joined(phrases, self._usual_weight)[0] if phrases else None
+        text = TrainingText(counts, sampled, self._parity())
         results = train_files(
             text, self.config, goal.sizes, None if base is None else base.files, advance
         )
@@ -278,45 +220,7 @@ class Learning(Packed):
         if not self._languages.names:
             return None
         counted_with = self.counts[0].manifest.settings
-        config = msgspec.structs.replace(counted_with, model=self.config.model)
-        return self._languages.parity(self.config.mixture, self._parallel, config)
-
-
-def measure_ranks(table: _Capped, advance: Advance) -> word_cap.Sizes:
-    parts = table.counts(advance)
-    return word_cap.added_up(word_cap.bytes_by_rank(each, table.is_phrases) for each in parts)
-
-
-def cut(lowest_ranks: Sequence[Int64s], table: _Capped, advance: Advance) -> _Kept:
-    lowest = lowest_ranks[table.is_phrases]
-    return [
-        (word_cap.keep_from(each, lowest, table.is_phrases).to_arrow(), each.text_bytes)
-        for each in table.counts(advance)
-    ]
-
-
-def _plan_sums(
-    sources: Sequence[Any], scratch: str | None
-) -> tuple[spills.Shuffle, list[spills.MapTask]]:
-    if sources and not scratch:
-        raise UsageError("Sums need a folder that all workers reach. Give --temp_location.")
-    tasks = spills.map_tasks("", sources, MOST_TO_SUM) if sources else []
-    reduce = functools.partial(_sum, scratch or "")
-    return spills.Shuffle(CountRecipe.hash_keys, reduce, scratch or ""), tasks
-
-
-def _sum(scratch: str, _: spills.Partition, tables: Iterable[pa.RecordBatch]) -> _Summed:
-    sums = sum_by_word(map(WordCounts.from_arrow, tables)).to_arrow()
-    path = storage.join(scratch, "sums", uuid.uuid4().hex)
-    storage.write(path, spills.packed(iter([sums])))
-    return _Summed(path, sums.nbytes)
-
-
-def _joined(kept: Iterable[_Kept]) -> tuple[WordCounts, int]:
-    parts = [part for each in kept for part in each]
-    # An empty table may lack the column that weighted counts have.
-    tables = [table for table, _ in parts if len(table)] or [pa.RecordBatch.from_pylist([], SCHEMA)]
-    return WordCounts.from_arrow(pa.concat_batches(tables)), sum(size for _, size in parts)
+        return self._languages.parity(self.config.mixture, self._parallel, counted_with)
 
 
 def _check_extension(base: Tokenizer, config: Config) -> None:

@@ -1,5 +1,6 @@
 """Weighting folders and groups of counts before they are summed."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -23,6 +24,7 @@ _TOTAL_BITS = 60
 _RATIO_BITS = 24  # Far fewer than a float has, so that its rounding errors change no factor.
 _LEAST_LIFT = 1e-100  # A low temperature must not round a group's weight to zero.
 _MOST_NAMES_SHOWN = 20
+_NEGLIGIBLE_SHARE = 0.01
 
 
 def check_mixable(mixture: Mixture, counted_with: Sequence[Config], are_saved: bool) -> None:
@@ -122,6 +124,18 @@ def whole_factors(weights: Weights, sizes: Sizes) -> Factors:
     for (folder, group), factor in zip(places, scaled.tolist(), strict=True):
         factors[folder][group] = int(factor)
     return factors
+
+
+def usual_factor(factors: Factors, sizes: Sizes) -> int:
+    """Return the lowest factor, but for those of text so light that it hardly bears on training."""
+    groups = sorted(
+        (factor, factor * sizes[folder][group])
+        for folder in factors
+        for group, factor in factors[folder].items()
+    )
+    negligible = _NEGLIGIBLE_SHARE * sum(size for _, size in groups)
+    totals = zip(groups, itertools.accumulate(size for _, size in groups), strict=True)
+    return next((factor for (factor, _), total in totals if total > negligible), 1)
 
 
 def weigh(counts: CountsFile, factors: Factors, languages: Factors) -> WordCounts:

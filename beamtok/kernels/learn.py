@@ -103,12 +103,12 @@ def move_pairs(old: Int64s, new: Int64s) -> None:
 
 @frequent_kernel
 def pop_best(
-    corpus: Corpus, pairs: Pairs, occurrences: ReadInt64s, fewest: int, lightest: int
+    corpus: Corpus, pairs: Pairs, occurrences: ReadInt64s, fewest: int, most_for_one: int
 ) -> tuple[int, int]:
     """Remove the commonest pair that reaches the floor. Return it and where its list starts.
 
     If there are `occurrences`, one for each of the corpus's weights, then whatever a pair weighs,
-    it is dropped if it occurs fewer than `fewest` times, and counts `lightest` if it occurs once.
+    it is dropped if it occurs fewer than `fewest` times. If once, it counts `most_for_one` at most.
     """
     while pairs.heap.size[0]:
         queued, pair, start = pop(pairs.heap)
@@ -119,7 +119,7 @@ def pop_best(
             if found < fewest:
                 continue
             if found == 1:
-                count = pairs.slots[slot + 1] = min(count, lightest)
+                count = pairs.slots[slot + 1] = min(count, most_for_one)
         if count == queued:
             return pair, start
         if count >= pairs.floor:

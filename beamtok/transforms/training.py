@@ -12,7 +12,7 @@ import apache_beam as beam
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, load_config, refuse_keywords, with_base
 from beamtok.configs.schema import Config, Input, Mixture
-from beamtok.counts import learning, mixing
+from beamtok.counts import mixing, tables
 from beamtok.counts.counting import CountRecipe
 from beamtok.counts.languages import ParallelText
 from beamtok.counts.learning import Goal, LearnedTokenizer, Learning
@@ -67,7 +67,7 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
         self._parallel, field = None, wanted.input.group_by
         if wanted.mixture.parity:
             self._parallel = ParallelText.read(wanted.mixture.parity, field)
-        of_parallel = self._parallel and Config(Input(group_by=field))
+        of_parallel = Config(Input(group_by=field)) if self._parallel else None
         in_effect = training_settings(wanted), of_parallel
         refuse_keywords(wanted, settings, "`LearnTokenizer`", *in_effect)
         self._inherits = wanted.layers.start is None and not isinstance(config, Config)
@@ -171,12 +171,12 @@ def _plan_words(state: Learning, context: Context) -> tuple[Learning, Work]:
 
 
 def _plan_ranking(state: Learning) -> tuple[Learning, Work]:
-    return state, Work("", learning.measure_ranks, state.to_cap)
+    return state, Work("", tables.measure_ranks, state.to_cap)
 
 
 def _plan_cut(state: Learning, sizes: list[word_cap.Sizes]) -> tuple[Learning, Work]:
     """Rare words are cut where they lie, so that the runner never holds all the counts."""
-    return state, Work("", functools.partial(learning.cut, state.lowest_ranks(sizes)), state.to_cap)
+    return state, Work("", functools.partial(tables.cut, state.lowest_ranks(sizes)), state.to_cap)
 
 
 def _learn(

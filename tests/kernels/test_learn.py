@@ -5,7 +5,8 @@ import pytest
 
 from beamtok.kernels.learn import NEVER_MERGES
 from beamtok.ragged import Ragged
-from beamtok.tokenizers.trainers.bpe_training import Learner
+from beamtok.tokenizers.models.byte_names import to_name
+from beamtok.tokenizers.trainers.learner import Learner, Symbols
 from tests.reference.bpe import learn
 
 
@@ -19,14 +20,19 @@ def learn_compiled(
     barred=(),
     *,
     occurrences=None,
-    fewest=0,
+    fewest=1,
+    most_for_one=1,
     lengths=None,
 ):
     lengths = np.array((lengths or [1] * alphabet_size) + [NEVER_MERGES] * most)
     lengths[list(barred)] = NEVER_MERGES
     seen = occurrences and np.array(occurrences)
+    symbols, limits = (
+        Symbols(lengths, length_limit),
+        {"fewest": fewest, "most_for_one": most_for_one},
+    )
     learner = Learner(
-        Ragged.from_lists(words), np.array(counts, int), lengths, floor, length_limit, seen, fewest
+        Ragged.from_lists(words), np.array(counts, int), symbols, floor, occurrences=seen, **limits
     )
     steps = []
     while len(steps) < most and (pair := learner.pop_best()):
@@ -62,12 +68,27 @@ def test_weights_rank_the_pairs_that_occur_often_enough_and_fit():
         counts = [times * rng.choice([1, 3, 2**40]) for times in occurrences]
         options = {
             "occurrences": occurrences,
-            "fewest": rng.choice([2, 3, 12]),
+            "fewest": rng.choice([1, 1, 2, 3, 12]),
+            "most_for_one": rng.choice([1, 3]),
             "lengths": rng.choices([1, 1, 2, 5], k=alphabet_size),
             "length_limit": rng.choice([None, 2, 4, 8]),
         }
         arguments = words, counts, alphabet_size, 50
         assert learn_compiled(*arguments, **options) == learn(*arguments, **options)
+
+
+def test_tokens_keep_the_order_of_their_names_however_they_crowd_together():
+    rng, spellings = random.Random(4), [b" ", b"a", b"b"]
+    symbols = Symbols(np.ones(400, int), names=list(map(to_name, spellings)))
+    crowded = [b"a" * length for length in range(2, 200)]
+    scattered = {bytes(rng.choices(b" bc\xff", k=6)) for _ in range(190)}
+    for spelling in [*crowded, *sorted(scattered, key=lambda each: each[::-1])]:
+        symbols.add(len(spellings), spelling)
+        spellings.append(spelling)
+    places = symbols.order[: len(spellings)].tolist()
+    assert len(set(places)) == len(places)
+    in_order = [spelling for _, spelling in sorted(zip(places, spellings, strict=True))]
+    assert in_order == sorted(spellings, key=to_name, reverse=True)
 
 
 def test_no_pair_is_lost_when_the_table_and_the_heap_grow():

@@ -13,6 +13,7 @@ from beamtok.counts.counting import GroupCounter
 from beamtok.counts.mixing import whole_factors
 from beamtok.pipelines import count, run, train
 from beamtok.ragged import Ragged
+from beamtok.tokenizers.trainers.bpe_training import TrainingText
 from beamtok.tokenizers.trainers.trainer import check_training, settings_to_extend, train_files
 from beamtok.tokenizers.trainers.word_counts import WordCounts, WordFinder
 from beamtok.transforms import LearnTokenizer
@@ -78,10 +79,11 @@ def test_a_weight_of_a_half_is_no_cliff(sample, trained, model):
     assert len(below.encode(hindi)) == pytest.approx(len(above.encode(hindi)), rel=0.05)
 
 
-def test_a_unigram_model_at_a_tiny_weight_is_like_that_at_none(sample, trained):
+@pytest.mark.parametrize("model", ["bpe", "unigram"])
+def test_a_model_at_a_tiny_weight_is_like_that_at_none(sample, trained, model):
     hindi = (sample / "hindi.txt").read_text("utf-8")
     lengths = [
-        len(trained("lossless", stories, 1, model="unigram").encode(hindi)) for stories in (0, 1e-6)
+        len(trained("lossless", stories, 1, model=model).encode(hindi)) for stories in (0, 1e-6)
     ]
     assert lengths[1] == pytest.approx(lengths[0], rel=0.05)
 
@@ -97,6 +99,24 @@ def test_frequency_limits_count_real_occurrences_and_no_word_vanishes(tmp_path, 
     tokenizer = Tokenizer.load(tmp_path / "out")
     assert len(tokenizer.tokenize("pq")) == 1
     assert len(tokenizer.tokenize("xy")) >= 2
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings", "times"),
+    [
+        ("lossless", {}, 1),
+        ("lossless", {"model": "unigram"}, 2),
+        ("lossless", {"alphabet": "characters", "whole_words": {"most": 20}}, 1),
+    ],
+)
+def test_a_weight_does_not_make_a_sentence_look_common(sample, tmp_path, preset, settings, times):
+    sentence = "村里的孩子们每天傍晚都在树下玩"
+    (tmp_path / "zh.txt").write_text("。".join([sentence] * times), "utf-8")
+    config = load_config(
+        preset, vocab_size=450, group_by_input=True, weights={"zh.txt": 1000}, **settings
+    )
+    train([sample / "stories.txt", tmp_path / "zh.txt"], tmp_path / "out", config)
+    assert len(Tokenizer.load(tmp_path / "out").tokenize(sentence)) >= len(sentence)
 
 
 def test_factors_of_many_groups_do_not_depend_on_the_scale():
@@ -118,7 +138,7 @@ def test_ten_terabytes_do_not_overflow(kind):
     counts = WordCounts(Ragged.from_texts(words), times * list(factors.values()), times)
     preset, settings = KINDS[kind]
     config = load_config(preset, vocab_size=400, **settings)
-    tokenizer = Tokenizer(next(train_files(counts, config)).files)
+    tokenizer = Tokenizer(next(train_files(TrainingText(counts), config)).files)
     assert all(len(tokenizer.tokenize(word)) <= 4 for word in words)
 
 

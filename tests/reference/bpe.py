@@ -29,7 +29,8 @@ def learn(
     barred=(),
     *,
     occurrences=None,
-    fewest=0,
+    fewest=1,
+    most_for_one=1,
     lengths=None,
 ):
     """Return each merged pair, and how many tokens the corpus has after that merge."""
@@ -43,6 +44,10 @@ def learn(
                 if fits and left not in barred and right not in barred:
                     pairs[left, right] += count
                     seen[left, right] += times
+        if occurrences:
+            pairs = {
+                pair: min(n, most_for_one) if seen[pair] == 1 else n for pair, n in pairs.items()
+            }
         allowed = [pair for pair in pairs if seen[pair] >= fewest]
         best = min(allowed, key=lambda pair: (-pairs[pair], pair), default=None)
         if best is None or pairs[best] < floor:

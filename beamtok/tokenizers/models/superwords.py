@@ -36,7 +36,7 @@ class Stages:
         if model.characters or model.ignore_merges or model.lacks_bytes or merges.ranks is not None:
             return None
         lasts = tokens.values[tokens.offsets[merges.lefts + 1] - 1]
-        at_space = tokens.values[tokens.offsets[merges.rights]] == _SPACE
+        at_space = tokens.values.take(tokens.offsets[merges.rights], mode="clip") == _SPACE
         joins_words = (
             rank
             for rank in np.flatnonzero(at_space & (lasts > _SPACE)).tolist()

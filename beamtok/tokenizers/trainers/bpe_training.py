@@ -142,7 +142,7 @@ class _Stage:
             floor,
             occurrences=pieces.unweighted if floor < fewest else pieces.occurrences,
             fewest=fewest,
-            lightest=pieces.lightest,
+            most_for_one=max(pieces.usual_weight, pieces.lightest),
             follows=follows,
         )
         learner.tokens += spelled.whole_tokens

@@ -61,7 +61,7 @@ class Learner:
 
     Pairs whose count is below `floor` are ignored. If the counts are weighted, so are pairs that
     are in the text fewer than `fewest` times, by the words' `occurrences`, and a pair that is there
-    once counts no more than `lightest`. A learner that `follows` can also make others' merges.
+    once counts no more than `most_for_one`. A learner that `follows` can also make others' merges.
     """
 
     def __init__(
@@ -73,13 +73,13 @@ class Learner:
         *,
         occurrences: Int64s | None = None,
         fewest: int = 1,
-        lightest: int = 1,
+        most_for_one: int = 1,
         follows: bool = False,
     ) -> None:
         self.tokens = int(counts @ words.lengths)  # In the whole corpus, as it is merged so far.
         self._length_limit = symbols.length_limit
         weights, enough, weight_of_word = _shared_weights(counts, occurrences, max(fewest, 2))
-        self._limits = enough, fewest, lightest
+        self._limits = enough, fewest, most_for_one
         cells = len(words.values) + len(words) + 2
         self._corpus = learn.Corpus(np.zeros(2 * cells, np.int32), weights, symbols.lengths)
         learn.lay_out(self._corpus, words.values, words.offsets, weight_of_word)

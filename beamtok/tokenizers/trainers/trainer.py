@@ -100,21 +100,23 @@ def check_training(config: Config, base: Config | None = None) -> None:
             "An extension keeps its base's pattern, which decides whether words can be joined. "
             "Leave out --superwords, or train a new tokenizer."
         )
-    for option, is_given in (
-        ("--superwords", model.superwords),
-        ("--parity or --ratio", config.mixture.has_parity),
-    ):
-        if is_given and (model.kind != "bpe" or not model.alphabet.endswith("bytes")):
-            raise UsageError(
-                f"Only byte-level BPE can have {option}. Leave that out, or use --model bpe with "
-                "a preset such as lossless."
-            )
-    _check_parity(config, first_size=len(set(config.special.tokens)) + 256)
+    is_byte_level = model.kind == "bpe" and model.alphabet.endswith("bytes")
+    if model.superwords and not is_byte_level:
+        raise UsageError(
+            "Only byte-level BPE can have superwords. Give --superwords 0, or use --model bpe with "
+            "a preset such as lossless."
+        )
+    if config.mixture.has_parity and not is_byte_level:
+        raise UsageError(
+            "Only byte-level BPE can be trained for parity. Use --model bpe with a preset such as "
+            "lossless, or give --temperature in place of --parity or --ratio."
+        )
+    _check_parity(config)
     WordFinder(config)  # It refuses a pattern that cannot find phrases.
 
 
-def _check_parity(config: Config, first_size: int) -> None:
-    mixture = config.mixture
+def _check_parity(config: Config) -> None:
+    mixture, first_size = config.mixture, len(set(config.special.tokens)) + 256
     if mixture.parity and mixture.ratios:
         raise UsageError("--ratio stands in for parallel text. Give either it or --parity.")
     if mixture.parity_after and not mixture.has_parity:

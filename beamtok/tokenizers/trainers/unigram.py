@@ -107,7 +107,8 @@ def _rescaled(counts: WordCounts) -> WordCounts:
         return counts
     wholes, rests = np.divmod(counts.counts, counts.lightest)
     rounds_up = rests / counts.lightest > hash_words(counts.words) / 2**31
-    return WordCounts(counts.words, wholes + rounds_up, counts.occurrences)
+    usual_weight = max(counts.usual_weight // counts.lightest, 1)
+    return dataclasses.replace(counts, counts=wholes + rounds_up, usual_weight=usual_weight)
 
 
 def _usable(counts: WordCounts) -> WordCounts:
@@ -134,8 +135,10 @@ def _seeds(counts: WordCounts, longest: int, most: int) -> WordCounts:
         firsts = firsts[bounds[firsts + length - 1] < words.offsets[word[firsts] + 1]]
         substrings = words.spans(bounds[firsts], bounds[firsts + length])
         found = sum_by_word([counts.for_words(substrings, word[firsts])])
-        # Substrings that occur once, whatever they weigh, would crowd out the useful ones.
-        found = found.take(found.unweighted > 1)
+        # Substrings that occur once, whatever they weigh, would crowd out the useful ones. So
+        # would those that are repeated just once, where a weight makes that look like many times.
+        is_lifted = found.counts // found.unweighted >= 2 * counts.usual_weight
+        found = found.take(found.unweighted > 1 + is_lifted)
         coverage = np.append(coverage, found.counts * float(length))
         kept = np.argsort(-coverage, kind="stable")[:most]
         pieces = Ragged.concatenate([best.words, found.words])

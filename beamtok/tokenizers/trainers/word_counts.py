@@ -38,6 +38,7 @@ class WordCounts:
     counts: Int64s
     occurrences: Int64s | None = None
     languages: Int32s | None = None
+    usual_weight: int = 1  # Of an occurrence in the text that the mixture does not lift.
 
     @classmethod
     def from_arrow(cls, batch: pa.RecordBatch) -> "WordCounts":
@@ -74,7 +75,7 @@ class WordCounts:
         """Give other words the counts of these rows."""
         occurrences = None if self.occurrences is None else self.occurrences[rows]
         languages = None if self.languages is None else self.languages[rows]
-        return WordCounts(words, self.counts[rows], occurrences, languages)
+        return WordCounts(words, self.counts[rows], occurrences, languages, self.usual_weight)
 
     def by_language(self, total: int) -> list["WordCounts"]:
         if self.languages is None:  # Only a table without rows lacks them.
@@ -84,11 +85,11 @@ class WordCounts:
         return list(map(self.take, np.split(order, ends[:-1])))
 
     def without_lone_weights(self) -> "WordCounts":
-        """Count a word that occurs once as the lightest do, or it would pass for a common one."""
+        """Do not lift a word that occurs once, or it would pass for a common one."""
         if self.occurrences is None:
             return self
-        counts = np.where(self.occurrences == 1, self.lightest, self.counts)
-        return dataclasses.replace(self, counts=counts)
+        lone = np.minimum(self.counts, self.usual_weight)
+        return dataclasses.replace(self, counts=np.where(self.occurrences == 1, lone, self.counts))
 
     def commonest_first(self) -> "WordCounts":
         """Sort by falling count, then by bytes."""
@@ -123,10 +124,10 @@ class WordCounter:
 
 def sum_by_word(tables: Iterable[WordCounts]) -> WordCounts:
     """Add up tables that all have the same columns. Languages stay apart."""
-    lexicon, pairs = Lexicon(), Lexicon()
+    lexicon, pairs, usual_weight = Lexicon(), Lexicon(), 1
     counts, occurrences = np.zeros(0, np.int64), np.zeros(0, np.int64)
     for table in tables:
-        numbers = lexicon.add(table.words)
+        numbers, usual_weight = lexicon.add(table.words), table.usual_weight
         if table.languages is not None:
             numbers = pairs.add(as_pairs(table.languages, numbers))
         counts = with_room(counts, len(pairs or lexicon))
@@ -139,7 +140,7 @@ def sum_by_word(tables: Iterable[WordCounts]) -> WordCounts:
         languages, numbers = pairs.words().values.view(np.int32).reshape(-1, 2).T.copy()
         words = words.take(numbers)
     seen = occurrences[:size] if len(occurrences) else None
-    return WordCounts(words, counts[:size], seen, languages)
+    return WordCounts(words, counts[:size], seen, languages, usual_weight)
 
 
 def as_pairs(firsts: Int32s, seconds: Int32s) -> Ragged:
@@ -216,6 +217,7 @@ def _joining(words: PreTokenizer) -> PreTokenizer:
     if len(words.patterns) > 1 or words.patterns[0] not in PHRASE_PATTERNS:
         raise UsageError(
             "Superwords and their phrases need a pattern that is known to keep letters apart from "
-            f"digits and punctuation. Give --pattern one of: {', '.join(WORDS_OF_LETTERS)}."
+            "digits and punctuation. Use --config lossless, or give --pattern one of: "
+            f"{', '.join(WORDS_OF_LETTERS)}."
         )
     return PreTokenizer((PHRASE_PATTERNS[words.patterns[0]],))

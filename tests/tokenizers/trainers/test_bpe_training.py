@@ -9,6 +9,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 
 from beamtok import Tokenizer, load_config
 from beamtok.ragged import Ragged
+from beamtok.tokenizers.trainers.bpe_training import TrainingText
 from beamtok.tokenizers.trainers.trainer import train_files
 from beamtok.tokenizers.trainers.word_counts import WordCounter, WordCounts, WordFinder
 from tests.random_texts import random_texts
@@ -20,7 +21,9 @@ def model_of(tokenizer):
 
 
 def train_on_counts(counts, **settings):
-    return Tokenizer(next(train_files(counts, load_config("lossless", **settings))).files)
+    return Tokenizer(
+        next(train_files(TrainingText(counts), load_config("lossless", **settings))).files
+    )
 
 
 def merges_for(counts):

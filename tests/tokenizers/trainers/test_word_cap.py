@@ -30,9 +30,25 @@ def test_words_that_fit_are_all_kept():
 def test_the_cut_does_not_depend_on_how_words_are_divided():
     order = np.random.default_rng(1).permutation(len(WORDS))
     parts = [COUNTS.take(rows) for rows in np.split(order, [0, 7, 3000])]
-    lowest = word_cap.lowest_rank_kept(word_cap.added_up(map(word_cap.bytes_by_rank, parts)), 9000)
+    lowest = word_cap.lowest_ranks_kept(word_cap.added_up(map(word_cap.bytes_by_rank, parts)), 9000)
     kept = [word for part in parts for word in spelled(word_cap.keep_from(part, lowest))]
     assert sorted(kept) == sorted(spelled(word_cap.cap_words(COUNTS, 9000)))
+
+
+def test_a_sample_of_phrases_fits_and_stands_for_all_of_them():
+    kept = word_cap.cap_words(COUNTS, 9000, sample=True)
+    assert 0.95 * 9000 < len(kept.words.values) + len(kept.words) <= 9000
+    assert kept.counts[kept.occurrences == 1].sum() == pytest.approx(2000, rel=0.1)
+    assert kept.counts[:100].tolist() == COUNTS.counts[:100].tolist()
+
+
+@pytest.mark.parametrize("is_sample", [False, True])
+def test_a_small_language_keeps_its_words_beside_a_large_one(is_sample):
+    languages = (np.arange(len(WORDS)) >= 4900).astype(np.int32)  # The rarest hundred.
+    counts = WordCounts(COUNTS.words, COUNTS.counts, languages=languages)
+    kept = word_cap.cap_words(counts, 5000, is_sample)
+    assert spelled(kept.by_language(2)[1]) == WORDS[4900:]
+    assert 0.95 * 5000 < len(kept.words.values) + len(kept.words) <= 5000
 
 
 def test_a_capped_training_reports_its_cut_and_ignores_the_shard_size(sample, tmp_path):
