@@ -6,7 +6,7 @@ import json
 import sys
 from pathlib import Path
 
-from benchmarks import chart, features, in_memory, whole_jobs
+from benchmarks import chart, features, in_memory, vocabularies, whole_jobs
 from benchmarks.inputs import Inputs
 from benchmarks.measuring import OUTPUT, Program, Stopwatch
 from benchmarks.results import Row, as_markdown
@@ -34,6 +34,7 @@ TABLES = {
         *(features.options, features.formats, features.interfaces),
         *(features.commands, features.large_jobs),
     ),
+    "Superwords and parity": (vocabularies.superwords, vocabularies.parity),
 }
 SUITES = {suite.__name__: suite for suites in TABLES.values() for suite in suites}
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 
 import msgspec
 import numpy as np
@@ -33,7 +34,9 @@ class Merges:
 
     @classmethod
     def from_triples(cls, triples: list[tuple[int, int, int]]) -> "Merges":
-        lefts, rights, results = np.array(triples, np.int32).reshape(-1, 3).T.copy()
+        lefts, rights, results = (
+            np.fromiter(itertools.chain(*triples), np.int32).reshape(-1, 3).T.copy()
+        )
         return cls(lefts, rights, results)
 
     def __len__(self) -> int:

@@ -151,10 +151,7 @@ class _Stage:
     def _merge(
         self, learned: Learned, learner: Learner | ParityLearner, symbols: Symbols, size: int
     ) -> Learned:
-        def ratio() -> float:
-            return self.text_bytes / max(1, learner.tokens)
-
-        model = learned.model
+        model, text_bytes = learned.model, self.text_bytes
         tokens: list[bytes] = model.tokens.to_binary().to_pylist()
         whole_words = model.characters.whole_words if model.characters else ()
         unmerged = {tokens[token_id]: token_id for token_id in whole_words}
@@ -163,8 +160,9 @@ class _Stage:
         if model.characters:
             taken |= {name.encode() for name in model.characters.spelling.markers.values()}
         target = self.settings.target_compression if self.settings.stop_at_target else None
-        merges, ratios = [], {len(tokens): ratio()} | learned.ratios
-        while len(tokens) < size and not (target and ratios[len(tokens)] >= target):
+        merges, ratios = [], dict(learned.ratios)
+        ratio = ratios.setdefault(len(tokens), text_bytes / (learner.tokens or 1))
+        while len(tokens) < size and not (target and ratio >= target):
             if not (pair := learner.pop_best()):
                 break
             token = tokens[pair[0]] + tokens[pair[1]]
@@ -174,15 +172,16 @@ class _Stage:
             token_id = unmerged.get(token, len(tokens))
             if token_id == len(tokens):
                 tokens.append(token)
-            symbols.add(token_id, token)
+            if self.parity:
+                symbols.add(token_id, token)
             learner.merge(token_id)
             merges.append((*pair, token_id))
-            ratios[len(tokens)] = ratio()
+            ratio = ratios[len(tokens)] = text_bytes / (learner.tokens or 1)
             if len(tokens) % _REPORT_EVERY == 0:
                 self.progress(_REPORT_EVERY)
         all_merges = model.merges.followed_by(Merges.from_triples(merges))
         model = dataclasses.replace(model, tokens=Ragged.from_texts(tokens), merges=all_merges)
-        return Learned(model, dict(sorted(ratios.items())))
+        return Learned(model, ratios)
 
 
 @dataclasses.dataclass(frozen=True)

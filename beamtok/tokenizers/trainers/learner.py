@@ -40,9 +40,7 @@ class Symbols:
 
     def add(self, token: int, spelling: bytes) -> None:
         """Give a new token a place in the order, halfway between its neighbours'."""
-        if not (known := self._by_name):
-            return
-        entry = byte_names.to_name(spelling), token
+        known, entry = self._by_name, (byte_names.to_name(spelling), token)
         at = bisect.bisect(known, entry)
         high = self.order.item(known[at - 1][1]) if at else _PLACES
         low = self.order.item(known[at][1]) if at < len(known) else 0
@@ -101,7 +99,7 @@ class Learner:
             position = learn.count_pairs(self._corpus, self._pairs, position, limit)
         cursors = np.zeros(len(self._pairs.slots) // 2, np.int64)
         learn.list_pairs(self._corpus, self._pairs, limit, cursors)
-        self._best = (0, 0)
+        self._best, self._room = (0, 0), 0
 
     @property
     def ran_out(self) -> bool:
@@ -109,8 +107,8 @@ class Learner:
 
     def pop_best(self) -> Pair | None:
         """Take the commonest pair. It stays apart unless `merge` follows."""
-        self._best = learn.pop_best(self._corpus, self._pairs, *self._limits)
-        return None if self.ran_out else divmod(self._best[0], 1 << 32)
+        self._best = pair, _ = learn.pop_best(self._corpus, self._pairs, *self._limits)
+        return None if pair == learn.NO_PAIR else divmod(pair, 1 << 32)
 
     def take(self, pair: Pair) -> bool:
         """Take a pair that was chosen elsewhere, unless these words have never had it."""
@@ -121,12 +119,17 @@ class Learner:
     def merge(self, token: int) -> None:
         """Replace the pair last taken by `token`, an id that is in no word yet."""
         pair, start = self._best
-        most_new = min(2 * self._pairs.lists.item(start), len(self._neighbours.sizes))
-        while 4 * (self._pairs.used.item(0) + most_new) > len(self._pairs.slots):
-            self._grow()
+        self._room -= 2 * self._pairs.lists.item(start)  # Each occurrence forms two pairs at most.
+        if self._room < 0:
+            self._make_room(min(2 * self._pairs.lists.item(start), len(self._neighbours.sizes)))
         self.tokens -= learn.merge_pair(
             self._corpus, self._pairs, self._neighbours, pair, start, token, self._length_limit
         )
+
+    def _make_room(self, pairs: int) -> None:
+        while (room := len(self._pairs.slots) // 4 - self._pairs.used.item(0) - pairs) < 0:
+            self._grow()
+        self._room = room
 
     def _grow(self) -> None:
         slots, starts = map(_doubled, (self._pairs.slots, self._pairs.starts))
