@@ -48,11 +48,15 @@ class PreTokenizer:
         for scanner, pattern in zip(self.scanners, self.patterns or [""], strict=False):
             texts, first_words = _scan(scanner, texts) if scanner else _search(pattern, texts)
             rows = first_words[rows]
-        is_checked = len(texts.values) > MAX_WORD_BYTES and not any_length
-        if is_checked and (huge := texts.lengths > MAX_WORD_BYTES).any():
-            reason = f"it has a word of over {MAX_WORD_BYTES >> 20} MiB; break it up with spaces"
-            raise BadRows(dict.fromkeys(owners(rows)[huge].tolist(), reason))
+        if not any_length:
+            check_lengths(texts, rows)
         return texts, rows
+
+
+def check_lengths(words: Ragged, rows: Int32s) -> None:
+    if len(words.values) > MAX_WORD_BYTES and (huge := words.lengths > MAX_WORD_BYTES).any():
+        reason = f"it has a word of over {MAX_WORD_BYTES >> 20} MiB; break it up with spaces"
+        raise BadRows(dict.fromkeys(owners(rows)[huge].tolist(), reason))
 
 
 @functools.lru_cache(maxsize=32)

@@ -152,6 +152,11 @@ def test_only_words_have_a_longest_length_and_not_phrases(monkeypatch):
     assert tokenizer.decode(tokenizer.encode(text := "of the " * 1000)) == text
     with pytest.raises(InputError, match=r"index 1: it has a word of over"):
         tokenizer.encode_batch(["One, two, three.", "a " + "b" * 4000])
+    monkeypatch.setattr("beamtok.tokenizers.trainers.word_counts._LONGEST_PHRASE", 1000)
+    phrases, rows = WordFinder(tokenizer.config).words_by_text(Ragged.from_texts(["A.", text, "B"]))
+    assert strings(phrases.grouped(rows)) == ["A.", text, "B"]
+    assert sum(len(phrase.split()) for phrase in strings(phrases)) == 2003
+    assert phrases.lengths.max() < 1010
 
 
 @pytest.mark.parametrize(

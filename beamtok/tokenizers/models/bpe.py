@@ -135,11 +135,10 @@ class Bpe:
             names[token.id] = token.content
         return names
 
-    def words(self, texts: Ragged) -> tuple[Ragged, Int32s]:
+    def words(self, texts: Ragged, *, any_length: bool = False) -> tuple[Ragged, Int32s]:
         """Normalize and pre-tokenize. Also return offsets that say which words are each text's."""
-        return self.pre_tokenizer.split(
-            self.normalizer.apply(texts, prefix_space=self.prefix_space)
-        )
+        normalized = self.normalizer.apply(texts, prefix_space=self.prefix_space)
+        return self.pre_tokenizer.split(normalized, any_length=any_length)
 
     def encode_words(self, words: Ragged) -> Ragged:
         if self.characters:

@@ -19,10 +19,11 @@ from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.dna import Regions
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.patterns.portability import made_portable
-from beamtok.tokenizers.pre_tokenizer import PreTokenizer
+from beamtok.tokenizers.pre_tokenizer import PreTokenizer, check_lengths
 
 SCHEMA = pa.schema([pa.field("word", pa.string(), False), pa.field("count", pa.int64(), False)])
 _OPTIONAL_COLUMNS = ("occurrences", "languages")
+_LONGEST_PHRASE = 1 << 16  # Bytes, roughly.
 _NO_WEIGHTS = np.zeros(0, np.int64)  # Each word then counts once.
 
 
@@ -174,11 +175,29 @@ class WordFinder:
     def words_by_text(self, texts: Ragged) -> tuple[Ragged, Int32s]:
         """Also return offsets that say which words belong to each text."""
         if not self._regions:
-            return self.model.words(texts)
+            return self._find(texts)
         segments, is_dna, _ = self._regions.divide(texts)
         with segments.faults_by_text(~is_dna):
-            words, by_segment = self.model.words(segments.texts.take(~is_dna))
+            words, by_segment = self._find(segments.texts.take(~is_dna))
         return words, by_segment[offsets_of(~is_dna)[segments.rows]]
+
+    def _find(self, texts: Ragged) -> tuple[Ragged, Int32s]:
+        """Text without punctuation is one phrase, which is counted in stretches."""
+        if self.model.pre_tokenizer is self.pre_tokenizer:
+            return self.model.words(texts)
+        phrases, rows = self.model.words(texts, any_length=True)
+        if len(long := np.flatnonzero(phrases.lengths > _LONGEST_PHRASE)):
+            starts = np.zeros(len(phrases.values), bool)
+            for start, end in zip(phrases.offsets[long], phrases.offsets[long + 1], strict=True):
+                words = self.pre_tokenizer.split(
+                    Ragged.one_row(phrases.values[start:end]), any_length=True
+                )[0]
+                stretches = words.offsets[:-1] // _LONGEST_PHRASE
+                starts[start + words.offsets[1:-1][np.diff(stretches) > 0]] = True
+            phrases, firsts = phrases.cut(starts)
+            rows = firsts[rows]
+        check_lengths(phrases, rows)
+        return phrases, rows
 
     def count(self, texts: Ragged, counter: WordCounter) -> None:
         # Split every batch before counting any, so that a bad text leaves the counts as they were.
