@@ -28,7 +28,8 @@ EMPTY = TIED = -1
 _MULTIPLIER = 0x2545F4914F6CDD1D
 
 _BORDER, _GONE = NO_ID, NO_ID + 1
-_SHORT = 64  # Symbols: as many as `smallest` looks at.
+_VECTOR = 64  # Symbols: as many as `smallest` looks at.
+_SHORT = 4 * _VECTOR  # Most clauses of Chinese or Thai are no longer.
 _CELL_BITS = 10
 GROUP_CELLS = 1 << _CELL_BITS
 _CELL = GROUP_CELLS - 1
@@ -145,7 +146,11 @@ def _choose_pairs(work: Workspace, words: int) -> int:
     kept = 0
     for index in range(words):
         word = work.unfinished[at(index)]
-        best = smallest(work.pairs, word & _CELL, word >> _CELL_BITS & _CELL)
+        first, length = word & _CELL, word >> _CELL_BITS & _CELL
+        best = smallest(work.pairs, first, length)
+        while length > _VECTOR:
+            first, length = first + _VECTOR, length - _VECTOR
+            best = min(best, smallest(work.pairs, first, length))
         work.unfinished[at(kept)], work.changed[at(2 * kept)] = word - _ONE_MERGE, best
         kept += (best >> _CELL_BITS < NO_RANK) & (word >= _ONE_MERGE)
     return kept

@@ -9,7 +9,7 @@ from beamtok.tokenizers.models.bpe import Merges
 from tests.random_texts import lists
 from tests.reference.bpe import apply_merges, ranks_of
 
-LENGTHS = [*range(20), 31, 32, 33, 63, 64, 65, 130, 300]
+LENGTHS = [*range(20), 31, 32, 33, 63, 64, 65, 130, 256, 257]
 
 
 def writable(words):
@@ -66,6 +66,9 @@ def test_words_fill_several_groups_around_long_ones():
     for _ in range(5):
         merges = random_merges(rng, range(3))
         words = [rng.choices(range(3), k=rng.choice([0, 0, 1, 2, 7, 64])) for _ in range(300)]
-        words += [[]] * 1100 + [rng.choices(range(3), k=length) for length in (1100, 65, 65, 3)]
+        words += [[]] * 1100 + [
+            rng.choices(range(3), k=length)
+            for length in (1100, 257, 255, 255, 254, 256, 256, 65, 3)
+        ]
         expected = [apply_merges(word, ranks_of(merges)) for word in words]
         assert lists(merges.apply(writable(words))) == expected

@@ -149,7 +149,8 @@ def test_chunks_of_endless_phrases_keep_their_ids(tmp_path, monkeypatch):
 def test_only_words_have_a_longest_length_and_not_phrases(monkeypatch):
     tokenizer = trained("lossless", **SIZES)
     monkeypatch.setattr("beamtok.tokenizers.pre_tokenizer.MAX_WORD_BYTES", 3000)
-    assert tokenizer.decode(tokenizer.encode(text := "of the " * 1000)) == text
+    text = "of the " * 1000
+    assert tokenizer.decode(tokenizer.encode(text)) == text
     with pytest.raises(InputError, match=r"index 1: it has a word of over"):
         tokenizer.encode_batch(["One, two, three.", "a " + "b" * 4000])
     monkeypatch.setattr("beamtok.tokenizers.trainers.word_counts._LONGEST_PHRASE", 1000)

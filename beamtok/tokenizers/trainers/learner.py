@@ -84,7 +84,7 @@ class Learner:
         # The lists and `met` are sized for the worst case, but only pages in use take memory.
         met = np.empty(2 * cells, np.int32)
         self._neighbours = learn.Neighbours(*symbols.scratch, symbols.distinct, met)
-        slots = 1 << min(cells.bit_length() + 2, 16)
+        slots = 1 << (10 if follows else 16)  # There may be hundreds of followers.
         self._pairs = learn.Pairs(
             slots=np.zeros(slots, np.int64),
             heap=Heap(np.zeros(0, np.int64), np.zeros(1, np.int64), symbols.order),
