@@ -83,6 +83,7 @@ def prepare(config: str | None, **given: Any) -> None:
 @click.command()
 @options.group(options.job, options.records, options.words, options.groups, options.dna)
 @options.allow_shrink
+@click.option("--phrases", is_flag=True, default=None, help="Count phrases, for --superwords.")
 def count(config: str | None, **given: Any) -> None:
     """Count words, for `train` to start from."""
     start = _starter(given)

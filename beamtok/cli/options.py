@@ -206,6 +206,10 @@ training = group(
     _switch("stop-at-target", "Stop learning on reaching the target."),
     _repeatable("--weight", "weights", _numbers, "NAME=X", "Of a group or a folder of counts."),
     click.option("--temperature", type=float, help="Above 1, lifts small groups."),
+    _integer("--superwords", "Let the last N tokens join up to four words."),
+    click.option("--parity", metavar="PARALLEL", help="Even out the groups' tokens on this text."),
+    _repeatable("--ratio", "ratios", _numbers, "NAME=X", "Parity by relative bytes per token."),
+    _integer("--parity-after", "Ordinary merges before parity begins."),
     retrain,
 )
 dna = group(

@@ -106,6 +106,7 @@ class Prepare(Section, frozen=True):
 class Words(Section, frozen=True):
     pattern: _Name | tuple[_Name, ...] = "gpt2"  # Several split one another's words, in turn.
     prefix_space: bool = False
+    phrases: bool = False  # Count runs of words, as superwords need. `model.superwords` implies it.
 
     def __post_init__(self) -> None:
         if not self.pattern:
@@ -140,6 +141,7 @@ class Model(Section, frozen=True):
     whole_words: WholeWords = WholeWords()
     target_compression: Annotated[float, msgspec.Meta(gt=0)] | None = None
     stop_at_target: bool = False
+    superwords: Annotated[int, msgspec.Meta(ge=0, le=MAX_VOCABULARY)] = 0
 
     def __post_init__(self) -> None:
         marked = self.space_token or self.upper_token or self.end_of_word
@@ -162,6 +164,13 @@ class Mixture(Section, frozen=True):
 
     weights: dict[str, Annotated[float, msgspec.Meta(ge=0, le=1e30)]] = {}
     temperature: Annotated[float, msgspec.Meta(gt=0, le=100)] = 1.0
+    parity: str = ""  # The path of parallel text.
+    ratios: dict[str, Annotated[float, msgspec.Meta(gt=0, le=1e30)]] = {}
+    parity_after: _Count = 0  # Ordinary merges.
+
+    @property
+    def has_parity(self) -> bool:
+        return bool(self.parity or self.ratios)
 
 
 class Special(Section, frozen=True):

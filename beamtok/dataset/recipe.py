@@ -18,8 +18,7 @@ from beamtok.configs.schema import Config, Prepare
 from beamtok.dataset.formats.writers import Writer
 from beamtok.dataset.manifest import Kind, StoredFile, read_manifest
 from beamtok.dataset.publishing import Staging, checksum
-from beamtok.errors import BadRows, UsageError
-from beamtok.ragged import Ragged
+from beamtok.errors import UsageError
 from beamtok.readers.documents import Batch, ReadOptions, Reject
 from beamtok.readers.listing.clutter import holds_dataset
 from beamtok.readers.listing.sources import Source
@@ -166,14 +165,7 @@ class Recipe(abc.ABC):
             return self.encoder.can_cut(before, after)
         if self.config.dna:  # Only the whole text shows whether a region is open.
             return False
-        try:
-            whole, apart = (
-                self.word_finder.words(Ragged.from_texts(texts))
-                for texts in ([before + after], [before, after])
-            )
-        except BadRows:
-            return False
-        return bool(whole.to_binary().equals(apart.to_binary()))
+        return self.word_finder.can_cut(before, after)
 
 
 def _refuse_sentences(sources: Sequence[Source]) -> None:

@@ -97,8 +97,7 @@ class RowEncoder:
         if self._engine.dna:  # Only the whole text shows if a region is open.
             return False
         texts = self._normalizer.apply(Ragged.from_texts([before + after, before, after]))
-        ids = self._engine.encode(texts, self._output.allow_special).ids
-        return np.array_equal(ids.values[: ids.offsets[1]], ids.values[ids.offsets[1] :])
+        return self._engine.can_cut(texts, self._output.allow_special)
 
     def encode(self, rows: Rows, totals: Counter[str]) -> Rows:
         """Raise BadRows if some rows cannot be encoded."""

@@ -142,7 +142,7 @@ def test_the_runners_own_shuffle_gives_the_local_bytes(shard_mb, elsewhere, tmp_
 def test_mixed_counts_and_an_extension_are_the_local_ones_too(
     sample, elsewhere, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("beamtok.counts.learning.MOST_TO_SUM", 300)
+    monkeypatch.setattr("beamtok.counts.tables.MOST_TO_SUM", 300)
     folders, base = (
         [tmp_path / name for name in ("stories.txt", "hindi.txt")],
         Tokenizer.train(["a b"]),
@@ -153,6 +153,16 @@ def test_mixed_counts_and_an_extension_are_the_local_ones_too(
     pipelines.train(folders, tmp_path / "here", config, extend=base)
     with elsewhere():
         pipelines.train(folders, tmp_path / "there", config, extend=base)
+    assert files_in(tmp_path / "there") == files_in(tmp_path / "here")
+
+
+def test_superwords_and_parity_are_the_local_ones_too(sample, elsewhere, tmp_path, monkeypatch):
+    monkeypatch.setattr("beamtok.counts.tables.MOST_TO_SUM", 3000)
+    corpus, limits = sample / "world.jsonl", {"vocab_size": 600, "max_word_bytes": 4000}
+    config = load_config("lossless", group_by="lang", parity=str(corpus), superwords=99, **limits)
+    pipelines.train(corpus, tmp_path / "here", config)
+    with elsewhere():
+        pipelines.train(corpus, tmp_path / "there", config)
     assert files_in(tmp_path / "there") == files_in(tmp_path / "here")
 
 
