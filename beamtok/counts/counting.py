@@ -3,13 +3,14 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beamtok.arrays import Int32s, Int64s, allocate, check_size
+from beamtok.arrays import Int32s, Int64s
 from beamtok.configs.loading import load_config
 from beamtok.configs.schema import Config, Output
 from beamtok.dataset import spills
@@ -21,37 +22,25 @@ from beamtok.layout import SPILLS
 from beamtok.ragged import Ragged
 from beamtok.readers.documents import GROUP, Reject
 from beamtok.readers.listing.sources import Source
+from beamtok.rows.groups import GROUP_COLUMN, Groups
 from beamtok.rows.preparing import as_plain_text, row_settings, with_rows
 from beamtok.rows.splits import TRAIN
 from beamtok.rows.table import Rows
 from beamtok.threads import map_batches
 from beamtok.tokenizers.formats.folder import training_settings
 from beamtok.tokenizers.lexicon import Lexicon, hash_words
-from beamtok.tokenizers.trainers.word_counts import SCHEMA, WordCounter, WordCounts
+from beamtok.tokenizers.trainers.word_counts import (
+    SCHEMA,
+    WordCounter,
+    WordCounts,
+    WordFinder,
+    as_pairs,
+    counts_phrases,
+)
 
-GROUP_COLUMN = "group"
 MOST_TO_SUM = 128 << 20  # Bytes of counts in a partition.
 _MOST_TO_COUNT = 96 << 20  # Bytes of counts that a worker holds.
 _FEWEST_PARTS, _LARGEST_PART_MB = 8, 256
-
-
-class Groups(NamedTuple):
-    """The group of each row of a table. Rows that have none are in the group ""."""
-
-    names: pa.Array
-    numbers: Int32s
-
-    @classmethod
-    def of(cls, table: pa.RecordBatch, column: str = GROUP_COLUMN) -> "Groups":
-        if column not in table.schema.names:
-            return cls(pa.array([""]), np.zeros(len(table), np.int32))
-        numbered = pc.fill_null(table[column], "").dictionary_encode()
-        return cls(numbered.dictionary, numbered.indices.to_numpy())
-
-    def totals(self, by_row: Int64s) -> dict[str, int]:
-        sums = np.zeros(len(self.names), np.int64)
-        np.add.at(sums, self.numbers, by_row)
-        return dict(zip(self.names.to_pylist(), sums.tolist(), strict=True))
 
 
 class GroupCounter:
@@ -103,10 +92,7 @@ class GroupCounter:
         return self._groups.add(Ragged.from_arrow(pc.fill_null(names, "")))
 
     def _pairs(self, groups: Int32s, words: Ragged) -> Ragged:
-        pairs = allocate(2 * len(words), np.int32)
-        pairs[::2], pairs[1::2] = groups, self._words.add(words)
-        check_size(pairs.nbytes)
-        return Ragged(pairs.view(np.uint8), np.arange(0, pairs.nbytes + 1, 8, dtype=np.int32))
+        return as_pairs(groups, self._words.add(words))
 
 
 class PartCounter:
@@ -156,7 +142,13 @@ class CountRecipe(Recipe):
 
     @classmethod
     def define(cls, config: Config, sources: Sequence[Source], **more: Any) -> Self:
+        WordFinder(config)  # It refuses a pattern that cannot find phrases.
         return super().define(config, sources, counted_for=training_settings(config), **more)
+
+    @classmethod
+    def in_effect(cls, config: Config) -> Config:
+        words = msgspec.structs.replace(config.words, phrases=counts_phrases(config))
+        return super().in_effect(msgspec.structs.replace(config, words=words))
 
     def for_one_use(self, sources: Sequence[Source]) -> Self:
         """Where no rerun will reuse the parts, make them large: each spills its common words again."""

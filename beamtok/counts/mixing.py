@@ -1,5 +1,6 @@
 """Weighting folders and groups of counts before they are summed."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -23,12 +24,18 @@ _TOTAL_BITS = 60
 _RATIO_BITS = 24  # Far fewer than a float has, so that its rounding errors change no factor.
 _LEAST_LIFT = 1e-100  # A low temperature must not round a group's weight to zero.
 _MOST_NAMES_SHOWN = 20
+_NEGLIGIBLE_SHARE = 0.01
 
 
 def check_mixable(mixture: Mixture, counted_with: Sequence[Config], are_saved: bool) -> None:
     """Raise if there is only one body of text, so that the mixture would quietly do nothing."""
     if len(counted_with) > 1 or counted_with[0].input.is_grouped:
         return
+    if mixture.has_parity:
+        raise UsageError(
+            "Parity needs to know each text's language. Count with --group-by FIELD or "
+            "--group-by-input, or train on a folder of counts for each language."
+        )
     if mixture.temperature != 1 or (mixture.weights and not are_saved):
         raise UsageError(
             "Weights and a temperature need groups. Count with --group-by FIELD or "
@@ -119,15 +126,35 @@ def whole_factors(weights: Weights, sizes: Sizes) -> Factors:
     return factors
 
 
-def weigh(counts: CountsFile, factors: Factors) -> WordCounts:
-    """Sum a file's groups. Without any factors, the counts stay unweighted."""
+def usual_factor(factors: Factors, sizes: Sizes) -> int:
+    """Return the lowest factor, but for those of text so light that it hardly bears on training."""
+    groups = sorted(
+        (factor, factor * sizes[folder][group])
+        for folder in factors
+        for group, factor in factors[folder].items()
+    )
+    negligible = _NEGLIGIBLE_SHARE * sum(size for _, size in groups)
+    totals = zip(groups, itertools.accumulate(size for _, size in groups), strict=True)
+    return next((factor for (factor, _), total in totals if total > negligible), 1)
+
+
+def weigh(counts: CountsFile, factors: Factors, languages: Factors) -> WordCounts:
+    """Sum a file's groups, unless they have the numbers of `languages`.
+
+    Without any factors, the counts stay unweighted.
+    """
     if not factors:
         return sum_by_word(some for some, _ in counts.with_groups())
-    return sum_by_word(_weighted(counts, factors[counts.folder]))
+    return sum_by_word(_weighted(counts, factors[counts.folder], languages.get(counts.folder)))
 
 
-def _weighted(counts: CountsFile, factors: Mapping[str, int]) -> Iterator[WordCounts]:
+def _weighted(
+    counts: CountsFile, factors: Mapping[str, int], languages: Mapping[str, int] | None
+) -> Iterator[WordCounts]:
     for some, groups in counts.with_groups():
-        by_row = np.array([factors[name] for name in groups.names.to_pylist()])[groups.numbers]
-        weighted = WordCounts(some.words, some.counts * by_row, some.counts)
+        names, numbers = groups.names.to_pylist(), None
+        by_row = np.array([factors[name] for name in names])[groups.numbers]
+        if languages is not None:
+            numbers = np.array([languages.get(name, 0) for name in names], np.int32)[groups.numbers]
+        weighted = WordCounts(some.words, some.counts * by_row, some.counts, numbers)
         yield weighted if by_row.all() else weighted.take(by_row > 0)

@@ -42,16 +42,21 @@ class PreTokenizer:
         states, cuts = np.zeros(0, np.uint16), np.frombuffer(self.cuts, np.uint8).copy()
         return [split.Scanner(np.zeros(0, np.uint8), states, states, cuts)]
 
-    def split(self, texts: Ragged) -> tuple[Ragged, Int32s]:
+    def split(self, texts: Ragged, *, any_length: bool = False) -> tuple[Ragged, Int32s]:
         """Return all the words, and offsets that say which belong to each text."""
         rows = np.arange(len(texts) + 1, dtype=np.int32)
         for scanner, pattern in zip(self.scanners, self.patterns or [""], strict=False):
             texts, first_words = _scan(scanner, texts) if scanner else _search(pattern, texts)
             rows = first_words[rows]
-        if len(texts.values) > MAX_WORD_BYTES and (huge := texts.lengths > MAX_WORD_BYTES).any():
-            reason = f"it has a word of over {MAX_WORD_BYTES >> 20} MiB; break it up with spaces"
-            raise BadRows(dict.fromkeys(owners(rows)[huge].tolist(), reason))
+        if not any_length:
+            check_lengths(texts, rows)
         return texts, rows
+
+
+def check_lengths(words: Ragged, rows: Int32s) -> None:
+    if len(words.values) > MAX_WORD_BYTES and (huge := words.lengths > MAX_WORD_BYTES).any():
+        reason = f"it has a word of over {MAX_WORD_BYTES >> 20} MiB; break it up with spaces"
+        raise BadRows(dict.fromkeys(owners(rows)[huge].tolist(), reason))
 
 
 @functools.lru_cache(maxsize=32)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 
 import msgspec
 import numpy as np
@@ -33,7 +34,9 @@ class Merges:
 
     @classmethod
     def from_triples(cls, triples: list[tuple[int, int, int]]) -> "Merges":
-        lefts, rights, results = np.array(triples, np.int32).reshape(-1, 3).T.copy()
+        lefts, rights, results = (
+            np.fromiter(itertools.chain(*triples), np.int32).reshape(-1, 3).T.copy()
+        )
         return cls(lefts, rights, results)
 
     def __len__(self) -> int:
@@ -132,11 +135,10 @@ class Bpe:
             names[token.id] = token.content
         return names
 
-    def words(self, texts: Ragged) -> tuple[Ragged, Int32s]:
+    def words(self, texts: Ragged, *, any_length: bool = False) -> tuple[Ragged, Int32s]:
         """Normalize and pre-tokenize. Also return offsets that say which words are each text's."""
-        return self.pre_tokenizer.split(
-            self.normalizer.apply(texts, prefix_space=self.prefix_space)
-        )
+        normalized = self.normalizer.apply(texts, prefix_space=self.prefix_space)
+        return self.pre_tokenizer.split(normalized, any_length=any_length)
 
     def encode_words(self, words: Ragged) -> Ragged:
         if self.characters:
