@@ -131,6 +131,20 @@ class AddedTokenMatcher:
         )
 
 
+def can_overlap(tokens: Sequence[AddedToken]) -> bool:
+    """Tell whether two tokens can share a part of a text, or a special one holds a plain one."""
+    openers: dict[str, set[int]] = {}
+    for token in tokens:
+        for length in range(1, len(token.content)):
+            openers.setdefault(token.content[:length], set()).add(token.id)
+    plain = [token.content for token in tokens if not token.special]
+    return any(
+        openers.get(token.content[start:], {token.id}) != {token.id}
+        for token in tokens
+        for start in range(1, len(token.content))
+    ) or any(each in token.content for token in tokens if token.special for each in plain)
+
+
 def _spaces(side: regex.Pattern[str], texts: Ragged, start: int, end: int) -> int:
     match = side.match(texts.values[start:end].tobytes().decode())
     return len(match[0].encode()) if match else 0

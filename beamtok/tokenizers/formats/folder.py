@@ -3,7 +3,7 @@
 beamtok.json            the format version, and the settings that it was trained with
 tokenizer.json          the model, if Hugging Face gives the same ids from it;
   or vocabulary.json    else the same under a name that Hugging Face does not load;
-  or tokenizer.model    or a SentencePiece model
+  or tokenizer.model    or a SentencePiece model. A unigram model that we train has both
 tokenizer_config.json   which token pads, starts and ends; the chat template
 dna_config.json         the k-mers that follow the model's ids, if any
 tokenization_beamtok.py how `transformers` loads a folder that has no tokenizer.json
@@ -16,13 +16,20 @@ import msgspec
 
 from beamtok.configs.schema import Config, Dna, Input, Output
 from beamtok.errors import InputError
-from beamtok.tokenizers.formats import hf_json, hf_settings, hf_templates
+from beamtok.tokenizers.added_tokens import AddedToken
+from beamtok.tokenizers.formats import byte_fallback, hf_json, hf_settings, hf_templates
 from beamtok.tokenizers.formats.hf_json import Json
 from beamtok.tokenizers.formats.hf_reading import Unsupported, read_bpe
 from beamtok.tokenizers.formats.hf_settings import named_roles, usual_roles
 from beamtok.tokenizers.formats.hf_subwords import read_subwords
 from beamtok.tokenizers.formats.hf_templates import Templates
-from beamtok.tokenizers.formats.sentencepiece_model import read_sentencepiece
+from beamtok.tokenizers.formats.sentencepiece_model import (
+    CONTROL,
+    UNKNOWN,
+    parse_model,
+    read_sentencepiece,
+    round_scores,
+)
 from beamtok.tokenizers.models import dna
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.bpe_engine import BpeEngine
@@ -50,6 +57,7 @@ _SIDE_FILES = (CHAT_TEMPLATE, OLD_CHAT_TEMPLATE, SPECIAL_TOKENS, ADDED_TOKENS)
 ALL_NAMES = (*NAMES, TRAINING, NEW_TOKENS, *_SIDE_FILES)
 
 _PLAIN_CLASS = "PreTrainedTokenizerFast"
+_NO_CLEANUP: Json = {"clean_up_tokenization_spaces": False}
 _ADAPTER_SOURCE = b'''\
 """Lets `AutoTokenizer.from_pretrained(folder, trust_remote_code=True)` load this folder."""
 
@@ -90,7 +98,7 @@ class Definition:
             engine, roles, templates = _define_sentencepiece(files[name], settings, config)
         else:
             file = {} if _model else hf_json.parse(files[name])
-            engine = BpeEngine(_model) if _model else _engine_for(file)
+            engine = BpeEngine(_model) if _model else _engine_for(file, config)
             added = engine.model.added if engine.model else hf_json.added_tokens(file)
             ids = {token.content: token.id for token in added}
             roles = named_roles(settings, ids) if config else usual_roles(settings, ids)
@@ -160,8 +168,8 @@ def compose_bpe(
     templates: Templates | None = None,
 ) -> Files:
     """Take the templates and roles from the `base` that the model extends, else from `config`."""
-    file = hf_json.write_bpe(model)
-    settings: Json = {"clean_up_tokenization_spaces": False}
+    name, file = write_model(model)
+    settings: Json = dict(_NO_CLEANUP)
     ids = {token.content: token.id for token in model.added}
     if base:
         base_file = from_json(base[_model_name(base)])
@@ -175,8 +183,33 @@ def compose_bpe(
         settings |= hf_settings.usual_tokens(ids)
     file["post_processor"] = templates and hf_templates.write_templates(templates, model.names())
     settings["add_prefix_space"] = file["pre_tokenizer"].get("add_prefix_space", False)
-    name = NATIVE if hf_json.is_native(model) else NOT_NATIVE
     return compose(name, to_json(file, indent=-1), settings, config)
+
+
+def write_model(model: Bpe) -> tuple[str, Json]:
+    """Return the file's name, and its content without templates."""
+    if model.characters and byte_fallback.is_native(model):
+        return NATIVE, byte_fallback.write_characters(model)
+    return NATIVE if hf_json.is_native(model) else NOT_NATIVE, hf_json.write_bpe(model)
+
+
+def compose_unigram(content: bytes, config: Config) -> Files:
+    """`content` is a `.model` as trained, in which all added tokens are control symbols."""
+    model = parse_model(content)
+    round_scores(model)
+    added = [
+        AddedToken(token_id, each.piece, special=each.piece not in config.special.added)
+        for token_id, each in enumerate(model.pieces)
+        if each.type in (CONTROL, UNKNOWN)
+    ]
+    file = byte_fallback.write_unigram(model, added, Normalizer.of(config.prepare))
+    templates = hf_templates.parse_templates(config.special, {t.content: t.id for t in added})
+    file["post_processor"] = hf_templates.write_templates(
+        templates, {t.id: t.content for t in added}
+    )
+    files = compose(NATIVE, to_json(file, indent=-1), _NO_CLEANUP | role_settings(config), config)
+    # SentencePiece only favours a piece of the user's own, so it could give other ids.
+    return files if config.special.added else {**files, SENTENCEPIECE: model.SerializeToString()}
 
 
 def role_settings(config: Config) -> Json:
@@ -230,11 +263,17 @@ def _define_sentencepiece(
     return engine, roles, hf_templates.flagged_templates(settings, roles)
 
 
-def _engine_for(file: Json) -> Engine:
+def _engine_for(file: Json, config: Config | None) -> Engine:
     with contextlib.suppress(Unsupported):
         return BpeEngine(read_bpe(file))
     with contextlib.suppress(Unsupported):
-        return read_subwords(file)
+        space_token = config.model.space_token if config else None
+        return BpeEngine(byte_fallback.read_characters(file, space_token))
+    with contextlib.suppress(Unsupported):
+        engine = read_subwords(file)
+        if config and config.model.kind == "unigram":
+            engine.normalizer, engine.has_own_normalizer = Normalizer.of(config.prepare), False
+        return engine
     model = file["model"]
     if "beamtok" in file:
         raise InputError(f"{NOT_NATIVE} has been edited into something that beamtok cannot run")

@@ -4,6 +4,7 @@ A model that Hugging Face cannot run is written in the same layout, plus a `beam
 """
 
 import codecs
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -31,8 +32,6 @@ COLLAPSE = {
     whitespace: {"type": "Replace", "pattern": {"Regex": f"{spaces}+"}, "content": " "}
     for whitespace, spaces in COLLAPSED.items()
 }
-# ByteLevel would put its prefix before every word of a Split; this puts one before the text.
-PREFIX = {"type": "Metaspace", "replacement": " ", "prepend_scheme": "always", "split": False}
 
 
 class Extension(msgspec.Struct, forbid_unknown_fields=True):
@@ -128,30 +127,50 @@ def are_looked_up(model: Bpe, spellings: list[str]) -> bool:
 
 def write_bpe(model: Bpe) -> Json:
     """Return the file's content, without templates."""
-    names = model.names()
-    pairs = zip(model.merges.lefts.tolist(), model.merges.rights.tolist(), strict=True)
+    file = write_file(
+        model.added,
+        normalizer_steps(model.normalizer),
+        _write_pre_tokenizer(model),
+        _byte_level(model.prefix_space, split=True),
+        write_merging(model.names(), model.merges) | {"ignore_merges": model.ignore_merges},
+    )
+    extension = {} if is_native(model) else {"beamtok": Extension(model.characters)}
+    return {"version": file["version"], **extension, **file}
+
+
+def write_file(
+    added: Sequence[AddedToken],
+    normalizers: list[Json],
+    pre_tokenizer: Json,
+    decoder: Json,
+    model: Json,
+) -> Json:
     return {
         "version": "1.0",
-        **({} if is_native(model) else {"beamtok": Extension(model.characters)}),
         "truncation": None,
         "padding": None,
-        "added_tokens": msgspec.to_builtins(list(model.added)),
-        "normalizer": _write_normalizer(model.normalizer),
-        "pre_tokenizer": _write_pre_tokenizer(model),
+        "added_tokens": msgspec.to_builtins(list(added)),
+        "normalizer": {"type": "Sequence", "normalizers": normalizers} if normalizers else None,
+        "pre_tokenizer": pre_tokenizer,
         "post_processor": None,
-        "decoder": _byte_level(model.prefix_space, split=True),
-        "model": {
-            "type": "BPE",
-            "dropout": None,
-            "unk_token": None,
-            "continuing_subword_prefix": None,
-            "end_of_word_suffix": None,
-            "fuse_unk": False,
-            "byte_fallback": False,
-            "ignore_merges": model.ignore_merges,
-            "vocab": _write_vocabulary(names),
-            "merges": [(names[left], names[right]) for left, right in pairs],
-        },
+        "decoder": decoder,
+        "model": model,
+    }
+
+
+def write_merging(names: list[str], merges: Merges) -> Json:
+    pairs = zip(merges.lefts.tolist(), merges.rights.tolist(), strict=True)
+    return {
+        "type": "BPE",
+        "dropout": None,
+        "unk_token": None,
+        "continuing_subword_prefix": None,
+        "end_of_word_suffix": None,
+        "fuse_unk": False,
+        "byte_fallback": False,
+        "ignore_merges": False,
+        "vocab": _write_vocabulary(names),
+        "merges": [(names[left], names[right]) for left, right in pairs],
     }
 
 
@@ -163,13 +182,27 @@ def _write_vocabulary(names: list[str]) -> dict[str, int]:
     return ids
 
 
-def _write_normalizer(normalizer: Normalizer) -> Json | None:
+def normalizer_steps(normalizer: Normalizer) -> list[Json]:
     chain: list[Json] = [
         {"type": name} for name, form in FORMS.items() if form == normalizer.unicode
     ]
     if normalizer.whitespace in COLLAPSE:
         chain.append(COLLAPSE[normalizer.whitespace])
-    return {"type": "Sequence", "normalizers": chain} if chain else None
+    return chain
+
+
+def word_steps(model: Bpe) -> list[Json]:
+    """ByteLevel would put its prefix before every word of a Split. These put one before the text."""
+    prefix = prefix_step("first" if model.prefix_once else "always")
+    return [*[prefix] * model.prefix_space, *map(split_step, model.pre_tokenizer.patterns)]
+
+
+def prefix_step(scheme: str, space: str = " ") -> Json:
+    return {"type": "Metaspace", "replacement": space, "prepend_scheme": scheme, "split": False}
+
+
+def split_step(pattern: str, kind: str = "Regex") -> Json:
+    return {"type": "Split", "pattern": {kind: pattern}, "behavior": "Isolated", "invert": False}
 
 
 def _byte_level(prefix_space: bool, split: bool) -> Json:
@@ -182,12 +215,7 @@ def _byte_level(prefix_space: bool, split: bool) -> Json:
 
 
 def _write_pre_tokenizer(model: Bpe) -> Json:
-    if model.pre_tokenizer.patterns == (PATTERNS["gpt2"],):
+    if model.pre_tokenizer.patterns == (PATTERNS["gpt2"],) and not model.prefix_once:
         return _byte_level(model.prefix_space, split=True)
-    splits = [
-        {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
-        for pattern in model.pre_tokenizer.patterns
-    ]
-    prefix = [PREFIX] if model.prefix_space else []
-    chain = [*prefix, *splits, _byte_level(prefix_space=False, split=False)]
+    chain = [*word_steps(model), _byte_level(prefix_space=False, split=False)]
     return {"type": "Sequence", "pretokenizers": chain}

@@ -1,5 +1,7 @@
 """Reading a `tokenizer.json`, as `tokenizers` 0.x or 1.x saves it, into a model for our kernels."""
 
+from typing import NamedTuple
+
 import msgspec
 import numpy as np
 import regex
@@ -34,6 +36,12 @@ class Unsupported(Exception):
     """The file uses something that our kernels do not implement."""
 
 
+class WordRules(NamedTuple):
+    patterns: tuple[str, ...]
+    prefix_space: bool
+    prefix_once: bool = False
+
+
 def read_bpe(file: Json) -> Bpe:
     """Raise Unsupported unless our kernels honour every setting in the file."""
     model = file["model"]
@@ -42,16 +50,17 @@ def read_bpe(file: Json) -> Bpe:
     decoders = [step["type"] for step in steps(file.get("decoder"))]
     if not is_bpe or any(map(model.get, _UNIMPLEMENTED)) or decoders != ["ByteLevel"]:
         raise Unsupported
-    prefix_space, patterns = _read_words(file)
+    patterns, prefix_space, prefix_once = _read_words(file)
     if not patterns or not (extension or all(map(is_portable, patterns))):
         raise Unsupported
     vocabulary, added = model["vocab"], hf_json.added_tokens(file)
     bpe = Bpe(
         tokens=_read_tokens(vocabulary, added),
         merges=hf_json.read_merges(model["merges"], vocabulary),
-        pre_tokenizer=PreTokenizer(tuple(patterns)),
-        normalizer=_read_normalizer(steps(file.get("normalizer"))),
+        pre_tokenizer=PreTokenizer(patterns),
+        normalizer=read_normalizer(steps(file.get("normalizer"))),
         prefix_space=prefix_space,
+        prefix_once=prefix_once,
         added=added,
         ignore_merges=bool(model.get("ignore_merges")),
         characters=extension.characters if extension else None,
@@ -92,7 +101,7 @@ def _may_be_rewritten(token: AddedToken, normalizer: Normalizer) -> bool:
     return token.normalized and bool(has_spaces or has_forms)
 
 
-def _read_normalizer(chain: list[Json]) -> Normalizer:
+def read_normalizer(chain: list[Json]) -> Normalizer:
     normalizer = Normalizer()
     if chain and chain[0]["type"] in hf_json.FORMS:
         normalizer, chain = Normalizer(hf_json.FORMS[chain[0]["type"]]), chain[1:]
@@ -104,23 +113,27 @@ def _read_normalizer(chain: list[Json]) -> Normalizer:
     raise Unsupported
 
 
-def _read_words(file: Json) -> tuple[bool, list[str]]:
-    """Return whether a text gets a prefix space, and the patterns that then split it."""
+def _read_words(file: Json) -> WordRules:
     chain, prefix = steps(file.get("pre_tokenizer")), file.get("piece_normalizer")
     if file["model"].get("byte_level"):  # As 1.x saves it.
         if prefix and prefix not in _PIECE_PREFIXES:
             raise Unsupported
-        return bool(prefix), list(map(_read_split, chain))
+        return WordRules(tuple(map(_read_split, chain)), bool(prefix))
     if prefix or not chain or chain[-1]["type"] != "ByteLevel":
         raise Unsupported
     *splits, byte_level = chain
     if splits and byte_level["add_prefix_space"]:  # Every word would get a space.
         raise Unsupported
-    is_prefixed = splits[:1] == [hf_json.PREFIX]
-    patterns = list(map(_read_split, splits[1:] if is_prefixed else splits))
+    patterns, is_prefixed, once = read_word_steps(splits)
     if byte_level.get("use_regex", True):
-        patterns.append(PATTERNS["gpt2"])
-    return is_prefixed or byte_level["add_prefix_space"], patterns
+        patterns += (PATTERNS["gpt2"],)
+    return WordRules(patterns, is_prefixed or byte_level["add_prefix_space"], once)
+
+
+def read_word_steps(chain: list[Json]) -> WordRules:
+    once = chain[:1] == [hf_json.prefix_step("first")]
+    is_prefixed = once or chain[:1] == [hf_json.prefix_step("always")]
+    return WordRules(tuple(map(_read_split, chain[is_prefixed:])), is_prefixed, once)
 
 
 def _read_split(step: Json) -> str:

@@ -1,11 +1,13 @@
 """Reading a `tokenizer.json` of WordPiece, Unigram or SentencePiece's BPE, for our kernels."""
 
 import base64
+import dataclasses
 import functools
 from collections.abc import Sequence
 
 import msgspec
 import numpy as np
+import pyarrow.compute as pc
 
 from beamtok.kernels.merge import MAX_ID
 from beamtok.kernels.subwords import Fallback
@@ -14,7 +16,7 @@ from beamtok.tokenizers import bert
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import hf_json
 from beamtok.tokenizers.formats.hf_json import Json, steps
-from beamtok.tokenizers.formats.hf_reading import Unsupported
+from beamtok.tokenizers.formats.hf_reading import Unsupported, read_normalizer
 from beamtok.tokenizers.models.decoder import Decoder, spell_metaspace, spell_word_piece
 from beamtok.tokenizers.models.subword_engine import SubwordEngine
 from beamtok.tokenizers.models.subwords import CharacterBpe, SubwordModel, Unigram, WordPiece
@@ -127,6 +129,10 @@ def _read_metaspace(
     decoder: Decoder,
 ) -> SubwordEngine:
     model, chain = _read_model(kind, file["model"], names), steps(file.get("pre_tokenizer"))
+    # Otherwise a sum of scores over a whole text is rounded, and not as it is word by word.
+    is_exact = not isinstance(model, Unigram) or model.is_exact
+    if isinstance(model, Unigram) and is_exact and len(model.fallback.byte_ids):
+        model, chain = _without_isolating(model, chain)
     if has_no_spaces := normalizers[-1:] == [_FROM_SPACE]:  # So the two are one and the same.
         if normalizers[-2:-1] == [Prepend(METASPACE)]:
             normalizers[-2] = Prepend(" ")
@@ -145,14 +151,30 @@ def _read_metaspace(
             spacing += [Replace(f" {METASPACE}", METASPACE), _TO_SPACE]
         case _:
             raise Unsupported
-    # The library finds a text's start by offsets, which a normalizer may move. And a sum of
-    # scores over a whole text is rounded otherwise than word by word.
-    if (scheme == "first" and normalizers) or (kind == "Unigram" and not splits):
+    # The library finds a text's start by offsets, which a normalizer that removes text moves.
+    moves_start = not all(isinstance(step, Ours) for step in normalizers)
+    if (scheme == "first" and moves_start) or not (splits or is_exact):
         raise Unsupported
     before_spaces = np.tile(np.arange(256) == ord(" "), (256, 1))
     cuts = PreTokenizer.between(before_spaces) if splits else model.safe_cuts()
     added = _as_matched(added, normalizers)
     return SubwordEngine(model, added, normalizers, spacing, cuts, decoder)
+
+
+def _without_isolating(model: Unigram, chain: list[Json]) -> tuple[Unigram, list[Json]]:
+    """A last Split around one character only hides the longer tokens that hold it."""
+    strings = model.tokens.to_strings()
+    while len(chain) > 1:
+        alone = chain[-1].get("pattern", {}).get("String", "")
+        if (
+            len(alone) != 1
+            or alone in f" {METASPACE}"
+            or chain[-1] != hf_json.split_step(alone, "String")
+        ):
+            break
+        hidden = pc.and_(pc.match_substring(strings, alone), pc.not_equal(strings, alone))
+        strings, chain = pc.if_else(hidden, "", strings), chain[:-1]
+    return dataclasses.replace(model, tokens=Ragged.from_arrow(strings)), chain
 
 
 def _read_model(kind: str, model: Json, names: list[str]) -> SubwordModel:
@@ -255,7 +277,7 @@ def _read_step(step: Json) -> Step:
             return Strip(whitespace() * left, whitespace() * right)
         case {"type": "NFC" | "NFKC" as form}:
             return Ours(Normalizer(hf_json.FORMS[form]))
-    raise Unsupported
+    return Ours(read_normalizer([step]))
 
 
 def _scheme(metaspace: Json) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from beamtok.arrays import Int64s
+from beamtok.arrays import Int32s, Int64s
 from beamtok.configs.patterns import PATTERNS
 from beamtok.errors import InputError, UsageError
 from beamtok.kernels.merge import MAX_ID
@@ -43,7 +43,7 @@ def from_ranks(
     model = Bpe(pre_tokenizer, tokens=spellings, added=added, ignore_merges=True)
     if model.lacks_bytes or spellings.lengths.max() > _LONGEST_TOKEN:
         raise InputError(f"it must have all 256 bytes, and no token over {_LONGEST_TOKEN} bytes")
-    return dataclasses.replace(model, merges=implied_merges(model))
+    return dataclasses.replace(model, merges=implied_merges(model, model.ordinary_ids))
 
 
 def _pre_tokenizer(pattern: str | None) -> PreTokenizer:
@@ -98,26 +98,25 @@ def write_ranks(model: Bpe) -> bytes:
     return b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in tokens)
 
 
-def implied_merges(model: Bpe) -> Merges:
+def implied_merges(model: Bpe, ids: Int32s) -> Merges:
     """Find the one merge by which tiktoken forms each token, if it can form it at all.
 
     tiktoken joins any two neighbours that spell a token. But wherever a token forms, its bytes went
     through the same steps as they do on their own, so only the last of those steps is ever used.
     """
-    splits = all_splits(model.tokens.take(model.ordinary_ids), model.ordinary_ids)
-    return _last_steps(model, dataclasses.replace(splits, ranks=splits.results))
+    splits = all_splits(model.tokens.take(ids), ids)
+    return _last_steps(model, ids, dataclasses.replace(splits, ranks=splits.results))
 
 
-def merges_as_tiktoken(model: Bpe) -> bool:
-    """Tell whether the merges that ever apply are those that the ranks imply, in their order."""
-    merges, last_steps = model.merges, _last_steps(model, model.merges)
+def merges_by_id(model: Bpe, ids: Int32s) -> bool:
+    """Tell whether the merges that ever apply are those that these tokens imply, in their order."""
+    merges, last_steps = model.merges, _last_steps(model, ids, model.merges)
     applied = _pairs(merges)[np.isin(_pairs(merges), _pairs(last_steps))]
-    return np.array_equal(applied, _pairs(implied_merges(model)))
+    return np.array_equal(applied, _pairs(implied_merges(model, ids)))
 
 
-def _last_steps(model: Bpe, merges: Merges) -> Merges:
+def _last_steps(model: Bpe, ids: Int32s, merges: Merges) -> Merges:
     """Merge the bytes of each token until two parts are left, where they get that far."""
-    ids = model.ordinary_ids
     halves = merges.apply(model.spell(model.tokens.take(ids)), fewest=2)
     formed = halves.lengths == 2
     first = halves.offsets[:-1][formed]

@@ -1,7 +1,8 @@
-"""Reading a SentencePiece `.model` into an engine on our kernels, where that gives the same ids."""
+"""Reading a SentencePiece `.model` for our kernels, where that gives the same ids, and writing one."""
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from beamtok.errors import InputError
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats.hf_reading import Unsupported
 from beamtok.tokenizers.formats.hf_subwords import checked_tokens, read_fallback
-from beamtok.tokenizers.models.bpe import all_splits
+from beamtok.tokenizers.models.bpe import Bpe, all_splits
 from beamtok.tokenizers.models.decoder import Decoder, spell_metaspace
 from beamtok.tokenizers.models.subword_engine import SubwordEngine
-from beamtok.tokenizers.models.subwords import CharacterBpe, SubwordModel, Unigram
+from beamtok.tokenizers.models.subwords import SCORE_STEP, CharacterBpe, SubwordModel, Unigram
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.normalizer_steps import (
     METASPACE,
@@ -45,8 +46,13 @@ message_type {name: "Piece"
 message_type {name: "Trainer"
   field {name: "input" number: 1 type: TYPE_STRING label: LABEL_REPEATED}
   field {name: "model_type" number: 3 type: TYPE_INT32 default_value: "1"}
+  field {name: "vocab_size" number: 4 type: TYPE_INT32}
   field {name: "treat_whitespace_as_suffix" number: 24 type: TYPE_BOOL}
   field {name: "byte_fallback" number: 35 type: TYPE_BOOL}
+  field {name: "unk_piece" number: 45 type: TYPE_STRING}
+  field {name: "bos_piece" number: 46 type: TYPE_STRING}
+  field {name: "eos_piece" number: 47 type: TYPE_STRING}
+  field {name: "pad_piece" number: 48 type: TYPE_STRING}
   field {name: "seed_sentencepieces_file" number: 54 type: TYPE_STRING}}
 message_type {name: "Normalizer"
   field {name: "name" number: 1 type: TYPE_STRING}
@@ -62,6 +68,44 @@ def parse_model(content: bytes) -> Any:
 
     schema = text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto())
     return message_factory.GetMessages([schema])["Model"].FromString(content)
+
+
+def round_scores(model: Any) -> None:
+    """Make a unigram model's ids the same in every library."""
+    for piece in model.pieces:
+        piece.score = round(piece.score / SCORE_STEP) * SCORE_STEP
+
+
+def write_character_bpe(bpe: Bpe, roles: Mapping[str, int]) -> bytes:
+    """The library merges characters that are no pieces, and turns those left over into bytes.
+
+    So an ASCII character keeps its one id as a byte piece. Spaces are not escaped, or a literal ▁
+    would be one.
+    """
+    model, added = parse_model(b""), {token.id: token for token in bpe.added}
+    for token_id, token in enumerate(bpe.tokens.to_binary().to_pylist()):
+        if token_id in added:
+            kind = CONTROL if added[token_id].special else USER_DEFINED
+            model.pieces.add(piece=token.decode(), type=kind)
+        elif len(token) == 1:
+            model.pieces.add(piece=f"<0x{token[0]:02X}>", type=BYTE)
+        else:
+            model.pieces.add(piece=token.decode(), score=-token_id)
+    trainer, spec = model.trainer_spec, model.normalizer_spec
+    unknown = roles.get("unk")
+    if unknown is None or list(roles.values()).count(unknown) > 1:  # The library insists on one.
+        unknown, name = len(model.pieces), "<unk>"
+        while any(piece.piece == name for piece in model.pieces):
+            name = f"<{name}>"
+        model.pieces.add(piece=name)
+    model.pieces[unknown].type = UNKNOWN
+    for role, token_id in {**roles, "unk": unknown}.items():
+        if role != "mask":
+            setattr(trainer, f"{role}_piece", model.pieces[token_id].piece)
+    trainer.model_type, trainer.byte_fallback, trainer.vocab_size = _BPE, True, len(model.pieces)
+    spec.name = "identity"
+    spec.add_dummy_prefix = spec.remove_extra_whitespaces = spec.escape_whitespaces = False
+    return bytes(model.SerializeToString())
 
 
 def read_sentencepiece(content: bytes, normalizer: Normalizer | None) -> SubwordEngine:

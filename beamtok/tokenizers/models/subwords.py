@@ -19,6 +19,10 @@ from beamtok.tokenizers.models.token_tables import build_trie, run_on_words, sin
 from beamtok.tokenizers.models.word_cache import WordCache
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
+# Multiples of this add up exactly in float32 as far as 131,072, and SentencePiece starts again from
+# 0 before that. All libraries then find the same path, wherever a word stands in its text.
+SCORE_STEP = 2.0**-7
+
 
 @dataclasses.dataclass(frozen=True)
 class SubwordModel(abc.ABC):
@@ -80,6 +84,11 @@ class Unigram(SubwordModel):
     in_float32: bool = (
         False  # SentencePiece's rounding, which makes a word depend on the text before it.
     )
+
+    @property
+    def is_exact(self) -> bool:
+        """Tell whether no sum of scores is ever rounded in float64."""
+        return not (self.scores % SCORE_STEP).any() and bool(abs(self.scores).max() < 1 << 16)
 
     def encode_words(self, words: Ragged) -> Ragged:
         return run_on_words(subwords.best_paths, words, self._compiled, _lattice(words))
