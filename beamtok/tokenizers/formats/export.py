@@ -49,8 +49,11 @@ def _remedy(tokenizer: Tokenizer, target: Target) -> str:
         remedy = "Use --to huggingface."
     else:
         remedy = "The tokenizer's own folder loads in `transformers`, with trust_remote_code=True."
-    if target == "sentencepiece" and folder.SENTENCEPIECE in files and folder.DNA not in files:
-        return f"{remedy} Its {folder.SENTENCEPIECE} gives the same ids on normalized text."
+    if tokenizer.config and folder.SENTENCEPIECE in files and folder.DNA not in files:
+        if target == "sentencepiece":
+            return f"{remedy} Its {folder.SENTENCEPIECE} gives the same ids on normalized text."
+        if target == "huggingface":
+            return f"{remedy} A unigram model that is trained now has a {folder.NATIVE}."
     return remedy
 
 

@@ -1,6 +1,7 @@
 """Reading a `tokenizer.json` of WordPiece, Unigram or SentencePiece's BPE, for our kernels."""
 
 import base64
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -66,6 +67,9 @@ def read_subwords(file: Json) -> SubwordEngine:
     if is_same_as_space and chain[-1:] == [_COLLAPSE | {"content": METASPACE}]:
         chain[-1] = _COLLAPSE
     normalizers = list(map(_read_step, chain))
+    if chain and chain[0]["type"] in hf_json.FORMS:
+        with contextlib.suppress(Unsupported):  # One call is quicker than two, on a short text.
+            normalizers[:2] = [Ours(read_normalizer(chain[:2]))]
     # The library decodes a normalized token as it looks for it.
     decoder = _read_decoder(
         steps(file.get("decoder")), _with_added(names, _as_matched(added, normalizers))
