@@ -58,3 +58,8 @@ def test_the_flags_add_to_what_the_preset_has(command, sample, tmp_path):
 def test_a_token_is_either_special_or_ordinary():
     with pytest.raises(UsageError, match="is a special token"):
         load_config("cased", added_tokens=["<think>"])
+
+
+def test_a_dna_tag_cannot_be_added_again():
+    with pytest.raises(UsageError, match="<dna> is a token already"):
+        Tokenizer.train(lines(), "dna", added_tokens=["<dna>"])
