@@ -11,7 +11,7 @@ from beamtok.cli import options
 from beamtok.cli.summaries import show
 from beamtok.cli.terminal import show_progress
 from beamtok.cli.tools import load_tokenizer
-from beamtok.configs.loading import load_config
+from beamtok.configs.loading import load_config, with_more_tokens
 from beamtok.errors import UsageError
 
 if TYPE_CHECKING:
@@ -62,12 +62,9 @@ def run(config: str | None, sizes: list[int], retrain: bool, report: bool, **giv
 
     if len(sizes) > 1:
         raise UsageError("`run` takes one --vocab-size. Give several to `train`.")
-    start(
-        pipelines.run,
-        load_config(config, vocab_size=max(sizes, default=None), **given),
-        retrain=retrain,
-        report=report,
-    )
+    tokens = given.pop("more_special"), given.pop("more_added")
+    settings = load_config(config, vocab_size=max(sizes, default=None), **given)
+    start(pipelines.run, with_more_tokens(settings, *tokens), retrain=retrain, report=report)
 
 
 @click.command(epilog=options.PRESETS)
@@ -119,7 +116,11 @@ def train(
     if given.pop("revision", None) or given.pop("special_tokens", None):
         raise UsageError("--revision and --special-token describe the tokenizer given to --extend.")
     sizes = [base.vocab_size + new_tokens] if base is not None and new_tokens else sizes
+    tokens = given.pop("more_special"), given.pop("more_added")
+    if base is not None and any(tokens):
+        raise UsageError("--add-token and --add-special-token are for a new tokenizer.")
     settings = load_config(config, base=pipelines.underlying_settings(inputs, base), **given)
+    settings = with_more_tokens(settings, *tokens)
     start(pipelines.train, settings, sizes=sizes, extend=base, retrain=retrain)
 
 

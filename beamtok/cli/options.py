@@ -219,6 +219,8 @@ training = group(
     _repeatable("--vocab-size", "sizes", _sizes, "N", "`train` takes several, with commas."),
     _integer("--multiple-of", "Round the vocabulary's size up."),
     choice("--model", schema.ModelKind, "Default: bpe."),
+    _repeatable("--add-token", "more_added", list, "TEXT", "Kept whole, and kept in decoding."),
+    _repeatable("--add-special-token", "more_special", list, "TEXT", "After the preset's own."),
     _integer("--min-frequency", "Merge no pair seen less often."),
     _integer("--max-token-length", "Keep tokens shorter than this."),
     _integer("--max-word-bytes", "Cut rare words until the rest fit. Default: 64 million."),

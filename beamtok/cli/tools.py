@@ -152,7 +152,10 @@ def _integers(listing: str) -> list[int]:
 @click.command()
 @options.tokenizer
 @click.option(
-    "--to", "target", required=True, type=click.Choice(["huggingface", "tiktoken", "vocab-merges"])
+    "--to",
+    "target",
+    required=True,
+    type=click.Choice(["huggingface", "sentencepiece", "gguf", "tiktoken", "vocab-merges"]),
 )
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write.")
 def export(target: Any, output: str, **given: Any) -> None:

@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -92,6 +92,15 @@ def with_default(config: Config, **settings: Any) -> Config:
     """Change settings in the layer below the user's, who may so overrule them."""
     start, given = config.layers
     return _built(Layers(load_config(start, **settings), given))
+
+
+def with_more_tokens(config: Config, special: Sequence[str], added: Sequence[str]) -> Config:
+    """Add special and ordinary tokens to those that the settings have."""
+    return load_config(
+        config,
+        special_tokens=[*dict.fromkeys([*config.special.tokens, *special])] if special else None,
+        added_tokens=[*dict.fromkeys([*config.special.added, *added])] if added else None,
+    )
 
 
 def with_base(config: Config, base: Config) -> Config:
@@ -185,6 +194,7 @@ def setting_places() -> dict[str, tuple[str, str]]:
         ("model", "kind"): "model",
         ("chats", "date"): "chat_date",
         ("special", "tokens"): "special_tokens",
+        ("special", "added"): "added_tokens",
         **{("special", role): f"{role}_token" for role in ("pad", "unk", "bos", "eos", "mask")},
     }
     places = [

@@ -32,6 +32,12 @@ PATTERNS = {
         rf"{_CONTRACTION}|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|\p{{N}}"
         rf"| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{_INDENTATION}"
     ),
+    # Spelled as llama.cpp has it, where "ſ" is no "s".
+    "qwen35": (
+        r"(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
+        rf"|[^\r\n\p{{L}}\p{{N}}]?[\p{{L}}\p{{M}}]+|\p{{N}}"
+        rf"| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+[\r\n]*|{_INDENTATION}"
+    ),
     "lossless": (
         rf"[^\r\n{_LETTERS}\p{{N}}]?[{_LETTERS}]+|\p{{N}}{{1,3}}"
         rf"| ?[^\s{_LETTERS}\p{{N}}]+[\r\n]*|{_INDENTATION}"
@@ -42,6 +48,8 @@ PATTERNS = {
         rf"| ?(?:(?!{_DEVANAGARI})\p{{L}}[\p{{M}}\u200c\u200d]*)+"
         r"| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
     ),
+    # Two neighbours alone decide each cut, so a library that has no pattern makes the same tokens.
+    "sentencepiece": rf" *(?:[{_LETTERS}]+|\p{{N}}|[^ {_LETTERS}\p{{N}}]+)| +",
     "whitespace": r" ?\S+|\s+(?!\S)|\s",
     "words": rf" ?[{_LETTERS}\p{{N}}_]+| ?\S|\s+(?!\S)|\s",
 }

@@ -177,6 +177,7 @@ class Mixture(Section, frozen=True):
 
 class Special(Section, frozen=True):
     tokens: tuple[_Name, ...] = ()
+    added: tuple[_Name, ...] = ()  # Ordinary tokens: read in any text, and never skipped.
     pad: _Name | None = None
     unk: _Name | None = None
     bos: _Name | None = None
@@ -194,8 +195,17 @@ class Special(Section, frozen=True):
         for role, token in self.roles.items():
             if token not in self.tokens:
                 raise ValueError(f"{role} = {token!r} is not one of `tokens`")
-        if short := [token for token in self.tokens if len(token) == 1]:
-            raise ValueError(f"the special token {short[0]!r} must be longer than one character")
+        if short := [token for token in self.all_tokens if len(token) == 1]:
+            raise ValueError(f"the token {short[0]!r} must be longer than one character")
+        if both := set(self.tokens) & set(self.added):
+            raise ValueError(
+                f"{min(both)!r} is a special token, so it cannot also be an ordinary one"
+            )
+
+    @property
+    def all_tokens(self) -> tuple[str, ...]:
+        """The special tokens and then the ordinary added ones, in the order of their ids."""
+        return tuple(dict.fromkeys([*self.tokens, *self.added]))
 
     @property
     def roles(self) -> dict[str, str]:
@@ -275,7 +285,7 @@ class Config(Section, frozen=True, dict=True):
 
     def __post_init__(self) -> None:
         markers = [self.model.space_token, self.model.upper_token, self.model.end_of_word]
-        names = [*filter(None, markers), *set(self.special.tokens)]
+        names = [*filter(None, markers), *self.special.all_tokens]
         if len(set(names)) < len(names):
             raise ValueError("each marker needs a name that no other marker or special token has")
 

@@ -105,6 +105,7 @@ class Bpe:
     ignore_merges: bool = False  # A word that is a token is that token, whatever merges give.
     characters: CharacterAlphabet | None = None  # Otherwise words are spelled in bytes.
     only_added: frozenset[int] = frozenset()  # Added tokens that no word can turn into.
+    prefix_once: bool = False  # No prefix space follows an added token.
 
     @functools.cached_property
     def ordinary_ids(self) -> Int32s:

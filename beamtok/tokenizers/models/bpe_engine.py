@@ -13,6 +13,7 @@ from beamtok.tokenizers.models.bpe import ABSENT, Bpe
 from beamtok.tokenizers.models.engine import Encoded
 from beamtok.tokenizers.models.word_cache import CachedEngine, WordCache
 from beamtok.tokenizers.normalizer import Normalizer
+from beamtok.tokenizers.normalizer_steps import AtStart, Ours, Spaces, in_turn
 
 
 class BpeEngine(CachedEngine):
@@ -41,7 +42,8 @@ class BpeEngine(CachedEngine):
     def piece(self, token_id: int) -> str:
         markers = self.model.characters.spelling.markers if self.model.characters else {}
         token = self.model.tokens.slice(token_id, token_id + 1).values.tobytes()
-        return byte_names.readable(token, {} if token_id in self.special_ids else markers)
+        is_added = token_id in self.special_ids or token_id in self.model.only_added
+        return byte_names.readable(token, {} if is_added else markers)
 
     def encode(self, texts: Ragged, allow_special: bool) -> Encoded:
         encoded = super().encode(texts, allow_special)
@@ -63,6 +65,8 @@ class BpeEngine(CachedEngine):
         return self._early.apply(texts)
 
     def _prepare(self, texts: Ragged, at_start: Flags) -> Ragged:
+        if self.model.prefix_once and not at_start.all():
+            return in_turn([Ours(self._late), AtStart(Spaces(prefix=True))], texts, at_start)
         return self._late.apply(texts, prefix_space=self.model.prefix_space)
 
     def _encode_rows(self, cache: WordCache, texts: Ragged, losses: Counter[str]) -> Ragged:

@@ -51,8 +51,7 @@ def train_files(
         check_training(recorded, base_settings)
         settings = with_size(config, recorded.model.rounded_size)
         if config.model.kind == "unigram":
-            content, roles = learn_unigram(counts, settings), folder.role_settings(config)
-            files = folder.compose(folder.SENTENCEPIECE, content, roles, recorded)
+            files = folder.compose_unigram(learn_unigram(counts, settings), recorded)
         else:
             if learned and not learned.model.characters:
                 learned = learned.first(settings.model.vocab_size)

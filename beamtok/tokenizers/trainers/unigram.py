@@ -14,7 +14,7 @@ from beamtok.configs.schema import Config, Special
 from beamtok.errors import InputError
 from beamtok.ragged import Ragged, owners, starts_character
 from beamtok.tokenizers.formats.sentencepiece_model import CONTROL, parse_model
-from beamtok.tokenizers.lexicon import hash_words
+from beamtok.tokenizers.lexicon import Lexicon, hash_words
 from beamtok.tokenizers.trainers.word_counts import WordCounts, sum_by_word
 
 _LONGEST_WORD = 4192  # Bytes; SentencePiece skips longer lines.
@@ -48,7 +48,9 @@ def _train(words: WordCounts, config: Config) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         words_file, seeds_file = Path(scratch, "words.tsv"), Path(scratch, "seeds.tsv")
         words_file.write_bytes(_as_tsv(words))
-        seeds_file.write_bytes(_as_tsv(_seeds(words, longest, seeds)))
+        found = _seeds(words, longest, seeds)
+        reserved = Lexicon(Ragged.from_texts(["<unk>", *config.special.all_tokens]))
+        seeds_file.write_bytes(_as_tsv(found.take(reserved.find(found.words) < 0)))
         try:
             sentencepiece.SentencePieceTrainer.train(
                 input=[str(words_file)],
@@ -59,6 +61,7 @@ def _train(words: WordCounts, config: Config) -> bytes:
                 hard_vocab_limit=False,
                 max_sentencepiece_length=longest,
                 byte_fallback=True,
+                required_chars="▁",  # As bytes, a space would decode as this character.
                 split_by_unicode_script=False,  # It would separate joiners from their letters.
                 allow_whitespace_only_pieces=True,
                 normalization_rule_name="identity",
@@ -85,7 +88,7 @@ def _explained(failure: str) -> str:
 def _special_options(special: Special) -> dict[str, object]:
     """Give the special tokens the first ids, in their order. SentencePiece needs an unknown one."""
     roles = special.roles | {"unk": special.unk or "<unk>"}
-    tokens = list(dict.fromkeys([*special.tokens, roles["unk"]]))
+    tokens = list(dict.fromkeys([*special.tokens, roles["unk"], *special.added]))
     without_role = set(tokens)
     options: dict[str, object] = {}
     for role in ("unk", "eos", "bos", "pad"):  # A token can have only one of these there.

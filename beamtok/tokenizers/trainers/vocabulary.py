@@ -17,7 +17,7 @@ from beamtok.tokenizers.lexicon import Lexicon
 from beamtok.tokenizers.models.bpe import Bpe, CharacterAlphabet
 from beamtok.tokenizers.models.byte_names import BYTES_BY_NAME
 from beamtok.tokenizers.models.characters import Spelling, case_pairs, into_characters
-from beamtok.tokenizers.models.dna import ALIGNMENT
+from beamtok.tokenizers.models.dna import ALIGNMENT, TAGS
 from beamtok.tokenizers.trainers.word_counts import WordCounts, WordFinder, sum_by_word
 
 _UNIT_SHARE = 0.3  # Of the free ids, at most, go to characters and clusters. Merges need the rest.
@@ -28,7 +28,9 @@ def check_vocab_size(config: Config) -> None:
         raise UsageError(
             f"With k-mers the size is a multiple of {ALIGNMENT}. Leave out --multiple-of."
         )
-    least = len(set(config.special.tokens)) + 256
+    if config.dna and (tags := set(TAGS) & set(config.special.added)):
+        raise UsageError(f"With k-mers {min(tags)} is a token already. Do not add it.")
+    least = len(config.special.all_tokens) + 256
     if config.model.rounded_size < least:
         raise UsageError(
             f"A vocabulary of {config.model.vocab_size} cannot hold the special tokens and the "
@@ -50,7 +52,7 @@ def check_whole_words(config: Config, given: dict[str, Any]) -> None:
         words = WordFinder(config).words(Ragged.from_texts(wanted.include))
         listed = set(_spelling(config.model).pieces(words)[0].to_binary().to_pylist())
         needed = sum(len(word) > 1 for word in listed)
-        least = len(set(config.special.tokens)) + 256 + math.ceil(needed / (1 - _UNIT_SHARE))
+        least = len(config.special.all_tokens) + 256 + math.ceil(needed / (1 - _UNIT_SHARE))
         if config.model.rounded_size < least:
             raise UsageError(
                 f"A vocabulary of {config.model.vocab_size} has no room for the {needed:,} words "
@@ -61,7 +63,7 @@ def check_whole_words(config: Config, given: dict[str, Any]) -> None:
 def starting_model(counts: WordCounts, config: Config) -> tuple[Bpe, WordCounts]:
     """Return a model without merges, and the counts of the pieces that it will have to merge."""
     check_vocab_size(config)
-    specials = [token.encode() for token in dict.fromkeys(config.special.tokens)]
+    specials = [token.encode() for token in config.special.all_tokens]
     finder, characters = WordFinder(config), None
     if config.model.alphabet == "bytes":
         tokens = specials + _singles(BYTES_BY_NAME)
@@ -75,10 +77,17 @@ def starting_model(counts: WordCounts, config: Config) -> tuple[Bpe, WordCounts]
         listed = finder.words(Ragged.from_texts(config.model.whole_words.include))
         whole_words = _add_whole_words(tokens, spelling, counts, listed, config.model)
         characters = CharacterAlphabet(spelling, units, whole_words)
-    added = tuple(AddedToken(tokens.index(token), token.decode()) for token in specials)
+    added = tuple(
+        AddedToken(tokens.index(name.encode()), name, special=name not in config.special.added)
+        for name in config.special.all_tokens
+    )
     model = dataclasses.replace(
         finder.model, tokens=Ragged.from_texts(tokens), added=added, characters=characters
     )
+    if config.special.added:  # They are part of the text, so no space may be put after them.
+        model = dataclasses.replace(
+            model, only_added=frozenset(each.id for each in added), prefix_once=model.prefix_space
+        )
     return model, counts
 
 
