@@ -81,6 +81,19 @@ def test_the_command_writes_a_tokenizer_and_the_map_of_its_ids(base, texts, samp
 
 
 @pytest.mark.parametrize(
+    "settings", [{"model": "unigram"}, {"alphabet": "characters"}, {"superwords": 600}]
+)
+def test_our_other_models_can_be_pruned_too(settings, texts):
+    base = Tokenizer.train(texts, "lossless", vocab_size=1000, added_tokens=["<ई>"], **settings)
+    pruned = Tokenizer(Pruner(base, 500).prune(uses_of(base, texts[0])).files)
+    stock = tokenizers.Tokenizer.from_str(pruned.files["tokenizer.json"].decode())
+    assert (len(pruned), pruned.engine.name) == (500, "beamtok")
+    for text in (*texts, "a<ई>b"):
+        assert pruned.encode(text) == stock.encode(text).ids
+        assert pruned.decode(pruned.encode(text)) == text
+
+
+@pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"vocab_size": 100}, "Give a --vocab-size from 25\\d to 1,199"),

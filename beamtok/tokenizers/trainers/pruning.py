@@ -24,6 +24,7 @@ from beamtok.tokenizers.normalizer_steps import METASPACE
 from beamtok.tokenizers.trainers.trainer import with_size
 
 _BYTE = re.compile(r"<0x[0-9A-F]{2}>")
+_HIGH_BYTES = {f"<0x{byte:02X}>" for byte in range(128, 256)}
 
 
 class Pruned(NamedTuple):
@@ -45,29 +46,17 @@ class Pruner:
 
     def __init__(self, tokenizer: folder.Definition, size: int) -> None:
         self._tokenizer, self._size, files = tokenizer, size, tokenizer.files
-        if folder.DNA in files:
-            raise UsageError("Prune the base of this tokenizer, and then add its DNA k-mers again.")
-        if not (found := [name for name in (folder.NATIVE, folder.NOT_NATIVE) if name in files]):
-            raise UsageError(
-                "A SentencePiece .model cannot be pruned. Give the model's tokenizer.json, or make "
-                "one with `beamtok export --to huggingface`."
-            )
-        self._name, self._names = found[0], tokenizer.engine.tokens
-        self._file = hf_json.parse(files[self._name])
-        self._ids = {name: token_id for token_id, name in enumerate(self._names) if name}
-        model = self._file["model"]
-        self._merges = (
-            hf_json.read_merges(model["merges"], self._ids) if "merges" in model else None
-        )
-        has_affixes = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
-        has_markers = tokenizer.engine.model and tokenizer.engine.model.characters
-        if (self._merges is not None and (has_affixes or has_markers)) or (
-            model.get("type") == "WordLevel"
-        ):
-            raise UsageError(
-                "Only BPE without markers, WordPiece and Unigram can be pruned. Train this tokenizer "
-                "again with a smaller --vocab-size."
-            )
+        self._name = folder.NATIVE if folder.NATIVE in files else folder.NOT_NATIVE
+        self._file = _prunable(tokenizer, self._name)
+        model, self._added = self._file["model"], hf_json.added_tokens(self._file)
+        vocabulary = model["vocab"]
+        if isinstance(vocabulary, list):  # Unigram's pieces and scores.
+            vocabulary = {piece: token_id for token_id, (piece, _) in enumerate(vocabulary)}
+        self._ids = vocabulary | {token.content: token.id for token in self._added}
+        by_id = {token_id: name for name, token_id in self._ids.items()}
+        self._names = [by_id.get(token_id, "") for token_id in range(tokenizer.engine.size)]
+        merges = model.get("merges")
+        self._merges = None if merges is None else hf_json.read_merges(merges, self._ids)
         self._is_needed = self._needed()
         least, most = np.count_nonzero(self._is_needed), len(self._ids) - 1
         if not least <= size <= most:
@@ -100,23 +89,22 @@ class Pruner:
             )
         # A model's own class may take its special tokens' ids for granted.
         settings |= {"tokenizer_class": None} if self._name == folder.NATIVE else {}
-        content, config = (
-            folder.to_json(file, indent=-1),
-            config and with_size(config, len(old_ids)),
-        )
+        content = folder.to_json(file, indent=-1)
+        config = config and with_size(config, len(old_ids))
         return Pruned(folder.compose(self._name, content, settings, config), old_ids)
 
     def _needed(self) -> Flags:
         """Flag the added tokens, and all without which some text could no longer be encoded."""
         model, tokenizer = self._file["model"], self._tokenizer
         prefix = model.get("continuing_subword_prefix") or ""
-        has_bytes = (
-            model.get("byte_fallback") and sum(map(bool, map(_BYTE.fullmatch, self._ids))) == 256
-        )
+        has_bytes = model.get("byte_fallback") and self._ids.keys() >= _HIGH_BYTES
+        # A decoder would not make a space of the bytes of ▁. And without a special token's
+        # characters, a unigram model would prefer that token for its spelling.
+        characters = {METASPACE, *"".join(token.content for token in self._added)}
 
         def is_needed(name: str) -> bool:
-            if has_bytes:  # The decoder would not make a space of the bytes of ▁.
-                return bool(_BYTE.fullmatch(name)) or name == METASPACE or len(name.encode()) == 1
+            if has_bytes:
+                return bool(_BYTE.fullmatch(name)) or name in characters or len(name.encode()) == 1
             letters = name.removeprefix(prefix) or name
             singles = [
                 name[: len(name) - len(letters) + 1],
@@ -127,7 +115,7 @@ class Pruner:
 
         needed = np.array([bool(name) and is_needed(name) for name in self._names])
         unknown = model.get("unk_id", self._ids.get(model.get("unk_token")))
-        needed[[token.id for token in hf_json.added_tokens(self._file)]] = True
+        needed[[token.id for token in self._added]] = True
         needed[[*tokenizer.single.tokens, *tokenizer.pair.tokens, *tokenizer.roles.values()]] = True
         needed[[] if unknown is None else [unknown]] = True
         return needed
@@ -146,6 +134,27 @@ class Pruner:
             for merged, name in zip(is_merged, names, strict=True)
         ]
         return _Tree(parts, is_merged, is_reachable)
+
+
+def _prunable(tokenizer: folder.Definition, name: str) -> Json:
+    if folder.DNA in tokenizer.files:
+        raise UsageError("Prune the base of this tokenizer, and then add its DNA k-mers again.")
+    if name not in tokenizer.files:
+        raise UsageError(
+            "A SentencePiece .model cannot be pruned. Give the model's tokenizer.json."
+        )
+    file = hf_json.parse(tokenizer.files[name])
+    model = file["model"]
+    has_affixes = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
+    has_own_alphabet = file.get("beamtok", {}).get("characters")
+    if ("merges" in model and (has_affixes or has_own_alphabet)) or model.get(
+        "type"
+    ) == "WordLevel":
+        raise UsageError(
+            "Only WordPiece, Unigram, and BPE without markers or clusters can be pruned. Train this "
+            "tokenizer again with a smaller --vocab-size."
+        )
+    return file
 
 
 def _merged(merges: Merges, rows: list[list[int]], fewest: int) -> list[list[int]]:

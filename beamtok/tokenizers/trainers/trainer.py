@@ -115,7 +115,7 @@ def check_training(config: Config, base: Config | None = None) -> None:
 
 
 def _check_parity(config: Config) -> None:
-    mixture, first_size = config.mixture, len(set(config.special.tokens)) + 256
+    mixture, first_size = config.mixture, len(config.special.all_tokens) + 256
     if mixture.parity and mixture.ratios:
         raise UsageError("--ratio stands in for parallel text. Give either it or --parity.")
     if mixture.parity_after and not mixture.has_parity:
