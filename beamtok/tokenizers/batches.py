@@ -3,14 +3,16 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from beamtok.arrays import Int32s
 from beamtok.errors import InputError, UsageError
-from beamtok.ragged import BATCH_BYTES, Ragged
+from beamtok.ragged import BATCH_BYTES, Ragged, offsets_of
 from beamtok.threads import batch_size
+from beamtok.tokenizers.post_processor import NOWHERE, OFFSETS, SEQUENCE_IDS, WORD_IDS
 
 Texts: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
 IdRows: TypeAlias = Sequence[Sequence[int]] | np.ndarray | pa.Array | pa.ChunkedArray
@@ -47,6 +49,29 @@ def utf8(text: str) -> bytes:
         raise InputError(_SURROGATE) from error
     except AttributeError as error:
         raise UsageError(f"Expected one string, not {type(text).__name__}.") from error
+
+
+class Rows(NamedTuple):
+    texts: Texts
+    groups: Int32s | None  # If the texts are words, offsets that say which belong to each row.
+    is_single: bool
+
+
+def as_rows(given: Any, is_split_into_words: bool) -> Rows:
+    """The result stays as it is if the caller's lists change."""
+    if not is_split_into_words and isinstance(given, str):
+        return Rows([given], None, True)
+    _check_collection(given, "strings")
+    is_arrow = isinstance(given, pa.Array | pa.ChunkedArray)
+    if not is_split_into_words:
+        return Rows(given if is_arrow else list(given), None, False)
+    items = given.to_pylist() if is_arrow else list(given)
+    is_single = not items or isinstance(items[0], str)
+    rows = [items] if is_single else items
+    for row in rows:
+        _check_collection(row, "strings")
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    return Rows([*itertools.chain.from_iterable(rows)], offsets_of(lengths), is_single)
 
 
 def divide(texts: Texts, threads: int) -> tuple[Sequence[Ragged | list[str]], int]:
@@ -155,7 +180,7 @@ def as_strings(rows: Ragged) -> list[str]:
 
 def as_output(columns: dict[str, Ragged], tensors: str | None, *, single: bool) -> dict[str, Any]:
     if tensors is None:
-        lists = {name: rows.to_lists().to_pylist() for name, rows in columns.items()}
+        lists = {name: _as_lists(name, rows) for name, rows in columns.items()}
         return {name: rows[0] for name, rows in lists.items()} if single else lists
     if tensors not in ("np", "pt"):
         raise UsageError(f'`return_tensors` must be "np" or "pt", not {tensors!r}.')
@@ -163,9 +188,26 @@ def as_output(columns: dict[str, Ragged], tensors: str | None, *, single: bool) 
     if len(np.unique(lengths)) > 1:
         raise UsageError("The rows differ in length. Set `padding`, or `truncation` too.")
     shape = len(lengths), lengths.max(initial=0)
-    arrays = {name: rows.values.astype(np.int64).reshape(shape) for name, rows in columns.items()}
-    if tensors == "np":
-        return arrays
+    arrays = {name: rows.values.reshape(shape) for name, rows in columns.items()}
+    if OFFSETS in arrays:
+        arrays[OFFSETS] = arrays[OFFSETS].view(np.int32).reshape(*shape, 2)
+    return {name: as_tensor(array, tensors) for name, array in arrays.items()}
+
+
+def as_tensor(array: np.ndarray, tensors: str | None) -> Any:
+    if tensors != "pt":
+        return array.astype(np.int64) if tensors else array.tolist()
     import torch
 
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return torch.from_numpy(array.astype(np.int64))
+
+
+def _as_lists(name: str, rows: Ragged) -> list[list[Any]]:
+    if name == OFFSETS:
+        # NumPy makes a tuple of each record.
+        items = rows.values.view("i4,i4").tolist()
+    elif name in (WORD_IDS, SEQUENCE_IDS):
+        items = np.ma.masked_equal(rows.values, NOWHERE).tolist()
+    else:
+        return list(rows.to_lists().to_pylist())
+    return [items[start:end] for start, end in itertools.pairwise(rows.offsets.tolist())]

@@ -12,10 +12,13 @@ from beamtok.tokenizers.models.engine import PADDING_MASK, TEXT_MASK
 
 Columns = dict[str, Ragged]  # `input_ids`, and masks with the same offsets.
 FIRST, SECOND = -1, -2
+OFFSETS, WORD_IDS, SEQUENCE_IDS = "offset_mapping", "word_ids", "sequence_ids"
+NOWHERE = -1  # In the last two, for a token that no text gave.
 
 # What the masks hold for the template's tokens and for padding, where that is not 0.
-_FOR_TEMPLATE = {"token_mask": TEXT_MASK, "special_tokens_mask": 1}
-_FOR_PADDING = {"token_mask": PADDING_MASK, "special_tokens_mask": 1}
+_FOR_BOTH = {"special_tokens_mask": 1, WORD_IDS: NOWHERE, SEQUENCE_IDS: NOWHERE}
+_FOR_TEMPLATE = _FOR_BOTH | {"token_mask": TEXT_MASK}
+_FOR_PADDING = _FOR_BOTH | {"token_mask": PADDING_MASK}
 
 
 class Slot(NamedTuple):
@@ -107,6 +110,7 @@ class Template:
         for name, by_slot in (
             ("special_tokens_mask", [slot.token >= 0 for slot in self.slots]),
             ("token_type_ids", [slot.type_id for slot in self.slots]),
+            (SEQUENCE_IDS, [max(-1 - slot.token, NOWHERE) for slot in self.slots]),
         ):
             if name in masks:
                 values = np.tile(np.array(by_slot, np.int8), len(lengths)).repeat(lengths.ravel())

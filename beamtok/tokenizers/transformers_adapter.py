@@ -1,25 +1,17 @@
 """The base of the `auto_map` class in folders that `tokenizer.json` cannot express."""
 
 import functools
-import inspect
 import itertools
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from transformers import BatchEncoding, PreTrainedTokenizer
 from transformers.utils import to_py_obj
 
-from beamtok.errors import UsageError
 from beamtok.tokenizers.formats import folder
-from beamtok.tokenizers.models.dna import TAGS
-from beamtok.tokenizers.models.engine import PADDING_MASK
+from beamtok.tokenizers.models.dna import BASES, TAGS, DnaEngine
 from beamtok.tokenizers.post_processor import FIRST, SECOND
 from beamtok.tokenizers.tokenizer import Tokenizer
-
-# `transformers` passes over any option that it does not know, so we refuse all but these.
-_TOKENIZE_OPTIONS = {"split_special_tokens", "auto_dna_tags", "return_token_mask"}
-_ENCODE_OPTIONS = {*inspect.signature(PreTrainedTokenizer._encode_plus).parameters}
+from beamtok.tokenizers.transformers_encoding import TOKENIZE_OPTIONS, EncodingAdapter, refuse
 
 
 class _Token(str):
@@ -28,13 +20,7 @@ class _Token(str):
     id: int
 
 
-class _MaskedId(int):
-    """An id that takes its `token_mask` value along while `transformers` joins and truncates."""
-
-    mask: int
-
-
-class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
+class TransformersAdapter(EncodingAdapter):
     """Hands all the work to a `beamtok.Tokenizer`."""
 
     vocab_files_names = {  # noqa: RUF012
@@ -54,9 +40,13 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
         for role, token_id in self.beamtok.roles.items():
             options[f"{role}_token"] = options.get(f"{role}_token") or names[token_id]
         super().__init__(**options)
-        if dna := self.beamtok.preparation.dna:
-            self.k = dna.k
-            tag_ids = map(self.beamtok.token_to_id, TAGS)
+        if isinstance(engine := self.beamtok.engine, DnaEngine):
+            self.k, self.dna_start_id = engine.regions.settings.k, engine.base.size
+            self.dna_id_to_token = dict(enumerate(engine.own_tokens, self.dna_start_id))
+            self.dna_token_to_id = {name: each for each, name in self.dna_id_to_token.items()}
+            self.dna_special_tokens, self.dna_vocab_size = list(TAGS), len(engine.own_tokens)
+            self.kmers = engine.own_tokens[len(TAGS) :][: len(BASES) ** self.k]
+            tag_ids = map(self.dna_token_to_id.get, TAGS)
             self.dna_begin_token_id, self.dna_end_token_id, self.oov_token_id = tag_ids
 
     @property
@@ -76,14 +66,20 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
     def tokenize(
         self, text: str, pair: str | None = None, add_special_tokens: bool = False, **options: Any
     ) -> list[str]:
-        _refuse(options.keys() - _TOKENIZE_OPTIONS)
-        texts = [self._ids(each, **options) for each in (text, pair) if each is not None]
+        refuse(options.keys() - TOKENIZE_OPTIONS)
+        tokenizer, allowed = self._chosen(options)
+        encode = functools.partial(
+            tokenizer.encode, add_special_tokens=False, allow_special=allowed
+        )
+        texts = [encode(each) for each in (text, pair) if each is not None]
         join = self.build_inputs_with_special_tokens if add_special_tokens else itertools.chain
         return list(map(self._convert_id_to_token, join(*texts)))
 
     def encode(
         self, text: Any, text_pair: Any = None, add_special_tokens: bool = True, **options: Any
     ) -> Any:
+        if options.get("return_offsets_mapping"):
+            refuse(["return_offsets_mapping"], "in `encode`, which gives only ids")
         if not options.get("return_token_mask"):
             return super().encode(text, text_pair, add_special_tokens, **options)
         encoded = self(text, text_pair, add_special_tokens=add_special_tokens, **options)
@@ -94,7 +90,7 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
     ) -> str | list[str]:
         clean_up = options.pop("clean_up_tokenization_spaces", None)
         masks = to_py_obj(options.pop("token_mask", None))
-        _refuse(options)
+        refuse(options)
         rows = to_py_obj(token_ids)
         is_batch = isinstance(rows, list) and bool(rows) and isinstance(rows[0], list)
         decode = self.beamtok.decode_batch if is_batch else self.beamtok.decode
@@ -121,7 +117,7 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
         already_has_special_tokens: bool = False,
     ) -> list[int]:
         if already_has_special_tokens:
-            _refuse(["token_ids_1"] * (token_ids_1 is not None), "with already_has_special_tokens")
+            refuse(["token_ids_1"] * (token_ids_1 is not None), "with already_has_special_tokens")
             return [int(token in self.beamtok.engine.special_ids) for token in token_ids_0]
         return [int(special) for _, _, special in self._post_processed(token_ids_0, token_ids_1)]
 
@@ -135,7 +131,7 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
     def save_vocabulary(
         self, save_directory: str, filename_prefix: str | None = None
     ) -> tuple[str, ...]:
-        _refuse(["filename_prefix"] * bool(filename_prefix))
+        refuse(["filename_prefix"] * bool(filename_prefix))
         names = [name for name in self.beamtok.files if name != folder.SETTINGS]
         for name in names:
             Path(save_directory, name).write_bytes(self.beamtok.files[name])
@@ -159,55 +155,7 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
         }
         stored = folder.from_json(self.beamtok.files[folder.SETTINGS])
         changed = [n for n in fixed if options.get(n) not in (None, fixed[n], stored.get(n))]
-        _refuse(changed, "when it is loaded: the folder's files decide that")
-
-    def _encode_plus(self, text: Any, return_tensors: Any = None, **options: Any) -> Any:
-        options = _checked_encode_options(options, return_tensors)
-        if not options.get("return_token_mask"):
-            return super()._encode_plus(text, return_tensors=return_tensors, **options)
-        encoded = super()._encode_plus(text, **options).data
-        is_single = "token_mask" not in encoded  # A batch has come through here text by text.
-        if is_single:
-            ids = encoded["input_ids"]
-            if any(not isinstance(each, _MaskedId) and each != self.pad_token_id for each in ids):
-                raise UsageError("`return_token_mask` needs text, not tokens or ids.")
-            encoded["token_mask"] = [getattr(each, "mask", PADDING_MASK) for each in ids]
-            for name in encoded.keys() & {"input_ids", "overflowing_tokens"}:
-                encoded[name] = list(map(int, encoded[name]))
-        return BatchEncoding(encoded, tensor_type=return_tensors, prepend_batch_axis=is_single)
-
-    def _pad(self, encoded_inputs: Any, padding_side: str | None = None, **options: Any) -> Any:
-        padded = super()._pad(encoded_inputs, padding_side=padding_side, **options)
-        if "token_mask" in padded:
-            mask = list(to_py_obj(padded["token_mask"]))
-            padding = [PADDING_MASK] * (len(padded["input_ids"]) - len(mask))
-            on_left = (padding_side or self.padding_side) == "left"
-            padded["token_mask"] = padding + mask if on_left else mask + padding
-        return padded
-
-    def _ids(
-        self,
-        text: str,
-        split_special_tokens: bool | None = None,
-        auto_dna_tags: bool | None = None,
-        return_token_mask: bool = False,
-    ) -> list[int]:
-        dna = self.beamtok.preparation.dna
-        if not dna and (auto_dna_tags or return_token_mask):
-            raise UsageError("`auto_dna_tags` and `return_token_mask` are for DNA tokenizers.")
-        retags = dna and auto_dna_tags not in (None, dna.auto_tags)
-        tokenizer = self._retagging if retags else self.beamtok
-        split = self.split_special_tokens if split_special_tokens is None else split_special_tokens
-        if not return_token_mask:
-            return tokenizer.encode(text, add_special_tokens=False, allow_special=not split)
-        encoded = tokenizer(text, allow_special=not split, return_token_mask=True)
-        return list(map(_masked_id, encoded["input_ids"], encoded["token_mask"]))
-
-    @functools.cached_property
-    def _retagging(self) -> Tokenizer:
-        """The same tokenizer with the opposite setting of `auto_tags`."""
-        dna = self.beamtok.preparation.dna
-        return self.beamtok.with_dna(auto_tags=not (dna and dna.auto_tags))
+        refuse(changed, "when it is loaded: the folder's files decide that")
 
     def _post_processed(
         self, first: list[int], second: list[int] | None
@@ -234,30 +182,3 @@ class TransformersAdapter(PreTrainedTokenizer):  # type: ignore[misc]
 
     def _decode(self, token_ids: Any, **options: Any) -> Any:
         return self.decode(token_ids, **options)
-
-
-def _masked_id(token_id: int, mask: int) -> int:
-    masked = _MaskedId(token_id)
-    masked.mask = mask
-    return masked
-
-
-def _checked_encode_options(options: dict[str, Any], return_tensors: object) -> dict[str, Any]:
-    """Return those that have an effect."""
-    given = {name for name, value in options.items() if value}
-    switches = {"return_offsets_mapping", "sanitize_control_tokens"}
-    _refuse(options.keys() - _ENCODE_OPTIONS - _TOKENIZE_OPTIONS - switches)
-    _refuse(given & {"return_offsets_mapping"}, "since it does not track offsets")
-    if options.get("padding_strategy", "do_not_pad") == "do_not_pad":
-        _refuse(given & {"pad_to_multiple_of", "padding_side"}, "without `padding`")
-    if "return_overflowing_tokens" not in given:
-        _refuse(given & {"stride"}, "without `return_overflowing_tokens`")
-    elif return_tensors:
-        _refuse(["return_overflowing_tokens"], "with `return_tensors`")
-    return {name: options[name] for name in options.keys() - (switches - given)}
-
-
-def _refuse(names: Collection[str], circumstance: str = "") -> None:
-    if names:
-        problem = f"This tokenizer does not take `{min(names)}` {circumstance}".strip()
-        raise UsageError(f"{problem}. Leave it out.")

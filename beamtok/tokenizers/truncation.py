@@ -1,4 +1,4 @@
-"""Truncating rows, and the `transformers` arguments that set their length."""
+"""Truncating rows or cutting them into windows, and the `transformers` arguments that set their length."""
 
 import dataclasses
 import typing
@@ -9,6 +9,7 @@ import numpy as np
 
 from beamtok.arrays import Int32s
 from beamtok.errors import UsageError
+from beamtok.ragged import offsets_of, owners, positions_within
 from beamtok.tokenizers.batches import check_counts
 from beamtok.tokenizers.post_processor import Columns
 
@@ -26,6 +27,8 @@ class LengthOptions:
     truncation: TruncationRule
     max_length: int | None
     pad_to_multiple_of: int | None
+    stride: int = 0  # The tokens that a window shares with the one before.
+    overflows: bool = False
 
     def __post_init__(self) -> None:
         for name, rule in (
@@ -43,6 +46,11 @@ class LengthOptions:
         check_counts(max_length=self.max_length, pad_to_multiple_of=self.pad_to_multiple_of)
         if not self.pads and (self.pad_to_multiple_of or self.padding_side == "left"):
             raise UsageError("`pad_to_multiple_of` and `padding_side` need `padding`.")
+        check_counts(stride=self.stride or None)
+        if (self.overflows and not self.truncates) or (self.stride and not self.overflows):
+            raise UsageError(
+                "`stride` needs `return_overflowing_tokens`, which needs `truncation`."
+            )
 
     @property
     def pads(self) -> bool:
@@ -52,7 +60,14 @@ class LengthOptions:
     def truncates(self) -> bool:
         return self.truncation not in (False, "do_not_truncate")
 
-    def truncate(self, texts: Sequence[Columns], special_tokens: int) -> Sequence[Columns]:
+    def fit(
+        self, texts: Sequence[Columns], special_tokens: int
+    ) -> tuple[Sequence[Columns], Int32s | None]:
+        """Truncate, or else make windows. For those, also return the number of each one's text."""
+        shortened = self._truncate(texts, special_tokens)
+        return _windows(texts, shortened, self.stride) if self.overflows else (shortened, None)
+
+    def _truncate(self, texts: Sequence[Columns], special_tokens: int) -> Sequence[Columns]:
         """Shorten one text or a pair a row, leaving room for the template's `special_tokens`."""
         if not self.truncates or self.max_length is None:
             return texts
@@ -92,6 +107,37 @@ def truncated(texts: Sequence[Columns], room: int) -> list[Columns]:
         in_order = lengths[0] <= lengths[1]
         kept = [np.where(in_order, shorter, longer), np.where(in_order, longer, shorter)]
     return [cut_to(text, most) for text, most in zip(texts, kept, strict=True)]
+
+
+def _windows(
+    texts: Sequence[Columns], shortened: Sequence[Columns], stride: int
+) -> tuple[list[Columns], Int32s]:
+    """Cover each text with windows as long as its shortened form. Of a pair, each meets each."""
+    lengths, sizes = (
+        np.array([text["input_ids"].lengths for text in each]) for each in (texts, shortened)
+    )
+    if (sizes[sizes < lengths] <= stride).any():
+        raise UsageError(
+            f"A window has room for only {sizes[sizes < lengths].min()} tokens of a text, which "
+            "must be more than `stride`. Raise `max_length`, or lower `stride`."
+        )
+    steps = np.maximum(sizes - stride, 1)
+    counts = 1 - (sizes - lengths) // steps
+    groups = offsets_of(counts.prod(axis=0))
+    samples, numbers = owners(groups), [positions_within(groups)]
+    if len(texts) == 2:  # As in `tokenizers`, the first text's first window comes first and last.
+        total, width = np.diff(groups)[samples], counts[1][samples]
+        places = np.where(
+            numbers[0] > total - width, numbers[0] - total + width, numbers[0] + width - 1
+        )
+        numbers = list(np.divmod(places * (numbers[0] > 0), width))
+    windows = []
+    for text, number, size, step in zip(texts, numbers, sizes, steps, strict=True):
+        offsets = text["input_ids"].offsets
+        starts = offsets[samples] + number * step[samples]
+        ends = np.minimum(starts + size[samples], offsets[samples + 1])
+        windows.append({name: rows.spans(starts, ends) for name, rows in text.items()})
+    return windows, samples
 
 
 def cut_to(text: Columns, most: Int32s | int) -> Columns:

@@ -4,6 +4,7 @@ import functools
 import pickle
 import random
 
+import numpy as np
 import pytest
 from transformers import (
     AutoTokenizer,
@@ -72,9 +73,55 @@ def test_ids_are_the_same(auto, preset, allow_special):
     ids=str,
 )
 def test_padding_truncation_and_masks_are_the_same(auto, preset, options):
-    options = MASKS | options
     for texts in [(FIRST,), (FIRST, SECOND), (FIRST[0], SECOND[0])]:
-        assert trained(preset)(*texts, **options) == auto(preset)(*texts, **options)
+        for offsets in (False, True):
+            given = MASKS | options | {"return_offsets_mapping": offsets}
+            ours, theirs = trained(preset)(*texts, **given), auto(preset)(*texts, **given)
+            assert ours == theirs
+            assert ours.word_ids() == theirs.word_ids()
+            assert ours.sequence_ids() == theirs.sequence_ids()
+
+
+@pytest.mark.parametrize("preset", ["cased", "dna"])
+@pytest.mark.parametrize(
+    ("texts", "options"),
+    [
+        ((["", "The wind"], ["a", ""]), {}),
+        (([["The", "wind's"], ["नदी"]],), {"is_split_into_words": True}),
+        (
+            (["Who", "A"], SECOND[:2]),
+            {"truncation": "only_second", "max_length": 12, "return_overflowing_tokens": True},
+        ),
+        (
+            (FIRST,),
+            {"truncation": True, "max_length": 6, "return_overflowing_tokens": True, "stride": 1},
+        ),
+    ],
+)
+def test_the_adapter_has_offsets_for_words_and_windows(auto, preset, texts, options):
+    options = options | {"return_offsets_mapping": True, "padding": True, "return_tensors": "np"}
+    ours, theirs = trained(preset)(*texts, **options), auto(preset)(*texts, **options)
+    np.testing.assert_equal(dict(theirs), dict(ours))
+    assert (theirs.word_ids(1), theirs.sequence_ids(1)) == (ours.word_ids(1), ours.sequence_ids(1))
+    np.testing.assert_equal(dict(pickle.loads(pickle.dumps(theirs))), dict(ours))
+
+
+def test_offsets_follow_the_adapters_own_settings(auto):
+    adapter = auto("cased", truncation_side="left", model_max_length=3)
+    found = adapter(
+        [("in the", "the")], return_offsets_mapping=True, max_length=99, truncation=True
+    )
+    assert found == adapter(["in the"], ["the"], return_offsets_mapping=True, verbose=False)
+    found = adapter("in the", truncation=True, return_offsets_mapping=True)
+    assert found["offset_mapping"] == [(0, 0), (3, 6), (0, 0)]
+
+
+def test_the_adapter_lists_its_kmers(auto):
+    adapter = auto("dna")
+    assert (len(adapter.kmers), adapter.kmers[:2]) == (4**6, ["AAAAAA", "AAAAAT"])
+    assert adapter.dna_token_to_id["<dna>"] == adapter.dna_start_id
+    assert adapter.dna_start_id + len(adapter.dna_token_to_id) == len(adapter)
+    assert adapter.encode("<dna>GATTAC</dna>")[1] == adapter.dna_token_to_id["GATTAC"]
 
 
 @pytest.mark.parametrize(("side", "order"), [("only_first", 1), ("only_second", -1)])
@@ -176,8 +223,7 @@ def test_the_adapter_can_keep_typed_tags_out_of_a_chat(auto):
 @pytest.mark.parametrize(
     ("method", "argument", "option"),
     [
-        ("__call__", "a", {"return_offsets_mapping": True}),
-        ("__call__", ["a"], {"return_offsets_mapping": True}),
+        ("__call__", "a", {"return_token_mask": True}),
         ("__call__", "a", {"max_lenght": 3}),
         ("__call__", "a", {"stride": 2}),
         ("__call__", "a", {"pad_to_multiple_of": 8}),

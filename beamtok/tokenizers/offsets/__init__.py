@@ -1,0 +1,1 @@
+"""Where each token lies in its text. Encoding knows nothing of this, and so does not pay for it."""
