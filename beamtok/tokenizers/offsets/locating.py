@@ -91,8 +91,9 @@ class Locator:
             words, rows = splitter.split(traced.texts)
             if engine.model.characters:
                 pieces, groups = engine.model.characters.spelling.pieces(words)
-                words = pieces.grouped(groups)
-                traced = traced.marked(words.grouped(rows))
+                traced = traced.marked(pieces.grouped(groups[rows]))
+                # In a `tokenizer.json`, a space that merges with nothing is a word of its own.
+                words = pieces if self.as_library else pieces.grouped(groups)
             return _in_words(traced, words.offsets)
         traced = traced.through(engine.spacing, at_start)
         text, rows = traced.texts.values, traced.texts.offsets
