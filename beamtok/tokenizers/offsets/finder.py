@@ -54,8 +54,13 @@ class OffsetFinder:
     @functools.cached_property
     def _locator(self) -> Locator | None:
         engine = self.engine.text_engine
-        is_ours = isinstance(engine, BpeEngine | SubwordEngine)
-        return Locator(engine, folder.NATIVE in self.files) if is_ours else None  # type: ignore[arg-type]
+        if not isinstance(engine, BpeEngine | SubwordEngine):
+            return None
+        return Locator(engine, folder.NATIVE in self.files, self._steps("pre_tokenizer"))
+
+    def _steps(self, part: str) -> list[hf_json.Json]:
+        content = self.files.get(folder.NATIVE)
+        return hf_json.steps(hf_json.parse(content, whole_model=False).get(part)) if content else []
 
     def _around_dna(
         self, engine: dna.DnaEngine, texts: Ragged, ids: Ragged, allow_special: bool
@@ -96,10 +101,7 @@ class OffsetFinder:
     @functools.cached_property
     def _trimmers(self) -> list[bool]:
         """For each post-processor that trims offsets, whether it leaves a prefix space alone."""
-        if not self._locator or folder.NATIVE not in self.files:
-            return []
-        file = hf_json.parse(self.files[folder.NATIVE], whole_model=False)
-        steps = hf_json.steps(file.get("post_processor"))
+        steps = self._steps("post_processor") if self._locator else []
         return [step.get("add_prefix_space", True) for step in steps if step.get("trim_offsets")]
 
     def _trimmed(self, spans: Int64s, texts: Ragged, ids: Ragged, keeps_prefix: bool) -> Int64s:

@@ -12,13 +12,14 @@ from beamtok.arrays import Flags, Int32s, Int64s, allocate
 from beamtok.kernels import offsets as kernel
 from beamtok.kernels.subwords import LETTER, PUNCTUATION, SPACE
 from beamtok.ragged import Ragged, offsets_of, owners, side_by_side, starts_character
-from beamtok.tokenizers.added_tokens import ROW_END, AddedTokenMatcher
+from beamtok.tokenizers.added_tokens import ROW_END, AddedToken, AddedTokenMatcher
 from beamtok.tokenizers.bert import character_kinds
+from beamtok.tokenizers.formats.hf_json import Json
 from beamtok.tokenizers.models.bpe import ABSENT
 from beamtok.tokenizers.models.bpe_engine import BpeEngine
 from beamtok.tokenizers.models.subword_engine import SubwordEngine
 from beamtok.tokenizers.models.subwords import Unigram, WordPiece
-from beamtok.tokenizers.normalizer_steps import Ours, Spaces, Step
+from beamtok.tokenizers.normalizer_steps import AtStart, Ours, Spaces, Step
 from beamtok.tokenizers.offsets.tracing import Traced, by_byte, pack, unpack
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
@@ -46,6 +47,7 @@ class Locator:
 
     engine: BpeEngine | SubwordEngine
     as_library: bool  # See `Traced`.
+    word_steps: Sequence[Json]  # The pre-tokenizers of its `tokenizer.json`.
 
     def locate(
         self, texts: Ragged, ids: Ragged, allow_special: bool, inside: Flags | None = None
@@ -87,7 +89,9 @@ class Locator:
         """Make words as the tokenizer's definition does, which is not always as its engine does."""
         engine, splitter = self.engine, self.engine.pre_tokenizer
         if isinstance(engine, BpeEngine):
-            traced = traced.through([Spaces(prefix=True)] * engine.model.prefix_space, at_start)
+            is_once = any(step.get("prepend_scheme") == "first" for step in self.word_steps)
+            prefix = AtStart(Spaces(prefix=True)) if is_once else Spaces(prefix=True)
+            traced = traced.through([prefix] * engine.model.prefix_space, at_start)
             words, rows = splitter.split(traced.texts)
             if engine.model.characters:
                 pieces, groups = engine.model.characters.spelling.pieces(words)
@@ -107,11 +111,19 @@ class Locator:
             )
             return _Seen(traced.texts, traced.spans, Ragged(opens, traced.texts.offsets))
         if splitter.patterns or splitter == _BEFORE_SPACES:
-            return _in_words(traced, splitter.split(traced.texts)[0].offsets)
-        if self.as_library:
-            return _in_words(traced, rows)
-        is_space = text == ord(" ")
-        return _in_words(traced, np.append(rows, np.flatnonzero(is_space & ~np.roll(is_space, 1))))
+            rows = splitter.split(traced.texts)[0].offsets
+        elif not self.as_library:
+            is_space = text == ord(" ")
+            rows = np.append(rows, np.flatnonzero(is_space & ~np.roll(is_space, 1)))
+        if self._isolated.tokens:
+            rows = np.append(rows, self._isolated.find(traced.texts)[:, 1:3])
+        return _in_words(traced, rows)
+
+    @functools.cached_property
+    def _isolated(self) -> AddedTokenMatcher:
+        """Strings that are words of their own. A space cannot be, as it has become ▁ by then."""
+        strings = {step.get("pattern", {}).get("String") for step in self.word_steps}
+        return AddedTokenMatcher([AddedToken(0, each) for each in strings - {None, " "}])
 
     def _kept(self, seen: _Seen, inside: Flags | None) -> Flags | None:
         """Flag the bytes that tokens stand for, unless that is all of them."""
