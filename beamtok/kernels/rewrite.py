@@ -67,8 +67,9 @@ def apply_charsmap(
     are_graphemes: bool,
     out: Bytes,
     ends: Int32s,
+    key_ends: Int32s,
 ) -> bool:
-    """Tell whether `out` had room.
+    """Tell whether `out` had room. Unless `key_ends` is empty, note there where each key ends.
 
     SentencePiece replaces the longest key at each place. Hugging Face goes by graphemes: if a key
     starts a short one, the shortest such key's replacement stands for all of it.
@@ -94,6 +95,8 @@ def apply_charsmap(
                 copy_items(text, position, length, out, size)
                 position, size = position + length, size + length
             else:
+                if len(key_ends):
+                    key_ends[at(position)] = limit if are_graphemes else after
                 position = limit if are_graphemes else after
                 while start < len(charsmap.replacements) and charsmap.replacements[at(start)]:
                     if size == len(out):

@@ -37,6 +37,8 @@ class Segments:
     texts: Ragged
     followers: Int32s  # The id after each segment, or ROW_END if no token follows it.
     rows: Int32s  # Offsets that say which segments belong to each text.
+    # Of the segments, in the bytes that were cut, if any were.
+    starts: Int32s = dataclasses.field(default_factory=lambda: np.zeros(0, np.int32))
 
     def faults_by_text(self, chosen: Flags | slice = slice(None)) -> AbstractContextManager[None]:
         """Report a fault in one of the chosen segments as a fault in its text."""
@@ -69,7 +71,7 @@ class AddedTokenMatcher:
         groups = offsets_of(np.bincount(rows, minlength=len(texts)) + 1)
         followers = np.full(groups[-1], ROW_END, np.int32)
         if not len(rows):
-            return Segments(texts, followers, groups)
+            return Segments(texts, followers, groups, texts.offsets[:-1])
         before = np.arange(len(rows)) + rows  # The segment that each match ends.
         followers[before] = np.array([token.id for token in self.tokens])[which]
         begins, finishes = np.empty_like(followers), np.empty_like(followers)
@@ -89,7 +91,7 @@ class AddedTokenMatcher:
             if token.rstrip or is_taken:
                 begins[right] += _spaces(_SPACE_AFTER, texts, begins[right], finishes[right])
                 stripped = right
-        return Segments(texts.spans(begins, finishes), followers, groups)
+        return Segments(texts.spans(begins, finishes), followers, groups, begins)
 
     def may_match(self, text: bytes, allow_special: bool) -> bool:
         """Tell quickly whether one text has to be cut."""

@@ -9,7 +9,7 @@ import numpy as np
 import regex
 import unicodedata2
 
-from beamtok.arrays import Bytes, allocate
+from beamtok.arrays import Bytes, Int32s, allocate
 from beamtok.cache import cached_tables
 from beamtok.configs.schema import Prepare, UnicodeForm, Whitespace
 from beamtok.kernels import normalize
@@ -72,13 +72,18 @@ def _derive_orders(form: str) -> Bytes:
     return orders
 
 
-def _normalize(texts: Ragged, form: UnicodeForm) -> Ragged:
-    """Normalizing is slow, so only the distinct spans that fail a quick check go through it."""
+def doubtful_spans(texts: Ragged, form: str) -> tuple[Int32s, Int32s]:
+    """Return the starts and ends of the spans that fail the quick check."""
     cuts = allocate(len(texts.values) + 2, np.int32)
     count = normalize.find_doubtful(order_table(form), texts.values, texts.offsets, cuts)
-    if not count:
+    return cuts[:count:2], cuts[1:count:2]
+
+
+def _normalize(texts: Ragged, form: UnicodeForm) -> Ragged:
+    """Normalizing is slow, so only the distinct spans that fail a quick check go through it."""
+    starts, ends = doubtful_spans(texts, form)
+    if not len(starts):
         return texts
-    starts, ends = cuts[:count:2], cuts[1:count:2]
     doubtful = texts.spans(starts, ends).to_strings().dictionary_encode()
     before = doubtful.dictionary.to_pylist()
     # Not Arrow's `utf8_normalize`, which never composes before version 26.

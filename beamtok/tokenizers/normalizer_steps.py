@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow.compute as pc
 
-from beamtok.arrays import Bytes, Flags, allocate, check_size
+from beamtok.arrays import Bytes, Flags, Int32s, allocate, check_size
 from beamtok.errors import InputError
 from beamtok.kernels import rewrite
 from beamtok.ragged import Ragged, interleaved
@@ -19,6 +19,7 @@ from beamtok.tokenizers.normalizer import Normalizer, collapse_table, tidy_space
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer
 
 METASPACE = "▁"
+_UNWANTED = np.zeros(0, np.int32)
 # Unicode's rules for graphemes (UAX #29). Runs of ASCII, where none has two characters, stay whole.
 _CONTROL, _EXTEND = r"\p{GCB=Control}\r\n", r"[\p{GCB=Extend}\u200d\p{GCB=SpacingMark}]"
 _L, _V, _T, _LV, _LVT, _FLAG = (rf"\p{{GCB={name}}}" for name in ("L", "V", "T", "LV", "LVT", "RI"))
@@ -77,7 +78,7 @@ class Replace(Step):
     new: str
 
     def apply(self, texts: Ragged) -> Ragged:
-        _, starts, ends, _ = self._matcher.find(texts).T
+        _, starts, ends, _ = self.matcher.find(texts).T
         if not len(starts):
             return texts
         replacements = Ragged.from_texts([self.new]).take(np.zeros(len(starts), int))
@@ -87,7 +88,7 @@ class Replace(Step):
         return text.replace(self.old.encode(), self.new.encode())
 
     @functools.cached_property
-    def _matcher(self) -> AddedTokenMatcher:
+    def matcher(self) -> AddedTokenMatcher:
         return AddedTokenMatcher([AddedToken(0, self.old)])
 
 
@@ -114,7 +115,7 @@ class Spaces(Step):
     prefix: bool = False
 
     def apply(self, texts: Ragged) -> Ragged:
-        return tidy_spaces(texts, self._table, self.prefix)
+        return tidy_spaces(texts, self.table, self.prefix)
 
     def apply_to_one(self, text: bytes) -> bytes:
         if self.collapsed:
@@ -122,7 +123,7 @@ class Spaces(Step):
         return b" " + text if self.prefix and text[:1] not in b" " else text
 
     @functools.cached_property
-    def _table(self) -> Bytes:
+    def table(self) -> Bytes:
         return np.bincount(np.array([*map(ord, self.collapsed)], int)).astype(np.uint8)
 
 
@@ -140,6 +141,7 @@ class Strip(Step):
         return text.decode().lstrip(self.left).rstrip(self.right).encode()
 
 
+@functools.cache
 def whitespace() -> str:
     return "".join(map(chr, np.flatnonzero(collapse_table("all"))))
 
@@ -170,13 +172,25 @@ class Precompiled(Step):
     def apply_to_one(self, text: bytes) -> bytes:
         return super().apply_to_one(text) if text.translate(None, self._plain) else text
 
-    def _replace(self, rows: Ragged, are_graphemes: bool) -> Ragged:
+    def replacements(self, texts: Ragged) -> tuple[Int32s, Int32s, Ragged]:
+        """Return the starts and ends of the keys found, and what each becomes.
+
+        An ASCII character that becomes another one may be left out.
+        """
+        rows = self._graphemes.split(texts)[0] if self._graphemes else texts
+        key_ends = np.zeros(len(texts.values), np.int32)
+        self._replace(rows, bool(self._graphemes), key_ends)
+        starts = np.flatnonzero(key_ends).astype(np.int32)
+        keys = texts.spans(starts, key_ends[starts])
+        return starts, key_ends[starts], self._replace(keys, bool(self._graphemes))
+
+    def _replace(self, rows: Ragged, are_graphemes: bool, key_ends: Int32s = _UNWANTED) -> Ragged:
         offsets, room = allocate(len(rows) + 1, np.int32), len(rows.values) * 9 // 8 + 256
         offsets[0] = 0
         while True:
             out = allocate(room, np.uint8)
             if rewrite.apply_charsmap(
-                self._charsmap, rows.values, rows.offsets, are_graphemes, out, offsets[1:]
+                self._charsmap, rows.values, rows.offsets, are_graphemes, out, offsets[1:], key_ends
             ):
                 return Ragged(out[: offsets[-1]], offsets)
             check_size(room := 2 * room)

@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,29 +15,28 @@ import xxhash
 from beamtok import storage
 from beamtok.configs.loading import load_config, refuse_keywords
 from beamtok.configs.schema import Config, Dna, Model
-from beamtok.errors import BadRows, InputError, UsageError
+from beamtok.errors import InputError, UsageError
 from beamtok.ragged import Ragged
-from beamtok.threads import available_cores, map_in_order
 from beamtok.tokenizers import batches
 from beamtok.tokenizers.batches import IdRows, Texts
 from beamtok.tokenizers.formats import folder, resolving
 from beamtok.tokenizers.formats.hub import in_folder
+from beamtok.tokenizers.model_inputs import Encoder, naming_bad_texts
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.dna import check_token_mask
-from beamtok.tokenizers.models.engine import Encoded
-from beamtok.tokenizers.post_processor import Padding, Template, with_attention_mask
+from beamtok.tokenizers.models.streaming import DecodeStream
+from beamtok.tokenizers.post_processor import Template
 from beamtok.tokenizers.sentences import into_rows
 from beamtok.tokenizers.trainers.trainer import check_training, refuse_mixture, train_files
 from beamtok.tokenizers.trainers.vocabulary import check_whole_words, starting_model
 from beamtok.tokenizers.trainers.word_cap import cap_words
 from beamtok.tokenizers.trainers.word_counts import WordCounter, WordCounts, WordFinder
-from beamtok.tokenizers.truncation import LengthOptions, PaddingRule, Side, TruncationRule
 
 # Ids at a time: few enough that their text is still in the CPU's cache when Python copies it.
 _DECODED_TOGETHER = 1 << 17
 
 
-class Tokenizer(folder.Definition):
+class Tokenizer(Encoder):
     """Immutable, picklable, and safe to share between threads. Get one from `load` or `train`.
 
     A special token's spelling in a text is ordinary text unless `allow_special` is set.
@@ -181,7 +180,9 @@ class Tokenizer(folder.Definition):
     ) -> pa.Array:
         """Return an Arrow array of lists of int32. All cores are used unless `threads` is given."""
         batches.check_counts(threads=threads)
-        return self._encode(texts, allow_special, threads, add_special_tokens).ids.to_lists()
+        ends = (self._head, self._tail) if add_special_tokens else None
+        with naming_bad_texts():
+            return self._encode(texts, allow_special, threads, ends).ids.to_lists()
 
     def tokenize(
         self, text: str, *, add_special_tokens: bool = False, allow_special: bool = False
@@ -229,50 +230,10 @@ class Tokenizer(folder.Definition):
         decoded = map(decode, rows.batches(_DECODED_TOGETHER), mask_batches)
         return [text for part in decoded for text in batches.as_strings(part)]
 
-    def __call__(
-        self,
-        text: str | Texts,
-        text_pair: str | Texts | None = None,
-        *,
-        add_special_tokens: bool = True,
-        allow_special: bool = False,
-        padding: PaddingRule = False,
-        padding_side: Side = "right",
-        pad_to_multiple_of: int | None = None,
-        truncation: TruncationRule = False,
-        max_length: int | None = None,
-        return_tensors: Literal["np", "pt"] | None = None,
-        return_attention_mask: bool = True,
-        return_special_tokens_mask: bool = False,
-        return_token_type_ids: bool = False,
-        return_token_mask: bool = False,
-    ) -> dict[str, Any]:
-        """Encode in the manner of `transformers`, into `input_ids` and the masks asked for."""
-        lengths = LengthOptions(padding, padding_side, truncation, max_length, pad_to_multiple_of)
-        texts = []
-        for given in [text] if text_pair is None else [text, text_pair]:
-            encoded = self._encode([given] if isinstance(given, str) else given, allow_special)
-            texts.append(encoded.columns_with(return_token_mask))
-        if len(texts[0]["input_ids"]) != len(texts[-1]["input_ids"]):
-            raise UsageError("`text` and `text_pair` must hold the same number of texts.")
-        template = self.single if text_pair is None else self.pair
-        if not add_special_tokens:
-            template = template.without_tokens()
-        masks = ["special_tokens_mask"] * return_special_tokens_mask
-        masks += ["token_type_ids"] * return_token_type_ids
-        columns = template.fill(lengths.truncate(texts, len(template.tokens)), masks)
-        if return_attention_mask:
-            columns = with_attention_mask(columns)
-        if lengths.pads:
-            columns = self.padding(lengths.padded_length(columns), padding_side).apply(columns)
-        return batches.as_output(columns, return_tensors, single=isinstance(text, str))
-
-    def padding(self, length: int | None, side: Side = "right") -> Padding:
-        """Pad with the padding token, or else the end token: the attention mask tells them apart."""
-        token = self.roles.get("pad", self.eos_token_id)
-        if token is None:
-            raise UsageError("This tokenizer has no padding or end token to pad with.")
-        return Padding(token, length, side)
+    def decode_stream(self, *, skip_special_tokens: bool | None = None) -> DecodeStream:
+        """Return a decoder that takes one id at a time. Its pieces add up to what `decode` gives."""
+        skipped = self._skipped_ids(skip_special_tokens)
+        return DecodeStream(self.engine, skipped, oov_as_bases=bool(skip_special_tokens))
 
     def template(
         self, *, pair: bool = False, bos: bool | None = None, eos: bool | None = None
@@ -297,26 +258,3 @@ class Tokenizer(folder.Definition):
             return [*self.engine.special_ids - {self.engine.oov_id}] if skip_special_tokens else []
         padding = [] if self.pad_token_id is None else [self.pad_token_id]
         return self.single.tokens + self.pair.tokens + padding
-
-    def _encode(
-        self,
-        texts: Texts,
-        allow_special: bool,
-        threads: int | None = None,
-        add_special: bool = False,
-    ) -> Encoded:
-        run_engine = self.engine.encode if threads else self.engine.encode_on_any_cores
-
-        def encode(batch: Ragged | list[str]) -> Encoded:
-            encoded = run_engine(batches.as_ragged(batch), allow_special)
-            return (
-                Encoded(encoded.ids.surrounded(self._head, self._tail)) if add_special else encoded
-            )
-
-        threads = threads or available_cores()
-        divided, size = batches.divide(texts, threads)
-        try:
-            return Encoded.concatenate(map_in_order(encode, divided, threads), size)
-        except BadRows as error:
-            row, reason = min(error.reasons.items())
-            raise InputError(f"Cannot encode the text at index {row}: {reason}.") from None

@@ -44,10 +44,15 @@ class Anchors:
     def decode(self, ids: Ragged, inside: Flags) -> Ragged:
         if not inside.any() or not self.letters:
             return self.engine.decode(ids)
+        anchor, size = self.for_decoding
+        return _without_first(size * inside, self.engine.decode(_behind(anchor, ids, inside)))
+
+    @functools.cached_property
+    def for_decoding(self) -> tuple[list[int], int]:
+        """An anchor's ids, and its length in bytes."""
         # Best a token of its own: an invalid byte in the row could spoil any bytes before it.
-        letter = min(self.letters, key=lambda each: len(self._ids(each)))
-        texts = self.engine.decode(_behind(self._ids(letter).tolist(), ids, inside))
-        return _without_first(len(letter.encode()) * inside, texts)
+        letter = min(self.letters, key=lambda each: len(self._ids(each)), default="")
+        return self._ids(letter).tolist(), len(letter.encode())
 
     def _encode(
         self, texts: Ragged, inside: Flags, allow_special: bool, letters: Sequence[str]

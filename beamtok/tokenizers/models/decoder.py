@@ -41,18 +41,18 @@ class Decoder:
             firsts = np.union1d(firsts, np.flatnonzero(restarts) + 1)
         while len(firsts):
             keys[firsts] = ids.values[firsts] + size
-            offsets = self._spellings.offsets
+            offsets = self.spellings.offsets
             blank = (offsets[keys[firsts]] == offsets[keys[firsts] + 1]) & self.skips_blanks
             firsts = firsts[blank & (firsts + 1 < len(keys))] + 1
         if self.has_bytes:
             keys[self._invalid_bytes(ids)] = 2 * size
-        return self._spellings.join(Ragged(keys, ids.offsets))
+        return self.spellings.join(Ragged(keys, ids.offsets))
 
     def _invalid_bytes(self, ids: Ragged) -> Int32s:
-        places = np.flatnonzero(self._is_byte.take(ids.values)).astype(np.int32)
+        places = np.flatnonzero(self.is_byte.take(ids.values)).astype(np.int32)
         by_row = np.searchsorted(places, ids.offsets).astype(np.int32)
         bytes_by_row = Ragged(
-            self._spellings.values[self._spellings.offsets[ids.values[places]]], by_row
+            self.spellings.values[self.spellings.offsets[ids.values[places]]], by_row
         )
         runs, _ = bytes_by_row.cut(np.diff(places, prepend=0) > 1)
         try:
@@ -67,11 +67,11 @@ class Decoder:
         return places[:0]
 
     @functools.cached_property
-    def _is_byte(self) -> Flags:
+    def is_byte(self) -> Flags:
         return np.array([bool(_BYTE.fullmatch(name)) for name in self.names])
 
     @functools.cached_property
-    def _spellings(self) -> Ragged:
+    def spellings(self) -> Ragged:
         def spelled(name: str, is_first: bool) -> bytes:
             if self.has_bytes and (byte := _BYTE.fullmatch(name)):
                 return bytes.fromhex(byte[1]).removeprefix(b" " * (is_first and self.strips_byte))

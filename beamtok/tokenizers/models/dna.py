@@ -85,7 +85,7 @@ class DnaEngine(Engine):
         self.special_ids = base.special_ids | set(range(base.size, base.size + len(TAGS)))
         self.oov_id = base.size + TAGS.index(OOV)
         self.own_tokens = own_tokens(settings, base.size)
-        self._anchors = Anchors(base)
+        self.anchors = Anchors(base)
 
     @property
     def text_engine(self) -> Engine:
@@ -120,7 +120,7 @@ class DnaEngine(Engine):
         if not len(texts.values) or not self._needs_anchors:
             return self.base.encode(texts, allow_special)
         ends_at_tag = segments.followers != ROW_END
-        encoded = self._anchors.encode(texts, np.roll(ends_at_tag, 1)[chosen], allow_special)
+        encoded = self.anchors.encode(texts, np.roll(ends_at_tag, 1)[chosen], allow_special)
         if self._stripped_space is None:
             return encoded
         spaced = ends_at_tag[chosen] & texts.holds(texts.offsets[1:] - 1, [*b" \t\r\n"])
@@ -145,7 +145,7 @@ class DnaEngine(Engine):
 
     def _spelled(self, form: str) -> str:
         """Return the names of the base's tokens for some text around a letter that it knows."""
-        text = form.format("".join(self._anchors.letters[:1]))
+        text = form.format("".join(self.anchors.letters[:1]))
         return "".join(
             self.base.tokens[each] for each in self.base.encode_one(text.encode(), False)
         )
@@ -170,7 +170,7 @@ class DnaEngine(Engine):
         own = spellings.spans(starts, starts + lengths)
         follows_own = np.ones(len(runs), bool)
         follows_own[groups[:-1][np.diff(groups) > 0]] = False
-        text = self._anchors.decode(runs.take(~own_runs), follows_own[~own_runs])
+        text = self.anchors.decode(runs.take(~own_runs), follows_own[~own_runs])
         return interleaved(own_runs, own, text).grouped(groups)
 
     @functools.cached_property

@@ -22,7 +22,7 @@ class SentencePieceEngine(Engine):
 
         self.name = f"sentencepiece {sentencepiece.__version__}"
         self.normalizer = normalizer or Normalizer()
-        self._library = library = sentencepiece.SentencePieceProcessor()
+        self.library = library = sentencepiece.SentencePieceProcessor()
         try:
             library.load_from_serialized_proto(model)
         except (RuntimeError, ValueError, OSError) as error:
@@ -31,18 +31,18 @@ class SentencePieceEngine(Engine):
         self.roles = {role: token_id for role, token_id in ids.items() if token_id >= 0}
         controls = np.flatnonzero(library.is_control(list(range(len(library)))))
         self.special_ids = frozenset([*controls.tolist(), library.unk_id()])
-        self._specials = AddedTokenMatcher(
+        self.specials = AddedTokenMatcher(
             [AddedToken(token_id, library.id_to_piece(token_id)) for token_id in self.special_ids]
         )
 
     @functools.cached_property
     def tokens(self) -> list[str]:
-        return list(self._library.id_to_piece(list(range(len(self._library)))))
+        return list(self.library.id_to_piece(list(range(len(self.library)))))
 
     def encode(self, texts: Ragged, allow_special: bool) -> Encoded:
         if not allow_special:
             return self._encode_text(texts)
-        segments = self._specials.cut(texts)  # The library never reads a special token from text.
+        segments = self.specials.cut(texts)  # The library never reads a special token from text.
         encoded = self._encode_text(segments.texts)
         return Encoded(segments.rejoin(encoded.ids), losses=encoded.losses)
 
@@ -51,13 +51,13 @@ class SentencePieceEngine(Engine):
 
     def _encode_text(self, texts: Ragged) -> Encoded:
         prepared = self.normalizer.apply(texts).to_binary().to_pylist()
-        ids = _gather(self._library.encode(prepared, return_type="numpy", num_threads=1))
+        ids = _gather(self.library.encode(prepared, return_type="numpy", num_threads=1))
         return Encoded(ids, losses=self.count_control_ids(ids, self.roles["unk"], allowed=False))
 
     def _decode_row(self, ids: list[int]) -> str:
         """Spell special tokens, which the library would leave out."""
         return "".join(
-            "".join(self.tokens[each] for each in run) if special else self._library.decode([*run])
+            "".join(self.tokens[each] for each in run) if special else self.library.decode([*run])
             for special, run in itertools.groupby(ids, self.special_ids.__contains__)
         )
 
@@ -107,6 +107,16 @@ class HuggingFaceEngine(Engine):
         return Ragged.from_texts(
             [self._library.decode(row, skip_special_tokens=False) for row in rows]
         )
+
+    def encodings(self, texts: list[str], allow_special: bool) -> list[Any]:
+        """Return the library's own results, with their offsets."""
+        if self._is_compiled:
+            raise UsageError(
+                f"This tokenizer runs on {self.name}, which has no offsets or word ids. "
+                "Install `tokenizers<1`."
+            )
+        library = self._library_that_reads_specials if allow_special else self._library
+        return list(library.encode_batch(texts, add_special_tokens=False))
 
     def _encode(self, texts: Ragged, allow_special: bool, one_by_one: bool = False) -> Encoded:
         try:

@@ -31,6 +31,7 @@ class CachedEngine(Engine):
         self.special_ids = frozenset(token.id for token in added if token.special)
         self._raw_tokens = AddedTokenMatcher([token for token in added if not token.normalized])
         self._normalized_tokens = AddedTokenMatcher([token for token in added if token.normalized])
+        self.added_tokens = self._raw_tokens, self._normalized_tokens
         # A thread borrows a cache for each call, so caches outlive the threads that warmed them.
         self._idle_caches: list[WordCache] = []
 
