@@ -26,7 +26,10 @@ CSV = 'id,text\n1,"One, two."\n2,Café\n'
     [
         ("a.txt", "\ufeffOne, two.\r\n\r\n \r\nCafé"),
         ("no-suffix", "One, two.\nCafé\n"),
-        ("A.JSONL.GZ", gzip.compress(as_jsonl(RECORDS[:1])) + gzip.compress(as_jsonl(RECORDS[1:]))),
+        (
+            "A.JSONL.GZ",
+            gzip.compress(as_jsonl(RECORDS[:1]), mtime=0) + gzip.compress(as_jsonl(RECORDS[1:])),
+        ),
         ("joined.jsonl", b"".join(b"\xef\xbb\xbf" + as_jsonl([each]) for each in RECORDS)),
         ("lines.json", as_jsonl(RECORDS)),
         ("array.json", "\ufeff" + json.dumps(RECORDS, indent=2).replace("\n", "\r\n")),
@@ -70,7 +73,7 @@ def test_another_encoding_is_read_when_named_and_never_passes_unnamed(
     ("name", "content", "cause"),
     [
         ("a.txt", "one\rtwo\rthree\r", "CR alone"),
-        ("a.txt", gzip.compress(b"text"), "compressed"),
+        ("a.txt", gzip.compress(b"text", mtime=0), "compressed"),
         ("a.txt.gz", "not gzip at all", "not gzip"),
         ("a.jsonl.1", as_jsonl(RECORDS), "--format jsonl"),
         ("a.jsonl", "just\nlines\n", "--format"),
