@@ -45,6 +45,8 @@ PATTERNS = {
         rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{N}}+| ?{_SYLLABLES[0]}| ?{_SYLLABLES[1]}"
         r"| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
     ),
+    # Two neighbours alone decide each cut, so a library that has no pattern makes the same tokens.
+    "sentencepiece": rf" *(?:[{_LETTERS}]+|\p{{N}}|[^ {_LETTERS}\p{{N}}]+)| +",
     "whitespace": r" ?\S+|\s+(?!\S)|\s",
     "words": rf" ?[{_LETTERS}\p{{N}}_]+| ?\S|\s+(?!\S)|\s",
 }

@@ -13,6 +13,7 @@ import msgspec
 
 from beamtok import storage
 from beamtok.arrays import Int64s
+from beamtok.configs.loading import load_config
 from beamtok.configs.schema import Config, Mixture
 from beamtok.counts import mixing, tables
 from beamtok.counts.languages import Languages, ParallelText
@@ -31,13 +32,9 @@ from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.trainers import word_cap
 from beamtok.tokenizers.trainers.bpe_training import TrainingText
 from beamtok.tokenizers.trainers.checking import check_tokenizer
+from beamtok.tokenizers.trainers.extension import Base, base_of
 from beamtok.tokenizers.trainers.parity import Parity
-from beamtok.tokenizers.trainers.trainer import (
-    check_training,
-    settings_to_extend,
-    train_files,
-    with_size,
-)
+from beamtok.tokenizers.trainers.trainer import check_training, train_files, with_size
 from beamtok.tokenizers.trainers.vocabulary import check_vocab_size, check_whole_words
 
 
@@ -52,8 +49,11 @@ class Goal:
     def __post_init__(self) -> None:
         for config in self.by_folder.values():
             check_vocab_size(config)
-            if self.base is not None:
-                _check_extension(self.base, config)
+            if self.base is not None and config.model.rounded_size <= len(self.base):
+                raise UsageError(
+                    f"The base has {len(self.base):,} tokens. Give --new-tokens, or a larger "
+                    "--vocab-size."
+                )
 
     @property
     def by_folder(self) -> dict[str, Config]:
@@ -74,9 +74,11 @@ class Goal:
 
     def check(self) -> None:
         """Refuse what training would ignore. A tokenizer that is kept may have been trained so."""
-        own = None if self.base is None else settings_to_extend(self.base.engine, self.base.config)
+        base = None if self.base is None else base_of(self.base)
         for config in self.by_folder.values():
-            check_training(config, own)
+            if base:
+                _check_extension(base, config, self.config.layers.given)
+            check_training(config, base.settings if base else None)
             check_whole_words(config, self.config.layers.given)
 
 
@@ -196,7 +198,7 @@ class Learning(Packed):
         sampled = tables.joined(phrases, self._usual_weight)[0] if phrases else None
         text = TrainingText(counts, sampled, self._parity())
         results = train_files(
-            text, self.config, goal.sizes, None if base is None else base.files, advance
+            text, self.config, goal.sizes, None if base is None else base_of(base), advance
         )
         for (place, config), trained in zip(goal.by_folder.items(), results, strict=True):
             tokenizers.append(tokenizer := LearnedTokenizer(trained.files))
@@ -207,7 +209,7 @@ class Learning(Packed):
                     asked_size=config.model.rounded_size,
                     bytes_per_token=trained.compression[-1][1] if trained.compression else None,
                     target_compression=config.model.target_compression,
-                    check=check_tokenizer(tokenizer, sample),
+                    check=check_tokenizer(tokenizer, sample, base),
                 )
             )
             folders[place] = tokenizer_folder.with_training_facts(trained, summary, base)
@@ -223,18 +225,23 @@ class Learning(Packed):
         return self._languages.parity(self.config.mixture, self._parallel, counted_with)
 
 
-def _check_extension(base: Tokenizer, config: Config) -> None:
-    if config.model.rounded_size <= base.vocab_size:
-        raise UsageError(
-            f"The base has {base.vocab_size:,} tokens. Give --new-tokens, or a larger --vocab-size."
-        )
-    if config.mixture.parity_after >= config.model.rounded_size - base.vocab_size:
+def _check_extension(base: Base, config: Config, given: dict[str, Any]) -> None:
+    own, free = base.settings, config.model.rounded_size - base.size
+    if (added := len(base.new_added_tokens(config))) > free:
+        raise UsageError(f"Added tokens count as new ones. Give --new-tokens {added} or more.")
+    if config.mixture.parity_after >= free:
         raise UsageError("--parity-after leaves no new token for parity. Lower it.")
-    own = settings_to_extend(base.engine, base.config)
     # Where rows end is up to the job: the base encodes a sentence as it does a document.
-    rows = msgspec.structs.replace(own.prepare, sentences=config.prepare.sentences)
-    changed = word_differences(msgspec.structs.replace(own, prepare=rows), config)
-    changed += ["special"] * (config.special != own.special)
+    allowed = load_config(
+        own,
+        sentences=config.prepare.sentences,
+        scripts=config.words.scripts,
+        special_tokens=[*dict.fromkeys([*own.special.tokens, *config.special.tokens])],
+    )
+    if "unicode" in given.get("prepare", {}) and base.is_bare_vocabulary:
+        allowed = load_config(allowed, unicode=config.prepare.unicode)
+    changed = word_differences(allowed, config)
+    changed += ["special"] * (config.special != allowed.special)
     changed += ["model.alphabet"] * (not config.model.alphabet.endswith("bytes"))
     changed += ["model.kind"] * (config.model.kind != "bpe") + ["dna"] * bool(config.dna)
     if changed:

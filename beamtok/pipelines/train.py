@@ -19,7 +19,7 @@ from beamtok.rows.settings import check_settings
 from beamtok.runners.runner import Job, Runner
 from beamtok.tokenizers.formats.folder import ALL_NAMES
 from beamtok.tokenizers.tokenizer import Tokenizer
-from beamtok.tokenizers.trainers.trainer import settings_to_extend
+from beamtok.tokenizers.trainers.extension import base_of, without_rare_tokens
 from beamtok.transforms import CountWords, LearnTokenizer, ReadCounts, WriteTokenizer
 from beamtok.transforms.stages import BatchFunction
 
@@ -44,9 +44,12 @@ def train(
     base = extend if extend is None or isinstance(extend, Tokenizer) else Tokenizer.load(extend)
     largest = storage.join(output, f"{max(sizes)}" if len(set(sizes)) > 1 else "")
     kept = None if retrain else trained_with(largest)
-    settings = load_config(config, base=underlying_settings(inputs, base))
+    underlying = underlying_settings(inputs, base)
+    settings = load_config(config, base=underlying)
     if kept:
-        settings = as_trained(settings, kept, counts[0].manifest.counted_for if counts else None)
+        settings = as_trained(settings, kept, underlying)
+    elif base is not None:
+        settings = without_rare_tokens(settings)
     check_settings("train", settings, kept, map_documents)
     _check_counts(settings, counts, kept)
     goal, sources = Goal(settings, sizes, base), list[Source]()
@@ -78,7 +81,7 @@ def train(
 def underlying_settings(inputs: str | Sequence[str], base: Tokenizer | None) -> Config | None:
     """Return what stands in for the default preset: the base's settings, or else the counts'."""
     if base is not None:
-        return settings_to_extend(base.engine, base.config)
+        return base_of(base).settings
     counts = saved.find(inputs)
     return counts[0].manifest.counted_for if counts else None
 

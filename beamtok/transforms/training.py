@@ -32,7 +32,7 @@ from beamtok.tokenizers.formats.folder import training_settings
 from beamtok.tokenizers.sharing import SharedTokenizer
 from beamtok.tokenizers.tokenizer import Tokenizer
 from beamtok.tokenizers.trainers import word_cap
-from beamtok.tokenizers.trainers.trainer import settings_to_extend
+from beamtok.tokenizers.trainers.extension import base_of, without_rare_tokens
 from beamtok.tokenizers.trainers.word_counts import counts_phrases
 from beamtok.transforms.corpus import corpus_type, wrapped
 from beamtok.transforms.regroup import Regroup
@@ -59,8 +59,9 @@ class LearnTokenizer(beam.PTransform):  # type: ignore[misc]
         **settings: Any,
     ) -> None:
         super().__init__()
-        own = None if extend is None else settings_to_extend(extend.engine, extend.config)
+        own = None if extend is None else base_of(extend).settings
         wanted = load_config(config, base=own, **settings)
+        wanted = without_rare_tokens(wanted) if own else wanted
         self._goal, self._max_rejects = Goal(wanted, sizes, extend), max_rejects
         self._goal.check()
         RejectLimit.parse(max_rejects)

@@ -11,6 +11,7 @@ from beamtok.kernels.learn import NEVER_MERGES
 from beamtok.ragged import Ragged, starts_character
 from beamtok.tokenizers.models.bpe import Bpe, Merges
 from beamtok.tokenizers.models.superwords import encode_phrases
+from beamtok.tokenizers.trainers.extension import Base
 from beamtok.tokenizers.trainers.learner import Learner, Symbols
 from beamtok.tokenizers.trainers.parity import Parity, ParityLearner
 from beamtok.tokenizers.trainers.vocabulary import are_whole_words, starting_model
@@ -55,12 +56,17 @@ class Learned:
         return Learned(model, {at: ratio for at, ratio in self.ratios.items() if at <= size})
 
 
-def learn_bpe(text: TrainingText, config: Config, base: Bpe | None, progress: Progress) -> Learned:
+def learn_bpe(text: TrainingText, config: Config, base: Base | None, progress: Progress) -> Learned:
     """Learn merges from scratch, or continue those of `base`."""
     size, superwords = config.model.vocab_size, config.model.superwords
-    model, pieces = (base, text.words) if base else starting_model(text.words, config)
+    if base:
+        model, pieces = base.starting_model(text.words, config), text.words
+    else:
+        model, pieces = starting_model(text.words, config)
     learned, parity_from = Learned(model, {}), len(model.tokens) + config.mixture.parity_after
     stage = _Stage(pieces, text.words.text_bytes, config.model, text.parity, parity_from, progress)
+    if base:
+        stage = dataclasses.replace(stage, may_add=base.token_filter(model, config))
     if not (base and superwords):  # Such a base is past its first stage.
         learned = stage.learn(learned, size - superwords)
         size = len(learned.model.tokens) + superwords
@@ -81,6 +87,7 @@ class _Stage:
     parity_from: int  # A size of the vocabulary.
     progress: Progress
     joins_words: bool = False
+    may_add: Callable[[bytes], bool] | None = None
 
     def learn(self, learned: Learned, size: int) -> Learned:
         if not self.parity or size <= self.parity_from:
@@ -167,6 +174,8 @@ class _Stage:
                 break
             token = tokens[pair[0]] + tokens[pair[1]]
             if token in taken or (self.joins_words and len(token.split()) > _MOST_WORDS):
+                continue
+            if self.may_add and not self.may_add(token):
                 continue
             taken.add(token)
             token_id = unmerged.get(token, len(tokens))

@@ -28,17 +28,24 @@ class Check(msgspec.Struct, frozen=True):
     period_first_share: float
 
 
-def check_tokenizer(tokenizer: Tokenizer, sample: Sequence[str]) -> Check:
-    """Raise unless every text comes back as it was after normalization."""
+def check_tokenizer(
+    tokenizer: Tokenizer, sample: Sequence[str], base: Tokenizer | None = None
+) -> Check:
+    """Raise unless every text comes back as it was after normalization, or as from the `base`."""
     engine = tokenizer.engine.text_engine
     texts = Ragged.from_texts([*sample, *_HARD_CASES])
     encoded = engine.encode(texts, allow_special=False)
     expected = as_strings(engine.normalizer.apply(texts))
     if not engine.model:  # SentencePiece reads this character as a space.
         expected = [text.replace("▁", " ") for text in expected]
+    loses_text = False
+    if base is not None:  # It may lack bytes or characters, and training cannot fix that.
+        before = base.engine.encode(texts, allow_special=False)
+        loses_text = bool(before.losses["dropped_bytes"] or before.losses["unknown_tokens"])
+        if not engine.model:  # It may have normalizers of its own.
+            expected = as_strings(base.engine.decode(before.ids))
     for wanted, decoded in zip(expected, as_strings(engine.decode(encoded.ids)), strict=True):
-        # Only the base of an extension can lack bytes, and training cannot fix that.
-        if not is_round_trip(wanted, decoded) and not encoded.losses["dropped_bytes"]:
+        if not is_round_trip(wanted, decoded) and not loses_text:
             raise BeamtokError(
                 f"The new tokenizer turns {wanted[:80]!r} into {decoded[:80]!r}, so it was not "
                 "saved."

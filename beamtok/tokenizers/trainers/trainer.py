@@ -5,22 +5,19 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from beamtok.configs.patterns import PATTERNS
-from beamtok.configs.schema import Config, Mixture, Prepare, Words
+from beamtok.configs.schema import Config, Mixture
 from beamtok.errors import InputError, UsageError
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import folder
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.models.bpe import Bpe
-from beamtok.tokenizers.models.engine import Engine
 from beamtok.tokenizers.trainers.bpe_training import Learned, Progress, TrainingText, learn_bpe
+from beamtok.tokenizers.trainers.extension import Base
 from beamtok.tokenizers.trainers.unigram import learn_unigram
 from beamtok.tokenizers.trainers.vocabulary import check_vocab_size
 from beamtok.tokenizers.trainers.word_cap import cap_words
 from beamtok.tokenizers.trainers.word_counts import WordCounts, WordFinder, counts_phrases
-
-_PATTERN_NAMES = {pattern: name for name, pattern in PATTERNS.items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,42 +39,41 @@ def train_files(
     text: TrainingText,
     config: Config,
     sizes: Sequence[int] = (),
-    base: Files | None = None,
+    base: Base | None = None,
     progress: Progress = lambda _: None,
 ) -> Iterator[Trained]:
     """Yield a tokenizer for each of `sizes`, largest first, or else one of the configured size."""
     if not len(text.words.words) and not config.dna:
         raise InputError("There is no text to train on. Check the input and --text-field.")
-    base_model = base_settings = None
-    if base:
-        definition = folder.Definition(base)
-        base_model = extendable_model(definition.engine)
-        base_settings = settings_to_extend(definition.engine, definition.config)
-        base = folder.with_roles_named(definition)
+    # Otherwise the start, or where the stages end, depends on the size.
+    is_nested = not config.model.superwords and (not base or base.is_byte_level)
     learned: Learned | None = None
+    old_ids: dict[int, list[int]] = {}
     for size in sorted(set(sizes or [config.model.vocab_size]), reverse=True):
         recorded = with_size(config, size)
-        check_training(recorded, base_settings)
+        check_training(recorded, base.settings if base else None)
         settings = with_size(config, recorded.model.rounded_size)
         if config.model.kind == "unigram":
             content, roles = learn_unigram(text.words, settings), folder.role_settings(config)
             files = folder.compose(folder.SENTENCEPIECE, content, roles, recorded)
         else:
-            if learned and not (learned.model.characters or config.model.superwords):
+            if learned and is_nested and not learned.model.characters:
                 learned = learned.first(settings.model.vocab_size)
             else:
-                learned = learn_bpe(text, settings, base_model, progress)
-            files = folder.compose_bpe(
-                _filled(learned.model, config.model.multiple_of), recorded, base
-            )
+                learned = learn_bpe(text, settings, base, progress)
+            model = _filled(learned.model, config.model.multiple_of)
+            if base:
+                base.check_grown(learned.model, config)
+                files, old_ids = base.compose(model, recorded), base.old_ids(learned.model)
+            else:
+                files = folder.compose_bpe(model, recorded)
         if config.dna:
             files = folder.with_dna(folder.Definition(files), config.dna, recorded)
-        old_ids = _old_ids(learned.model, base_model) if learned and base_model else {}
         yield Trained(files, learned.compression if learned else [], old_ids)
 
 
 def check_training(config: Config, base: Config | None = None) -> None:
-    """Refuse the settings that training would ignore. `base` is from `settings_to_extend`.
+    """Refuse the settings that training would ignore. `base` are those of a `Base`.
 
     This is not for a tokenizer that is kept: it may have been trained with such a setting.
     """
@@ -92,6 +88,11 @@ def check_training(config: Config, base: Config | None = None) -> None:
         raise UsageError(
             "Only BPE measures its compression as it learns. Leave out --target-compression and "
             "--stop-at-target, or give --model bpe."
+        )
+    if config.words.scripts and not base:
+        raise UsageError(
+            "--scripts confines an extension, and so do counts that were made with it. Give "
+            "`train` a tokenizer to --extend, or leave --scripts out."
         )
     if base and model.alphabet != base.model.alphabet:
         raise UsageError("An extension keeps its base's ids. Leave out model.alphabet.")
@@ -146,25 +147,6 @@ def with_size(config: Config, size: int) -> Config:
     )
 
 
-def extendable_model(engine: Engine) -> Bpe:
-    if not engine.model or engine.model.characters:
-        raise UsageError(
-            "Only a byte-level BPE tokenizer can be extended. Train a new one instead."
-        )
-    return engine.model
-
-
-def settings_to_extend(engine: Engine, trained_with: Config | None) -> Config:
-    """Return the settings under which words are counted as a base splits them."""
-    model = extendable_model(engine)
-    if trained_with:  # Its mixture and its target were for other text.
-        limits = msgspec.structs.replace(trained_with.model, stop_at_target=False)
-        return msgspec.structs.replace(trained_with, model=limits, mixture=Mixture())
-    patterns = [_PATTERN_NAMES.get(pattern, pattern) for pattern in model.pre_tokenizer.patterns]
-    words = Words(patterns[0] if len(patterns) == 1 else tuple(patterns), model.prefix_space)
-    return Config(prepare=Prepare(**dataclasses.asdict(model.normalizer)), words=words)
-
-
 def _filled(model: Bpe, multiple: int) -> Bpe:
     """Where the merges ran out early, reach a multiple with tokens that no text produces."""
     size = len(model.tokens)
@@ -176,8 +158,3 @@ def _filled(model: Bpe, multiple: int) -> Bpe:
         [model.tokens, Ragged.from_texts([token.content for token in fillers])]
     )
     return dataclasses.replace(model, tokens=tokens, added=(*model.added, *fillers))
-
-
-def _old_ids(model: Bpe, base: Bpe) -> dict[int, list[int]]:
-    spelled = base.encode_words(model.tokens.slice(len(base.tokens), len(model.tokens)))
-    return dict(enumerate(spelled.to_lists().to_pylist(), len(base.tokens)))

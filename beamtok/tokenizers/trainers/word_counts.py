@@ -20,6 +20,7 @@ from beamtok.tokenizers.models.dna import Regions
 from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.patterns.portability import made_portable
 from beamtok.tokenizers.pre_tokenizer import PreTokenizer, check_lengths
+from beamtok.tokenizers.trainers.scripts import Scripts
 
 SCHEMA = pa.schema([pa.field("word", pa.string(), False), pa.field("count", pa.int64(), False)])
 _OPTIONAL_COLUMNS = ("occurrences", "languages")
@@ -163,8 +164,11 @@ class WordFinder:
     """
 
     def __init__(self, config: Config) -> None:
-        self.pre_tokenizer = PreTokenizer(tuple(map(made_portable, config.words.patterns)))
-        counted = _joining(self.pre_tokenizer) if counts_phrases(config) else self.pre_tokenizer
+        given = PreTokenizer(tuple(map(made_portable, config.words.patterns)))
+        scripts = Scripts(config.words.scripts)
+        counted = self.pre_tokenizer = scripts.keeping_marks(given)
+        if counts_phrases(config):
+            counted = scripts.keeping_marks(_joining(given))
         self.model = Bpe(counted, Normalizer.of(config.prepare), config.words.prefix_space)
         self._regions = config.dna and Regions(config.dna)
 
