@@ -36,6 +36,12 @@ PATTERNS = {
         rf"{_CONTRACTION}|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|\p{{N}}"
         rf"| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{_INDENTATION}"
     ),
+    # Spelled as llama.cpp has it, where "ſ" is no "s".
+    "qwen35": (
+        r"(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
+        rf"|[^\r\n\p{{L}}\p{{N}}]?[\p{{L}}\p{{M}}]+|\p{{N}}"
+        rf"| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+[\r\n]*|{_INDENTATION}"
+    ),
     "lossless": (
         rf"[^\r\n{_LETTERS}\p{{N}}]?[{_LETTERS}]+|\p{{N}}{{1,3}}"
         rf"| ?[^\s{_LETTERS}\p{{N}}]+[\r\n]*|{_INDENTATION}"

@@ -54,8 +54,7 @@ def train_files(
         check_training(recorded, base.settings if base else None)
         settings = with_size(config, recorded.model.rounded_size)
         if config.model.kind == "unigram":
-            content, roles = learn_unigram(text.words, settings), folder.role_settings(config)
-            files = folder.compose(folder.SENTENCEPIECE, content, roles, recorded)
+            files = folder.compose_unigram(learn_unigram(text.words, settings), recorded)
         else:
             if learned and is_nested and not learned.model.characters:
                 learned = learned.first(settings.model.vocab_size)
@@ -117,7 +116,7 @@ def check_training(config: Config, base: Config | None = None) -> None:
 
 
 def _check_parity(config: Config) -> None:
-    mixture, first_size = config.mixture, len(set(config.special.tokens)) + 256
+    mixture, first_size = config.mixture, len(config.special.all_tokens) + 256
     if mixture.parity and mixture.ratios:
         raise UsageError("--ratio stands in for parallel text. Give either it or --parity.")
     if mixture.parity_after and not mixture.has_parity:
