@@ -13,7 +13,7 @@ import msgspec
 
 from beamtok import storage
 from beamtok.arrays import Int64s
-from beamtok.configs.loading import load_config
+from beamtok.configs.loading import load_config, with_more_tokens
 from beamtok.configs.schema import Config, Mixture
 from beamtok.counts import mixing, tables
 from beamtok.counts.languages import Languages, ParallelText
@@ -232,12 +232,8 @@ def _check_extension(base: Base, config: Config, given: dict[str, Any]) -> None:
     if config.mixture.parity_after >= free:
         raise UsageError("--parity-after leaves no new token for parity. Lower it.")
     # Where rows end is up to the job: the base encodes a sentence as it does a document.
-    allowed = load_config(
-        own,
-        sentences=config.prepare.sentences,
-        scripts=config.words.scripts,
-        special_tokens=[*dict.fromkeys([*own.special.tokens, *config.special.tokens])],
-    )
+    allowed = load_config(own, sentences=config.prepare.sentences, scripts=config.words.scripts)
+    allowed = with_more_tokens(allowed, config.special.tokens, config.special.added)
     if "unicode" in given.get("prepare", {}) and base.is_bare_vocabulary:
         allowed = load_config(allowed, unicode=config.prepare.unicode)
     changed = word_differences(allowed, config)

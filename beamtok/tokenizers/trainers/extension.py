@@ -10,7 +10,6 @@ import functools
 from collections.abc import Callable, Sequence
 
 import msgspec
-import numpy as np
 
 from beamtok.configs.loading import with_default
 from beamtok.configs.patterns import PATTERNS
@@ -18,7 +17,7 @@ from beamtok.configs.schema import Config, Mixture, Prepare, Words
 from beamtok.errors import InputError, UsageError
 from beamtok.ragged import Ragged, owners, starts_character
 from beamtok.tokenizers.added_tokens import AddedToken
-from beamtok.tokenizers.formats import folder, hf_json, sentencepiece_model
+from beamtok.tokenizers.formats import extended_files, folder
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.models.bpe import Bpe
 from beamtok.tokenizers.models.subword_engine import SubwordEngine
@@ -57,9 +56,10 @@ class Base(abc.ABC):
 
     def new_added_tokens(self, config: Config) -> list[AddedToken]:
         """Number those that the settings have and the base has not. They come before the rest."""
-        known, new = {token.content: token.special for token in self._model.added}, []
-        wanted = dict.fromkeys(config.special.tokens, True)
-        for content, is_special in wanted.items():
+        known = {token.content: token.special for token in self._model.added}
+        new: list[AddedToken] = []
+        for content in config.special.all_tokens:
+            is_special = content in config.special.tokens
             if known.get(content) == is_special:
                 continue
             if content in known or self._has_token(content):
@@ -132,7 +132,12 @@ class _ByteLevel(Base):
         )
 
     def compose(self, model: Bpe, config: Config) -> Files:
-        return folder.compose_bpe(model, config, folder.with_roles_named(self._tokenizer))
+        base = folder.with_roles_named(self._tokenizer)
+        files, own = folder.compose_bpe(model, config, base), self._model.pre_tokenizer
+        was_qwens = own.patterns == (PATTERNS["qwen"],) and model.pre_tokenizer != own
+        if folder.NATIVE in files and (was_qwens or folder.ADAPTER in base):
+            return extended_files.with_own_class(files)
+        return files
 
     def _own_settings(self) -> Config:
         model = self._model
@@ -197,20 +202,7 @@ class _SentencePiece(Base):
         return _with_tokens(model, new)
 
     def compose(self, model: Bpe, config: Config) -> Files:
-        """Edit the base's own file, as no other format would treat spaces exactly as it does."""
-        files = folder.with_roles_named(self._tokenizer)
-        added = {token.id: token for token in model.added if token.id >= self.size}
-        new = model.tokens.slice(self.size, len(model.tokens)).to_strings().to_pylist()
-        names = [*self._tokenizer.engine.tokens, *(each.replace(" ", METASPACE) for each in new)]
-        if folder.NATIVE in files:
-            name, content = folder.NATIVE, _with_merges(files[folder.NATIVE], model, names, added)
-        else:
-            name = folder.SENTENCEPIECE
-            content = _with_pieces(files[name], names, added)
-        # A model's own class would put its own rules for spaces in place of the file's.
-        settings = folder.from_json(files[folder.SETTINGS]) | {"tokenizer_class": None}
-        settings.pop("vocab_size", None)
-        return folder.compose(name, content, settings, config)
+        return extended_files.compose_pieces(self._tokenizer, model, config)
 
     def _own_settings(self) -> Config:
         engine = self._tokenizer.engine
@@ -241,33 +233,3 @@ def without_rare_tokens(config: Config) -> Config:
 def _with_tokens(model: Bpe, tokens: list[bytes]) -> Bpe:
     longer = Ragged.concatenate([model.tokens, Ragged.from_texts(tokens)])
     return dataclasses.replace(model, tokens=longer)
-
-
-def _with_merges(
-    content: bytes, model: Bpe, names: list[str], added: dict[int, AddedToken]
-) -> bytes:
-    """Added tokens go into the vocabulary too, or the library would number them after it."""
-    file = folder.from_json(content)
-    names = [added[at].content if at in added else name for at, name in enumerate(names)]
-    halves = zip(model.merges.lefts.tolist(), model.merges.rights.tolist(), strict=True)
-    old = [each.split(" ") if isinstance(each, str) else each for each in file["model"]["merges"]]
-    file["added_tokens"] = [*hf_json.added_tokens(file), *added.values()]
-    file["model"]["vocab"] = {name: token_id for token_id, name in enumerate(names)}
-    file["model"]["merges"] = old + [(names[left], names[right]) for left, right in halves]
-    return folder.to_json(file, indent=-1)
-
-
-def _with_pieces(content: bytes, names: list[str], added: dict[int, AddedToken]) -> bytes:
-    """The library merges the piece with the best score first, so each new one gets a worse one."""
-    file = sentencepiece_model.parse_model(content)
-    score = min(piece.score for piece in file.pieces)
-    step = max(1.0, 4 * abs(float(np.spacing(np.float32(score)))))  # Mistral's lowest is -1e9.
-    for token_id in range(len(file.pieces), len(names)):
-        if token := added.get(token_id):
-            kind = (
-                sentencepiece_model.CONTROL if token.special else sentencepiece_model.USER_DEFINED
-            )
-            file.pieces.add(piece=names[token_id], type=kind)
-        else:
-            file.pieces.add(piece=names[token_id], score=(score := score - step))
-    return bytes(file.SerializeToString())
