@@ -167,17 +167,17 @@ class _SentencePiece(Base):
     _model: _OverPieces
 
     def __init__(
-        self, tokenizer: folder.Definition, pieces: CharacterBpe, normalizers: Sequence[Step]
+        self, tokenizer: folder.Definition, engine: SubwordEngine, pieces: CharacterBpe
     ) -> None:
-        engine, fallback = tokenizer.engine, pieces.fallback
-        assert isinstance(engine, SubwordEngine)
-        rewrites = [step for step in normalizers if isinstance(step, Ours | Precompiled)]
+        added = tuple(token for matcher in engine.added_tokens for token in matcher.tokens)
+        fallback = pieces.fallback
+        rewrites = [step for step in engine.normalizers if isinstance(step, Ours | Precompiled)]
         stand_ins = {*fallback.byte_ids.tolist(), fallback.unknown} - {-1}
         model = _OverPieces(
             PreTokenizer(()),
             tokens=Ragged.from_texts([name.replace(METASPACE, " ") for name in engine.tokens]),
-            added=tuple(engine.added),
-            only_added=frozenset({*stand_ins, *(token.id for token in engine.added)}),
+            added=added,
+            only_added=frozenset({*stand_ins, *(token.id for token in added)}),
             base=pieces,
             rewrites=[*rewrites, Replace(METASPACE, " ")],
         )
@@ -214,10 +214,8 @@ def base_of(tokenizer: folder.Definition) -> Base:
     engine = tokenizer.engine
     if engine.model and not engine.model.characters:
         return _ByteLevel(tokenizer, engine.model)
-    if isinstance(engine, SubwordEngine):
-        pieces, normalizers = engine.parts
-        if isinstance(pieces, CharacterBpe):
-            return _SentencePiece(tokenizer, pieces, normalizers)
+    if isinstance(engine, SubwordEngine) and isinstance(engine.subwords, CharacterBpe):
+        return _SentencePiece(tokenizer, engine, engine.subwords)
     raise UsageError(
         "Only a byte-level or SentencePiece-style BPE tokenizer that runs on beamtok's own kernels "
         "can be extended. Train a new one instead."
