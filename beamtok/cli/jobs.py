@@ -118,8 +118,6 @@ def train(
         raise UsageError("--revision and --special-token describe the tokenizer given to --extend.")
     sizes = [base.vocab_size + new_tokens] if base is not None and new_tokens else sizes
     tokens = given.pop("more_special"), given.pop("more_added")
-    if base is not None and any(tokens):
-        raise UsageError("--add-token and --add-special-token are for a new tokenizer.")
     settings = load_config(config, base=pipelines.underlying_settings(inputs, base), **given)
     settings = with_more_tokens(settings, *tokens)
     start(pipelines.train, settings, sizes=sizes, extend=base, retrain=retrain)

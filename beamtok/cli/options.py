@@ -210,7 +210,11 @@ chats = group(
     ),
     choice("--train-on", schema.TrainOn, "Which of the assistant's turns. Default: all."),
 )
-words = group(pattern, _switch("prefix-space", "Start each row with a space."))
+words = group(
+    pattern,
+    _switch("prefix-space", "Start each row with a space."),
+    _repeatable("--scripts", "scripts", _names, "A,B", "Confine --extend, as to Devanagari."),
+)
 groups = group(
     _field("--group-by", "Make a group of each value of a field."),
     _flag("--group-by-input", "Make a group of each INPUT."),
@@ -221,7 +225,7 @@ training = group(
     choice("--model", schema.ModelKind, "Default: bpe."),
     _repeatable("--add-token", "more_added", list, "TEXT", "Kept whole, and kept in decoding."),
     _repeatable("--add-special-token", "more_special", list, "TEXT", "After the preset's own."),
-    _integer("--min-frequency", "Merge no pair seen less often."),
+    _integer("--min-frequency", "Merge no pair seen less often. With --extend: 10."),
     _integer("--max-token-length", "Keep tokens shorter than this."),
     _integer("--max-word-bytes", "Cut rare words until the rest fit. Default: 64 million."),
     click.option(

@@ -54,7 +54,7 @@ def load_config(
             raise UsageError(f"There is no setting {name}. {suggestion(name, setting_places())}")
         if value is not None:
             section, key = setting_places()[name]
-            value = [value] if name == "where" and isinstance(value, str) else value
+            value = [value] if name in ("where", "scripts") and isinstance(value, str) else value
             keywords.setdefault(section, {})[key] = value
     return _built(Layers(start, _overlay(given, _with_implied(keywords))))
 
@@ -223,7 +223,8 @@ def _checked(table: _Table, source: str) -> Config:
         problem, _, place = str(error).partition(" - at `$.")
         place = place.rstrip("`")
         where = f"{source}, {place}" if place else source
-        raise UsageError(f"In {where}: {problem}.{_choices(place, problem)}") from error
+        end = "" if problem.endswith("?") else "."
+        raise UsageError(f"In {where}: {problem}{end}{_choices(place, problem)}") from error
     for pattern in config.words.patterns:
         _check_pattern(pattern)
     _ = config.input.conditions  # Parsing them checks them.

@@ -9,6 +9,7 @@ import msgspec
 
 from beamtok.configs.conditions import Condition, parse_condition
 from beamtok.configs.patterns import PATTERNS
+from beamtok.configs.scripts import script_name
 
 UnicodeForm = Literal["nfc", "nfkc", "none"]
 Whitespace = Literal["all", "horizontal", "none"]
@@ -119,10 +120,14 @@ class Words(Section, frozen=True):
     pattern: _Name | tuple[_Name, ...] = "gpt2"  # Several split one another's words, in turn.
     prefix_space: bool = False
     phrases: bool = False  # Count runs of words, as superwords need. `model.superwords` implies it.
+    scripts: tuple[_Name, ...] = ()  # That an extension is for. Their marks count as letters.
 
     def __post_init__(self) -> None:
         if not self.pattern:
             raise ValueError("give at least one pattern")
+        if self.scripts:
+            names = tuple(sorted(set(map(script_name, self.scripts))))
+            msgspec.structs.force_setattr(self, "scripts", names)
 
     @property
     def patterns(self) -> tuple[str, ...]:

@@ -82,7 +82,7 @@ def test_parity_evens_out_superwords_and_extensions_too(learned, records, parall
     assert spread(joined, records) < 1.1
     assert any(len(joined.decode([token]).split()) > 1 for token in range(600, 900))
     base = trained("lossless", 400)
-    assert spread(learned(base, parity=str(parallel)), records) < 1.1
+    assert spread(learned(base, parity=str(parallel), min_frequency=1), records) < 1.1
 
 
 def test_files_folders_and_saved_counts_give_the_same_merges(sample, records, parallel, tmp_path):

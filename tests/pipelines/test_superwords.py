@@ -129,7 +129,7 @@ def test_weights_decide_which_phrases_are_learned(tmp_path):
 
 def test_an_extension_of_superwords_joins_words_too(tmp_path):
     base = trained("lossless", **SIZES)
-    corpus = data.write_records(tmp_path / "in.jsonl", ["zig zag zog zug zeg"] * 3)
+    corpus = data.write_records(tmp_path / "in.jsonl", ["zig zag zog zug zeg"] * 10)
     train(corpus, tmp_path / "out", extend=base, sizes=[1300])
     assert len(Tokenizer.load(tmp_path / "out").tokenize("zig zag zog zug zeg")) == 2
 

@@ -14,7 +14,8 @@ from beamtok.counts.mixing import whole_factors
 from beamtok.pipelines import count, run, train
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.trainers.bpe_training import TrainingText
-from beamtok.tokenizers.trainers.trainer import check_training, settings_to_extend, train_files
+from beamtok.tokenizers.trainers.extension import base_of
+from beamtok.tokenizers.trainers.trainer import check_training, train_files
 from beamtok.tokenizers.trainers.word_counts import WordCounts, WordFinder
 from beamtok.transforms import LearnTokenizer
 from tests.training_data import write_records
@@ -185,7 +186,7 @@ def test_a_tokenizer_that_was_trained_with_an_ignored_setting_is_kept(
 
 def test_an_extension_refuses_another_alphabet():
     base = Tokenizer.train(["one two"], "lossless")
-    own = settings_to_extend(base.engine, base.config)
+    own = base_of(base).settings
     with pytest.raises(UsageError, match="alphabet"):
         check_training(load_config(own, alphabet="ordered-bytes"), own)
 

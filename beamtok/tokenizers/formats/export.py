@@ -43,13 +43,17 @@ def _refuse(features: Mapping[str, object]) -> None:
         raise _Inexpressible(*present)
 
 
+def _is_our_unigram(tokenizer: Tokenizer) -> bool:
+    return bool(tokenizer.config and tokenizer.config.model.kind == "unigram")
+
+
 def _remedy(tokenizer: Tokenizer, target: Target) -> str:
     files, model = tokenizer.files, tokenizer.engine.model
     if folder.NATIVE in files or (model and folder.write_model(model)[0] == folder.NATIVE):
         remedy = "Use --to huggingface."
     else:
         remedy = "The tokenizer's own folder loads in `transformers`, with trust_remote_code=True."
-    if tokenizer.config and folder.SENTENCEPIECE in files and folder.DNA not in files:
+    if _is_our_unigram(tokenizer) and folder.SENTENCEPIECE in files and folder.DNA not in files:
         if target == "sentencepiece":
             return f"{remedy} Its {folder.SENTENCEPIECE} gives the same ids on normalized text."
         if target == "huggingface":
@@ -63,7 +67,7 @@ def _for_huggingface(tokenizer: Tokenizer) -> Files:
         if folder.SENTENCEPIECE in files:
             raise _Inexpressible(
                 "a SentencePiece model's rounding, which settles near ties"
-                if tokenizer.config
+                if _is_our_unigram(tokenizer)
                 else "a SentencePiece model"
             )
         if model and model.characters:  # An earlier beamtok saved all of these for the adapter.
@@ -71,17 +75,18 @@ def _for_huggingface(tokenizer: Tokenizer) -> Files:
             files = folder.compose_bpe(model, base=files)
     if folder.NATIVE not in files:
         raise _Inexpressible("this pattern, with which it would find other words or special tokens")
-    return {name: files[name] for name in (folder.NATIVE, folder.SETTINGS)}
+    names = (folder.NATIVE, folder.SETTINGS, folder.ADAPTER)  # An extension of Qwen has all three.
+    return {name: files[name] for name in names if name in files}
 
 
 def _for_sentencepiece(tokenizer: Tokenizer) -> Files:
     """Its tables of replacements cannot reorder marks, and it collapses spaces only by trimming too."""
-    model, config = tokenizer.engine.model, tokenizer.config
+    model = tokenizer.engine.model
     normalization = {"normalization": tokenizer.engine.normalizer != Normalizer()}
     if content := tokenizer.files.get(folder.SENTENCEPIECE):
         _refuse(normalization)
         return {folder.SENTENCEPIECE: content}
-    if config and config.model.kind == "unigram":
+    if _is_our_unigram(tokenizer):
         raise _Inexpressible("a unigram model's added tokens that are not special")
     if not model or not model.characters:
         raise _Inexpressible("any model but BPE over characters, or the folder of a unigram one")

@@ -252,6 +252,8 @@ def _model_name(files: Files) -> str:
 def _define_sentencepiece(
     content: bytes, settings: Json, config: Config | None
 ) -> tuple[Engine, dict[str, int], Templates]:
+    if config and config.model.kind != "unigram":  # An extension behaves as its base does.
+        config = None
     normalizer = Normalizer.of(config.prepare) if config else None
     library = SentencePieceEngine(content, normalizer)
     engine: Engine = library

@@ -18,6 +18,7 @@ from beamtok.arrays import Flags, Int32s, Int64s
 from beamtok.errors import UsageError
 from beamtok.ragged import Ragged
 from beamtok.tokenizers.formats import folder, hf_json
+from beamtok.tokenizers.formats.extended_files import with_own_class
 from beamtok.tokenizers.formats.hf_json import Json
 from beamtok.tokenizers.models.bpe import Merges
 from beamtok.tokenizers.normalizer_steps import METASPACE
@@ -91,7 +92,9 @@ class Pruner:
         settings |= {"tokenizer_class": None} if self._name == folder.NATIVE else {}
         content = folder.to_json(file, indent=-1)
         config = config and with_size(config, len(old_ids))
-        return Pruned(folder.compose(self._name, content, settings, config), old_ids)
+        files = folder.compose(self._name, content, settings, config)
+        has_own_class = self._name == folder.NATIVE and folder.ADAPTER in self._tokenizer.files
+        return Pruned(with_own_class(files) if has_own_class else files, old_ids)
 
     def _needed(self) -> Flags:
         """Flag the added tokens, and all without which some text could no longer be encoded."""
