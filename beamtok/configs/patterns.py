@@ -61,6 +61,7 @@ PATTERNS = {
 WORDS_OF_LETTERS = {
     **dict.fromkeys(["gpt2", "cl100k", "llama3", "qwen"], r"\p{L}+"),
     "gpt2-marks": rf"\p{{L}}[{_LETTERS}]*",
+    "qwen35": r"[\p{L}\p{M}]+",
     "lossless": rf"[{_LETTERS}]+",
     "o200k": rf"(?=\p{{L}})(?:{'|'.join(_CASED)})",
     "devanagari": f"(?:{'|'.join(_SYLLABLES)})",

@@ -6,11 +6,12 @@ from typing import Any
 from beamtok import storage
 from beamtok.configs.loading import ConfigSource, refuse_given, with_default
 from beamtok.configs.schema import Config, Output
-from beamtok.counts.saved import SavedCounts
+from beamtok.counts import saved
 from beamtok.counts.usage import UsageRecipe, read_uses
 from beamtok.dataset import tokenizer_folder
 from beamtok.dataset.summary import PruningSummary
-from beamtok.dataset.update import Dataset
+from beamtok.dataset.update import Dataset, refuse_other_job
+from beamtok.errors import UsageError
 from beamtok.layout import REJECTS
 from beamtok.pipelines.inputs import Documents
 from beamtok.rows.settings import check_settings, with_settings
@@ -53,6 +54,9 @@ def prune(
         storage.absolute(str(output)),
         with_settings(base, config, **overrides),
     )
+    refuse_other_job(output, "prune")
+    if saved.find(inputs):
+        raise UsageError("These are counts of words, and `prune` needs text. Give it the corpus.")
     if not base.config:  # Line by line, no token with a line break would seem to be needed.
         settings = with_default(settings, documents="file")
     unused = [f"output.{name}" for name in Output.__struct_fields__ if name not in _IN_EFFECT]
@@ -81,7 +85,7 @@ def prune(
 def _prune_and_publish(
     counted: Dataset, base: SharedTokenizer, size: int, retrain: bool, context: Context
 ) -> PruningSummary:
-    tokenizer, counts, output = base.get(), SavedCounts.of(counted), str(context.output)
+    tokenizer, counts, output = base.get(), saved.SavedCounts.of(counted), str(context.output)
     uses = read_uses(counts, tokenizer.vocab_size)
     files, old_ids = Pruner(tokenizer, size).prune(uses)
     id_map = to_json({old: new for new, old in enumerate(old_ids.tolist())}, indent=-1)

@@ -11,6 +11,7 @@ from beamtok.counts.learning import Goal, LearnedTokenizer
 from beamtok.counts.mixing import check_mixable
 from beamtok.dataset.summary import TrainingSummary
 from beamtok.dataset.tokenizer_folder import trained_with
+from beamtok.dataset.update import refuse_other_job
 from beamtok.errors import UsageError
 from beamtok.layout import REJECTS
 from beamtok.pipelines.inputs import Documents
@@ -41,6 +42,7 @@ def train(
     """With several `sizes`, each tokenizer gets a subfolder. `extend` continues another's merges."""
     storage.check_writable(str(output))
     output, counts = storage.absolute(str(output)), saved.find(inputs)
+    refuse_other_job(output, "train")  # A tokenizer at the top would hide that of `run`.
     base = extend if extend is None or isinstance(extend, Tokenizer) else Tokenizer.load(extend)
     largest = storage.join(output, f"{max(sizes)}" if len(set(sizes)) > 1 else "")
     kept = None if retrain else trained_with(largest)

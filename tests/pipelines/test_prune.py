@@ -9,7 +9,7 @@ import pytest
 import tokenizers
 import transformers
 
-from beamtok import Tokenizer, UsageError, pipelines
+from beamtok import Tokenizer, UsageError, load_config, pipelines
 from beamtok.cli.main import invoke
 from beamtok.tokenizers.trainers.pruning import Pruner
 from tests import families
@@ -143,3 +143,11 @@ def test_published_tokenizers_stay_whole_and_agree_with_their_library(
         }
         merged = [each for each in ordinary if not each.startswith("<0x")]
         assert [each for each in merged if len(stock.model.tokenize(each)) != 1] == []
+
+
+def test_no_tokenizer_is_put_in_front_of_that_of_a_run(sample, tmp_path):
+    pipelines.run(sample, tmp_path, load_config("lossless", vocab_size=400), report=False)
+    with pytest.raises(UsageError, match="output of `beamtok run`"):
+        pipelines.prune(sample, tmp_path, str(tmp_path), vocab_size=300)
+    with pytest.raises(UsageError, match="output of `beamtok run`"):
+        pipelines.train(sample, tmp_path)

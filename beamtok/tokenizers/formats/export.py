@@ -87,7 +87,7 @@ def _for_sentencepiece(tokenizer: Tokenizer) -> Files:
         _refuse(normalization)
         return {folder.SENTENCEPIECE: content}
     if _is_our_unigram(tokenizer):
-        raise _Inexpressible("a unigram model's added tokens that are not special")
+        raise _Inexpressible("a unigram model that was pruned, or has ordinary added tokens")
     if not model or not model.characters:
         raise _Inexpressible("any model but BPE over characters, or the folder of a unigram one")
     _refuse(byte_fallback.character_obstacles(model))

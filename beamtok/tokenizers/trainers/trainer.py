@@ -11,13 +11,17 @@ from beamtok.ragged import Ragged
 from beamtok.tokenizers.added_tokens import AddedToken
 from beamtok.tokenizers.formats import folder
 from beamtok.tokenizers.formats.folder import Files
+from beamtok.tokenizers.models import byte_names
 from beamtok.tokenizers.models.bpe import Bpe
+from beamtok.tokenizers.normalizer import Normalizer
 from beamtok.tokenizers.trainers.bpe_training import Learned, Progress, TrainingText, learn_bpe
 from beamtok.tokenizers.trainers.extension import Base
 from beamtok.tokenizers.trainers.unigram import learn_unigram
 from beamtok.tokenizers.trainers.vocabulary import check_vocab_size
 from beamtok.tokenizers.trainers.word_cap import cap_words
 from beamtok.tokenizers.trainers.word_counts import WordCounts, WordFinder, counts_phrases
+
+_BYTE_NAMES = frozenset(byte_names.to_name(bytes(range(256))))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,7 +116,23 @@ def check_training(config: Config, base: Config | None = None) -> None:
             "lossless, or give --temperature in place of --parity or --ratio."
         )
     _check_parity(config)
+    _check_added(config, is_byte_level)
     WordFinder(config)  # It refuses a pattern that cannot find phrases.
+
+
+def _check_added(config: Config, is_byte_level: bool) -> None:
+    for token in config.special.added:
+        if is_byte_level and not token.isascii() and _BYTE_NAMES.issuperset(token):
+            raise UsageError(
+                f"Hugging Face's byte-level decoder would take the letters of {token!r} for bytes, "
+                "and garble them. Spell it in ASCII, or let training learn it."
+            )
+        normalized = Normalizer.of(config.prepare).apply(Ragged.from_texts([f"<{token}>"]))
+        if normalized.to_strings().to_pylist() != [f"<{token}>"]:
+            raise UsageError(
+                f"Normalization would change {token!r}, so no text would give that token. Spell it "
+                "as it is once normalized."
+            )
 
 
 def _check_parity(config: Config) -> None:

@@ -111,7 +111,7 @@ def test_a_unigram_model_of_text_without_spaces_keeps_spaces():
     ("preset", "settings", "obstacle"),
     [
         ("bytelevel", UNIGRAM, "normalization"),
-        ("lossless", UNIGRAM | THINK, "not special"),
+        ("lossless", UNIGRAM | THINK, "ordinary added"),
         ("lossless", CHARACTERS, "--pattern sentencepiece"),
         ("lossless", CHARACTERS | {"pattern": "whitespace"}, "--pattern sentencepiece"),
         ("bytelevel", CHARACTERS, "normalization, or a prefix space"),

@@ -63,3 +63,9 @@ def test_a_token_is_either_special_or_ordinary():
 def test_a_dna_tag_cannot_be_added_again():
     with pytest.raises(UsageError, match="<dna> is a token already"):
         Tokenizer.train(lines(), "dna", added_tokens=["<dna>"])
+
+
+@pytest.mark.parametrize(("token", "message"), [("café", "garble"), ("a  b", "Normalization")])
+def test_a_token_that_would_not_come_back_as_it_is_is_refused(token, message):
+    with pytest.raises(UsageError, match=message):
+        Tokenizer.train(["some text"], "bytelevel", added_tokens=[token])
