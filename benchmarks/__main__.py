@@ -31,7 +31,7 @@ TABLES = {
         *(in_memory.presets, in_memory.loading),
     ),
     "Options, formats, interfaces and other commands": (
-        *(features.options, features.formats, features.interfaces),
+        *(features.options, features.selecting, features.formats, features.interfaces),
         *(features.commands, features.large_jobs),
     ),
     "Superwords and parity": (vocabularies.superwords, vocabularies.parity),
