@@ -183,7 +183,8 @@ class Selection:
 
     def plan_ranking(self) -> _Shuffle:
         files, self._counted = self._counted, []
-        return survey.plan_shuffle(self.worker.staging, files, budget.count_keys, budget.rank)
+        staging = self.worker.staging  # Each round has its own keys, and most rows are the first's.
+        return survey.plan_shuffle(staging, files, budget.count_keys, budget.rank, budget.ROUNDS)
 
     def take_ranked(self, ranked: Sequence[budget.Ranked]) -> None:
         cutoffs = self._budget.cutoffs(ranked) if self._budget else ()

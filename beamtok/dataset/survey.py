@@ -122,11 +122,16 @@ def plan_returning(
 
 
 def plan_shuffle(
-    staging: Staging, files: Sequence[StoredFile], hash_keys: spills.HashKeys, reduce: Any
+    staging: Staging,
+    files: Sequence[StoredFile],
+    hash_keys: spills.HashKeys,
+    reduce: Any,
+    crowding: int = 1,
 ) -> tuple[spills.Shuffle, list[spills.MapTask]]:
+    """`crowding` is how many times its even share of the rows a partition may get."""
     sources = [staging.spill_in(file) for file in files]
     size = sum(source.cost for source in sources) // 8
-    size = min(max(size, _LEAST_TO_COMPARE), _MOST_TO_COMPARE)
+    size = min(max(size, _LEAST_TO_COMPARE), _MOST_TO_COMPARE) // crowding
     shuffle = spills.Shuffle(hash_keys, functools.partial(reduce, staging), staging.path())
     return shuffle, spills.map_tasks("", sources, size) if sources else []
 
