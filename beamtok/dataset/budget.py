@@ -8,7 +8,7 @@ bytes that the survey found, and grows if too few tokens lie within it.
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,7 +122,7 @@ class Budget:
             left -= partitions.pop(0).tokens[pool]
         if not partitions:
             return Cutoff(passes, self._reaches[pool], ())
-        fractions, tokens = map(np.concatenate, zip(*_read(partitions[:2], pool), strict=True))
+        fractions, tokens = _read(partitions, pool)
         first = int(np.searchsorted(np.cumsum(tokens), left, "right"))
         others = slice(first, first + _MOST_TRIED)
         extras, left = _fill(tokens[others].tolist(), left - int(tokens[:first].sum()))
@@ -194,21 +194,27 @@ def rank(staging: Staging, partition: spills.Partition, tables: Iterable[pa.Reco
     return Ranked(staging.path_of(file), np.bincount(pools, tokens).astype(np.int64).tolist())
 
 
-def _read(partitions: Sequence[Ranked], pool: int) -> Iterator[tuple[Any, Int64s]]:
+def _read(partitions: Sequence[Ranked], pool: int) -> tuple[Any, Int64s]:
+    """Return the fractions and tokens of the first partition, and enough more to try."""
+    tables: list[pa.RecordBatch] = []
     for each in partitions:
         with storage.store_for(each.path).open(each.path) as file:
             rows = spills.read_batches(file, range(pool, pool + 1))
-        yield rows["fraction"].to_numpy(), rows["tokens_sum"].to_numpy()
+        tables.append(rows.filter(rows["tokens_sum"].to_numpy() > 0))
+        if sum(map(len, tables[1:])) >= _MOST_TRIED:
+            break
+    rows = spills.concatenated(tables)
+    return rows["fraction"].to_numpy(), rows["tokens_sum"].to_numpy()
 
 
 def _fill(sizes: list[int], room: int) -> tuple[list[int], int]:
     """Take each that fits, and then the smallest other if that comes nearer. Return the room left."""
     taken, others = [], []
     for number, size in enumerate(sizes):
-        if 0 < size <= room:
+        if size <= room:
             taken.append(number)
             room -= size
-        elif size:
+        else:
             others.append((size, number))
     if others and (smallest := min(others))[0] < 2 * room:
         return [*taken, smallest[1]], room - smallest[0]
