@@ -5,9 +5,9 @@ UV := build/uv/bin/uv --quiet
 # Gives another environment the wheel that users would get.
 INSTALL_WHEEL = $(UV) pip install --reinstall --no-deps build/wheel/*.whl --python
 # These hold chat templates and tokenizers to test with.
-FOR_THEIR_FILES := trl==1.21.0 mistral-common==1.13.1 llama-models==0.3.0
-# Megatron-Core 0.16 cannot be imported with a later PyTorch. constraints.txt pins the first two.
-TRAINERS := datasets transformers torch==2.15.0 accelerate==1.16.0 torchdata==0.11.0 megatron-core==0.16.1
+FOR_THEIR_FILES := trl==1.21.1 mistral-common==1.13.2 llama-models==0.3.0
+# constraints.txt pins the first two.
+TRAINERS := datasets transformers torch==2.16.0 accelerate==1.16.0 torchdata==0.11.0 megatron-core==0.21.0
 # Quick ones that reach every dependency, and need none of the libraries that we compare with.
 LOWEST_TESTS := tests/kernels tests/cli tests/transforms tests/readers/test_formats.py \
 	tests/rows/chat/test_jobs.py \

@@ -79,7 +79,7 @@ def parse_period(text: str) -> Period | None:
         seconds = next((_SECONDS_IN[unit] for unit in _SECONDS_IN if match[unit]), month)
         start = start.replace(tzinfo=None) - (start.utcoffset() or datetime.timedelta())
         return start, start + (datetime.timedelta(seconds=seconds) - datetime.timedelta.resolution)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

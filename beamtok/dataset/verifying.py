@@ -220,7 +220,7 @@ def _if_unchanged(source: Source, listed: InputFile, recipe: RowRecipe) -> Sourc
         for byte_range, digest in zip(ranges, listed.digests, strict=True):
             if hash_range(byte_range).digest not in (None, digest):
                 return None
-    except (OSError, BeamtokError):  # Whoever has the dataset need not be able to reach its inputs.
+    except OSError, BeamtokError:  # Whoever has the dataset need not be able to reach its inputs.
         return None
     return msgspec.structs.replace(source, stamp=info.stamp)
 

@@ -42,7 +42,7 @@ class LocalStore(Store):
     def info(self, path: str) -> FileInfo | None:
         try:
             return _describe(path, os.stat(native(path)))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def entries(
@@ -50,14 +50,14 @@ class LocalStore(Store):
     ) -> Iterator[Entry]:
         try:
             names = sorted(os.listdir(native(folder) or "/"))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             _check_link(folder)
             return
         for name in filter(is_wanted, map(portable, names)):
             path = f"{folder}/{name}"
             try:
                 status = os.stat(native(path))
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 if not name.startswith("."):  # Editors lock a file with a hidden link to nowhere.
                     _check_link(path)
                 continue

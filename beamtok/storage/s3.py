@@ -86,7 +86,7 @@ class S3Store(ObjectStore):
         answer = self._client.get_object(**_place(path), **terms)
         try:
             return answer["Body"].read(), answer["ETag"]
-        except (HTTPClientError, IncompleteReadError):
+        except HTTPClientError, IncompleteReadError:
             if tries == 1:
                 raise
             return self._download(path, tries - 1, **terms)

@@ -63,7 +63,7 @@ def check_lengths(words: Ragged, rows: Int32s) -> None:
 def scanner_for(pattern: str) -> split.Scanner | None:
     try:
         return split.Scanner(*cached_tables(f"pattern {pattern}", lambda: compile_pattern(pattern)))
-    except (NotCompilable, RecursionError):
+    except NotCompilable, RecursionError:
         return None
 
 

@@ -51,6 +51,6 @@ def records(numbered):
             name, text = record.get("id"), record["text"]
             text.encode()
             documents.append((number, None if name is None else str(name), text))
-        except (AttributeError, KeyError, UnicodeEncodeError):
+        except AttributeError, KeyError, UnicodeEncodeError:
             rejects.append(number)
     return documents, rejects

@@ -101,5 +101,5 @@ def _where(kind: type, change: Callable[[Any], Any]) -> Callable[[Any], Any]:
 def _from_json(text: Any) -> Any:
     try:
         return json.loads(text)
-    except (TypeError, ValueError, RecursionError):  # Null, or a fault for the caller to find.
+    except TypeError, ValueError, RecursionError:  # Null, or a fault for the caller to find.
         return text

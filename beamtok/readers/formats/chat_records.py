@@ -247,5 +247,5 @@ def _parsed(value: Any, name: str) -> Any:
     """Tables have no room for a value of varying shape, so they hold it as JSON text."""
     try:
         return json.loads(value or "null") if isinstance(value, str) else value
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise BadRecord(f'"{name}" is text, but not valid JSON') from None

@@ -157,7 +157,7 @@ def _parse_each(block: _Block) -> Iterator[Record]:
                 cause = error.msg.removesuffix(" at")
                 raise block.error(block.records.starts[line], cause, error.lineno - 1) from error
             value = BadRecord(f"the line is not valid JSON ({error.msg}: column {error.colno})")
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             value = BadRecord("the record holds too long a number, or is nested too deeply")
         yield Record(number, value, content)
 
@@ -165,6 +165,6 @@ def _parse_each(block: _Block) -> Iterator[Record]:
 def _parse(line: bytes) -> Any:
     try:
         return msgspec.json.decode(line)
-    except (msgspec.DecodeError, ValueError):
+    except msgspec.DecodeError, ValueError:
         # Python's parser is slower, but takes NaN, and bad bytes in fields that are not wanted.
         return json.loads(line.decode("utf-8-sig", "surrogateescape"))

@@ -60,7 +60,7 @@ def serve() -> None:
         while True:
             pickle.dump(renderer.render(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
             sys.stdout.buffer.flush()
-    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+    except EOFError, BrokenPipeError, pickle.UnpicklingError:
         os._exit(0)  # A normal exit would complain of the output that nobody reads.
 
 
