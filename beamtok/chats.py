@@ -21,7 +21,7 @@ class Chat(msgspec.Struct, frozen=True, omit_defaults=True):
     form: Form = "messages"
 
     @staticmethod
-    def from_json(content: str | bytes) -> "Chat":
+    def from_json(content: str | bytes) -> Chat:
         return _decode(content)
 
     def to_json(self) -> bytes:
@@ -37,7 +37,7 @@ class Chat(msgspec.Struct, frozen=True, omit_defaults=True):
         keys = (*REASONING_KEYS, "content")
         return [text_of(each[key]) for each in self.all_messages for key in keys if key in each]
 
-    def with_messages(self, change: Callable[[Message], Message]) -> "Chat":
+    def with_messages(self, change: Callable[[Message], Message]) -> Chat:
         messages = list(map(change, self.messages))
         rejected = self.rejected and list(map(change, self.rejected))
         return msgspec.structs.replace(self, messages=messages, rejected=rejected)

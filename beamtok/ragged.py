@@ -82,7 +82,7 @@ class Ragged:
         return cls(values, np.array([0, len(values)], np.int32))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Ragged"]) -> "Ragged":
+    def concatenate(cls, parts: Sequence[Ragged]) -> Ragged:
         """Put the rows of several parts one after another."""
         with_values = [part for part in parts if len(part.values)]
         if len(with_values) == 1:
@@ -111,28 +111,28 @@ class Ragged:
         item = pa.field("element", pa.from_numpy_dtype(self.values.dtype), nullable=False)
         return pa.ListArray.from_arrays(self.offsets, self.values, pa.list_(item))
 
-    def slice(self, start: int, stop: int) -> "Ragged":
+    def slice(self, start: int, stop: int) -> Ragged:
         offsets = self.offsets[start : stop + 1]
         return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
-    def batches(self, size: int) -> Iterator["Ragged"]:
+    def batches(self, size: int) -> Iterator[Ragged]:
         """Yield runs of whole rows of about `size` values each, and always at least one."""
         cuts = np.searchsorted(self.offsets, np.arange(size, len(self.values), size))
         for start, stop in itertools.pairwise([0, *sorted({*cuts.tolist(), len(self)})]):
             yield self.slice(start, stop)
 
-    def grouped(self, groups: Int32s) -> "Ragged":
+    def grouped(self, groups: Int32s) -> Ragged:
         """Make one row of the rows `groups[i]` to `groups[i + 1]`."""
         return Ragged(self.values, self.offsets[groups])
 
-    def cut(self, starts: Flags) -> tuple["Ragged", Int32s]:
+    def cut(self, starts: Flags) -> tuple[Ragged, Int32s]:
         """Start a new row at each flagged value. Also return the offsets that undo this."""
         bounds = np.append(starts, True)
         bounds[self.offsets] = True
         offsets = np.flatnonzero(bounds).astype(np.int32)
         return Ragged(self.values, offsets), np.searchsorted(offsets, self.offsets).astype(np.int32)
 
-    def where(self, kept: Flags) -> "Ragged":
+    def where(self, kept: Flags) -> Ragged:
         """Keep only the flagged values, in their rows."""
         return Ragged(self.values[kept], offsets_of(kept)[self.offsets])
 
@@ -142,11 +142,11 @@ class Ragged:
         found[found] = np.isin(self.values[places[found]], wanted)
         return found
 
-    def starts(self, most: ArrayLike) -> "Ragged":
+    def starts(self, most: ArrayLike) -> Ragged:
         """Keep the first `most[i]` values of row i."""
         return self.spans(self.offsets[:-1], self.offsets[:-1] + np.minimum(self.lengths, most))
 
-    def spans(self, starts: ArrayLike, ends: ArrayLike) -> "Ragged":
+    def spans(self, starts: ArrayLike, ends: ArrayLike) -> Ragged:
         """Make a row of each `values[start:end]`. If they adjoin, the values are not copied."""
         starts, ends = np.ascontiguousarray(starts, np.int32), np.ascontiguousarray(ends, np.int32)
         offsets = offsets_of(ends - starts)
@@ -158,11 +158,11 @@ class Ragged:
         gather.copy_spans(self.values.view(np.uint8), starts, ends, width, out.view(np.uint8))
         return Ragged(out[: offsets[-1]], offsets)
 
-    def take(self, rows: NDArray[Any]) -> "Ragged":
+    def take(self, rows: NDArray[Any]) -> Ragged:
         """Select rows by number or by a boolean mask."""
         return self.spans(self.offsets[:-1][rows], self.offsets[1:][rows])
 
-    def join(self, keys: "Ragged", most: int | None = None) -> "Ragged":
+    def join(self, keys: Ragged, most: int | None = None) -> Ragged:
         """Replace each key by the row that it numbers. This turns words into ids, and ids into text.
 
         Knowing the `most` values that this can give saves a pass.
@@ -174,7 +174,7 @@ class Ragged:
         join(entries, self.offsets, keys.values, keys.offsets, out, offsets[1:])
         return Ragged(out[: offsets[-1]], offsets)
 
-    def surrounded(self, head: Sequence[int], tail: Sequence[int]) -> "Ragged":
+    def surrounded(self, head: Sequence[int], tail: Sequence[int]) -> Ragged:
         """Put `head` before and `tail` after every row."""
         if not head and not tail:
             return self
@@ -186,7 +186,7 @@ class Ragged:
         )
         return Ragged(out[: offsets[-1]], offsets)
 
-    def replaced(self, starts: Int32s, ends: Int32s, replacements: "Ragged") -> "Ragged":
+    def replaced(self, starts: Int32s, ends: Int32s, replacements: Ragged) -> Ragged:
         """Replace ascending spans of values, none empty or across rows, each by a row."""
         kept = np.column_stack([np.append(0, ends), np.append(starts, len(self.values))])
         new = len(self.values) + replacements.offsets

@@ -27,10 +27,10 @@ _FILES = 8
 _SOURCE_PACKAGE = "linux-source-6.1"  # Of Debian 12.
 
 
-def made_once(make: Callable[["Inputs", Path], object]) -> "functools.cached_property[Path]":
+def made_once(make: Callable[[Inputs, Path], object]) -> functools.cached_property[Path]:
     """Give `make` a folder to fill, unless an earlier run has."""
 
-    def folder_of(inputs: "Inputs") -> Path:
+    def folder_of(inputs: Inputs) -> Path:
         folder = inputs.work / "inputs" / f"{make.__name__}-{inputs.gigabytes}"
         if not folder.exists():
             draft = folder.with_name(f"{folder.name}.draft")

@@ -24,11 +24,11 @@ class Program:
     is_slow: bool = False
 
     @classmethod
-    def command(cls, *arguments: object, label: str = "beamtok") -> "Program":
+    def command(cls, *arguments: object, label: str = "beamtok") -> Program:
         return cls(label, "beamtok", ["-m", "beamtok", *arguments])
 
     @classmethod
-    def script(cls, label: str, environment: str, name: str, *arguments: object) -> "Program":
+    def script(cls, label: str, environment: str, name: str, *arguments: object) -> Program:
         return cls(label, environment, [PROGRAMS / f"{name}.py", *arguments])
 
 

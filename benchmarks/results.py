@@ -16,7 +16,7 @@ class Row:
     goal: str = ""
 
     @classmethod
-    def of_processes(cls, work: str, ours: Timing, theirs: Timing, goal: str = "") -> "Row":
+    def of_processes(cls, work: str, ours: Timing, theirs: Timing, goal: str = "") -> Row:
         return cls(
             work,
             described(ours),

@@ -2,9 +2,9 @@
 #   docker build -f deploy/Dockerfile --target worker -t beamtok-worker .
 #   docker build -f deploy/Dockerfile --target template --build-arg LAUNCHER=... -t beamtok-template .
 # Both versions must be those of the machine that launches the jobs.
-ARG PYTHON=3.11
+ARG PYTHON=3.14
 ARG BEAM=2.79.0
-# For the template: the address of Google's image python311-template-launcher-base.
+# For the template: the address of Google's image python314-template-launcher-base.
 ARG LAUNCHER=scratch
 
 FROM ${LAUNCHER} AS launcher

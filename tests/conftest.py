@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+# httpcore2 2.19 overflows on a timeout of over 24 days, which some set to mean "wait for ever".
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT") or 0) > (_DAY := 86_400):
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(_DAY)
+
 
 @pytest.fixture(scope="session")
 def shared_data():

@@ -24,7 +24,7 @@ def resume_collection() -> None:
     gc.enable()
 
 
-def make_runner(workers: int | None) -> "Runner":
+def make_runner(workers: int | None) -> Runner:
     from beamtok.pipelines import Runner
 
     resume_collection()

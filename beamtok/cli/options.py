@@ -7,7 +7,7 @@ import typing
 from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -15,7 +15,6 @@ from beamtok.configs import schema
 from beamtok.configs.loading import preset_purposes
 from beamtok.configs.patterns import PATTERNS
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 _Parse = Callable[[Any], Any]
 
 # For the end of --help. Click does not rewrap a paragraph that starts with a backspace.
@@ -24,8 +23,8 @@ PRESETS = "\b\nPresets, for --config:\n" + "\n".join(
 )
 
 
-def group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
-    def apply(command: _Command) -> _Command:
+def group[Command](*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
         return command
@@ -33,7 +32,9 @@ def group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     return apply
 
 
-def choice(flag: str, literal: Any, text: str) -> Callable[[_Command], _Command]:
+def choice[Command: Callable[..., Any]](
+    flag: str, literal: Any, text: str
+) -> Callable[[Command], Command]:
     choices = click.Choice(typing.get_args(literal), case_sensitive=False)
     return click.option(flag, type=choices, help=text)
 

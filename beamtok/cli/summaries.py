@@ -56,7 +56,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _run(summary: "RunSummary") -> _Lines:
+def _run(summary: RunSummary) -> _Lines:
     yield from _input(summary.tokenize or summary.count)
     yield from _training(summary.train)
     if summary.tokenize:
@@ -66,7 +66,7 @@ def _run(summary: "RunSummary") -> _Lines:
         yield "Report", summary.report
 
 
-def _report(summary: "ReportSummary") -> _Lines:
+def _report(summary: ReportSummary) -> _Lines:
     basis = summary.figures.basis.bytes_per_token
     for each in summary.figures.tokenizers:
         ratio = each.overall.bytes_per_token
@@ -81,12 +81,12 @@ def _report(summary: "ReportSummary") -> _Lines:
     yield "Figures", summary.json
 
 
-def _dataset(summary: "DatasetSummary") -> _Lines:
+def _dataset(summary: DatasetSummary) -> _Lines:
     yield from _input(summary)
     yield from _output(summary)
 
 
-def _input(summary: "DatasetSummary") -> _Lines:
+def _input(summary: DatasetSummary) -> _Lines:
     for kind, files in summary.read_as.items():
         yield "Read", f"{_count(files, 'file')} as {kind}"
     yield from _changes(summary)
@@ -102,7 +102,7 @@ def _input(summary: "DatasetSummary") -> _Lines:
         yield "Prepared", _preparation(summary)
 
 
-def _preparation(summary: "DatasetSummary") -> str:
+def _preparation(summary: DatasetSummary) -> str:
     done = summary.prepared
     steps = ["split into sentences"] * done.sentences
     steps += [f"normalized to {done.unicode.upper()}"] * (done.unicode != "none")
@@ -113,12 +113,12 @@ def _preparation(summary: "DatasetSummary") -> str:
     return "; ".join(steps) or "nothing changed"
 
 
-def _additions(summary: "DatasetSummary") -> str:
+def _additions(summary: DatasetSummary) -> str:
     listed = (f"{each.token} at the {each.place} of each {each.of}" for each in summary.added)
     return ", ".join(listed) or "no start or end token"
 
 
-def _changes(summary: "DatasetSummary") -> _Lines:
+def _changes(summary: DatasetSummary) -> _Lines:
     changes = defaultdict(list)
     for change in summary.changes:
         changes[change.what].append(change.detail)
@@ -132,7 +132,7 @@ def _first_few(details: list[str], shown: int = 5) -> str:
     return ", ".join(details[:shown]) + more
 
 
-def _output(summary: "DatasetSummary") -> _Lines:
+def _output(summary: DatasetSummary) -> _Lines:
     if summary.dry_run:
         to_do = f"{summary.tasks_to_do:,} of {_count(summary.tasks, 'task')}"
         yield "Dry run", f"would do {to_do} in {summary.output}"
@@ -162,7 +162,7 @@ def _output(summary: "DatasetSummary") -> _Lines:
     yield "Output", f"{summary.output} ({_count(summary.shards, 'shard')}{state})"
 
 
-def _groups(summary: "DatasetSummary", shown: int = 20) -> _Lines:
+def _groups(summary: DatasetSummary, shown: int = 20) -> _Lines:
     for split, groups in summary.groups.items():
         tokens = max(1, sum(size.tokens for size in groups.values()))
         place = f" in {split}" if len(summary.splits) > 1 else ""
@@ -173,7 +173,7 @@ def _groups(summary: "DatasetSummary", shown: int = 20) -> _Lines:
             yield "", f"and {len(groups) - shown:,} more, which README.md lists"
 
 
-def _training(summary: "TrainingSummary") -> _Lines:
+def _training(summary: TrainingSummary) -> _Lines:
     if summary.counted:
         yield from _input(summary.counted)
     if summary.kept:
@@ -191,7 +191,7 @@ def _training(summary: "TrainingSummary") -> _Lines:
         yield from _tokenizer(each)
 
 
-def _tokenizer(summary: "TokenizerSummary") -> _Lines:
+def _tokenizer(summary: TokenizerSummary) -> _Lines:
     fewer = (
         f" of the {summary.asked_size:,} allowed" if summary.vocab_size < summary.asked_size else ""
     )
@@ -207,7 +207,7 @@ def _tokenizer(summary: "TokenizerSummary") -> _Lines:
         yield "", f"sampled rows start with {firsts}; with '.' {check.period_first_share:.1%}"
 
 
-def _pruning(summary: "PruningSummary") -> _Lines:
+def _pruning(summary: PruningSummary) -> _Lines:
     if not summary.counted:
         yield "Dry run", f"would write {summary.output}"
         return
@@ -217,7 +217,7 @@ def _pruning(summary: "PruningSummary") -> _Lines:
     yield "", f"they make up {summary.kept_share:.2%} of the corpus's tokens under the base"
 
 
-def _merge(summary: "MergeSummary") -> _Lines:
+def _merge(summary: MergeSummary) -> _Lines:
     for split in summary.splits:
         sizes = f"{_count(split.documents, 'document')}, {_count(split.tokens, 'token')}"
         yield "Merged" if summary.written else "Unchanged", f"{split.prefix}.bin and .idx: {sizes}"
@@ -226,7 +226,7 @@ def _merge(summary: "MergeSummary") -> _Lines:
         yield "Added", f"the end token to {_count(added, 'document')}"
 
 
-def _verification(summary: "Verification") -> _Lines:
+def _verification(summary: Verification) -> _Lines:
     yield from (("Problem", problem) for problem in summary.problems)
     if not summary.ok:
         return

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _COLOURS = ("bright_cyan", "bright_yellow", "bright_green", "bright_magenta")  # Of the basic 16.
 
 
-def load_tokenizer(given: dict[str, Any]) -> "Tokenizer":
+def load_tokenizer(given: dict[str, Any]) -> Tokenizer:
     """Take the options that name a tokenizer out of `given`."""
     from beamtok import Tokenizer
 
@@ -31,7 +31,7 @@ def load_tokenizer(given: dict[str, Any]) -> "Tokenizer":
     return Tokenizer.load(given.pop("tokenizer"), **details)
 
 
-def _configured(given: dict[str, Any]) -> "tuple[Tokenizer, Config]":
+def _configured(given: dict[str, Any]) -> tuple[Tokenizer, Config]:
     from beamtok.rows.encoding import reconcile_dna_settings
     from beamtok.rows.settings import check_settings, with_settings
 

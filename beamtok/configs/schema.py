@@ -285,7 +285,7 @@ class Output(Section, frozen=True):
 class Layers(NamedTuple):
     """What settings were made of."""
 
-    start: "str | Config | None"  # A preset's name, other settings, or None for the default preset.
+    start: str | Config | None  # A preset's name, other settings, or None for the default preset.
     given: dict[str, Any]  # What the user's files and options said, as in a TOML file.
 
 

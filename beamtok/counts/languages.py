@@ -32,12 +32,12 @@ class ParallelText:
     staged_at: str | None = None
 
     @classmethod
-    def read(cls, path: str, group_by: str | None) -> "ParallelText":
+    def read(cls, path: str, group_by: str | None) -> ParallelText:
         texts = read_parallel(path, group_by)
         rows = {language: each.to_binary().to_pylist() for language, each in texts.items()}
         return cls([*texts], zstandard.compress(msgspec.msgpack.encode(rows), 1))
 
-    def staged(self, folder: str) -> "ParallelText":
+    def staged(self, folder: str) -> ParallelText:
         """Keep it out of the job's graph."""
         path = storage.join(folder, f"parallel-{xxhash.xxh3_128_hexdigest(self.content)}")
         storage.write(path, self.content)
@@ -64,9 +64,7 @@ class Languages:
     numbers: Mapping[str, Mapping[str, int]]  # By folder and group, but for those that weigh 0.
 
     @classmethod
-    def match(
-        cls, weights: Weights, mixture: Mixture, parallel: ParallelText | None
-    ) -> "Languages":
+    def match(cls, weights: Weights, mixture: Mixture, parallel: ParallelText | None) -> Languages:
         """Raise unless the counts have just the languages of the parallel text or the ratios."""
         kept: dict[str, dict[str, str]] = {folder: {} for folder in weights}
         left_out = set()

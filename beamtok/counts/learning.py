@@ -137,7 +137,7 @@ class Learning(Packed):
     def to_measure(self) -> list[CountsFile]:
         return [] if self.config.mixture == Mixture() else self._files
 
-    def weigh(self, measured: Sequence[dict[str, int]]) -> "Learning":
+    def weigh(self, measured: Sequence[dict[str, int]]) -> Learning:
         if measured:
             sizes = {each.path: Counter[str]() for each in self.counts}
             for file, groups in zip(self._files, measured, strict=True):
@@ -157,7 +157,7 @@ class Learning(Packed):
         """Only across folders can a word be in several files."""
         return tables.plan_sums(self._words if len(self.counts) > 1 else [], scratch)
 
-    def take_sums(self, sums: Sequence[tables.Summed]) -> "Learning":
+    def take_sums(self, sums: Sequence[tables.Summed]) -> Learning:
         self._words = sums if len(self.counts) > 1 else self._words
         return self
 
@@ -166,7 +166,7 @@ class Learning(Packed):
         phrases = self._words if self._is_unsplit else []
         return tables.plan_sums([tables.Split(each, self.config) for each in phrases], scratch)
 
-    def take_words(self, sums: Sequence[tables.Summed]) -> "Learning":
+    def take_words(self, sums: Sequence[tables.Summed]) -> Learning:
         self._phrases = self._words if self.config.model.superwords else ()
         self._words, self._is_unsplit = sums or self._words, False
         return self

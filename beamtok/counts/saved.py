@@ -52,7 +52,7 @@ class SavedCounts(Packed):
     manifest: Manifest
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "SavedCounts":
+    def of(cls, dataset: Dataset) -> SavedCounts:
         if not dataset.manifest or dataset.manifest.kind != "count":
             raise UsageError(f"{dataset.summary.output} holds no counts. Apply CountWords() first.")
         return cls(dataset.summary.output, dataset.summary.output, dataset.manifest)

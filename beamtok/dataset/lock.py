@@ -31,7 +31,7 @@ _SILENT_BEATS = 18  # A job that the store turns away for a minute is not dead.
 _GRACE_SECONDS = 5.0  # To get from `acquire` to `held`, on a disk.
 
 # By process id, for forks: who is inside, and what ends the signs of life.
-_inside: dict[tuple[int, "Lease"], tuple[set[object], contextlib.ExitStack]] = {}
+_inside: dict[tuple[int, Lease], tuple[set[object], contextlib.ExitStack]] = {}
 _inside_lock = threading.Lock()
 
 

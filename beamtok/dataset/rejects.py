@@ -25,7 +25,7 @@ class RejectLimit:
     share: Fraction = Fraction(0)
 
     @classmethod
-    def parse(cls, limit: int | str) -> "RejectLimit":
+    def parse(cls, limit: int | str) -> RejectLimit:
         """Take a number of records, or a percentage such as "0.1%"."""
         match = re.fullmatch(r"\s*(?:(\d+)|(\d+\.?\d*|\.\d+)\s*%)\s*", str(limit))
         if not match:

@@ -46,10 +46,10 @@ class RowRecipe(Recipe):
     def vocab_size(self) -> int:
         return self.tokenizer.get().vocab_size if self.tokenizer else 1 << 31
 
-    def row_maker(self, emit: Emit, carry: Carry | None) -> "RowMaker | _RowCopier":
+    def row_maker(self, emit: Emit, carry: Carry | None) -> RowMaker | _RowCopier:
         return RowMaker(self.config, self.encoder, emit, carry)
 
-    def part_writer(self, staging: Staging, name: str, carry: Carry | None) -> "PartSharder":
+    def part_writer(self, staging: Staging, name: str, carry: Carry | None) -> PartSharder:
         return PartSharder(self, staging, name, carry)
 
     def shard_writer(self) -> Writer:
@@ -100,7 +100,7 @@ class GivenRowsRecipe(TokenizeRecipe):
 
     takes_documents = False
 
-    def row_maker(self, emit: Emit, carry: Carry | None) -> "_RowCopier":
+    def row_maker(self, emit: Emit, carry: Carry | None) -> _RowCopier:
         if self.config.output.splits or self.config.output.format == "text":
             raise UsageError("Splits and text output need documents, and these are rows of ids.")
         return _RowCopier(emit)

@@ -11,7 +11,7 @@ import pickle
 import threading
 import typing
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import llvmlite
 import numba
@@ -21,17 +21,13 @@ from numba.core.compiler import CompileResult
 from beamtok.arrays import AnyArray
 from beamtok.cache import CacheEntry
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SCALARS = {int: numba.int64, bool: numba.boolean, float: numba.float64}
 _SETTINGS_THAT_CHANGE_CODE = ("BOUNDSCHECK", "OPT", "DEBUGINFO_DEFAULT")
 _compile_lock = threading.Lock()
 
 
-def step(function: _Function) -> _Function:
+def step[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a helper that kernels call. It is inlined into them, and Python cannot call it."""
     compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
     specialize = compiled.get_call_template
@@ -43,31 +39,33 @@ def step(function: _Function) -> _Function:
         return specialize(tuple(wanted), keywords)
 
     compiled.get_call_template = as_annotated
-    return cast(_Function, compiled)
+    return cast(Function, compiled)
 
 
-def kernel(
-    function: Callable[_Arguments, _Result], *, check_once: bool = False
-) -> Callable[_Arguments, _Result]:
+def kernel[**Arguments, Result](
+    function: Callable[Arguments, Result], *, check_once: bool = False
+) -> Callable[Arguments, Result]:
     """Compile a loop that Python calls, on first use, for the types that it is annotated with."""
-    compiled: Callable[..., _Result] | None = None
+    compiled: Callable[..., Result] | None = None
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> _Result:
+    def call(*arguments: Any) -> Result:
         nonlocal compiled
         if compiled:
             return compiled(*arguments)
         with _compile_lock:
             checked: Any = _compile(function)
-        result: _Result = checked(*arguments)
+        result: Result = checked(*arguments)
         (overload,) = checked.overloads.values()
         compiled = overload.entry_point if check_once and not numba.config.BOUNDSCHECK else checked
         return result
 
-    return cast(Callable[_Arguments, _Result], call)
+    return cast(Callable[Arguments, Result], call)
 
 
-def frequent_kernel(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def frequent_kernel[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """A kernel that is called so often that checking its arguments' types would be the main cost.
 
     They are checked on the first call only, so its one caller must always pass the same types.
@@ -75,19 +73,19 @@ def frequent_kernel(function: Callable[_Arguments, _Result]) -> Callable[_Argume
     return kernel(function, check_once=True)
 
 
-def as_step(compiled: _Function) -> _Function:
+def as_step[Function: Callable[..., Any]](compiled: Function) -> Function:
     """Make a kernel callable from another kernel."""
-    return cast(_Function, step(inspect.unwrap(compiled)))
+    return cast(Function, step(inspect.unwrap(compiled)))
 
 
 @functools.cache
-def _compile(function: Callable[..., _Result]) -> Callable[..., _Result]:
+def _compile[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     signature = tuple(map(_numba_type, _annotations(function)))
     compiled._cache = _KernelCache(function, signature, compiled.targetctx)
     compiled.compile(signature)
     compiled.disable_compile()
-    return cast(Callable[..., _Result], compiled)
+    return cast(Callable[..., Result], compiled)
 
 
 class _KernelCache:

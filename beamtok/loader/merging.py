@@ -146,7 +146,7 @@ def _write(
     batches: Iterator[tuple[Ragged, Flags]],
     end: int | None,
     id_type: np.dtype,
-    output: "_Output",
+    output: _Output,
 ) -> MergedSplit:
     added = 0
     with (

@@ -59,7 +59,7 @@ class Share:
         sizes[whole % workers] += rest
         return rows[sum(sizes[: self.worker]) :][: sizes[self.worker]]
 
-    def after(self, batches: int) -> tuple["Share", int]:
+    def after(self, batches: int) -> tuple[Share, int]:
         """Return whose part this worker takes on once its rank has had `batches`, and how many were its.
 
         A new `DataLoader` asks worker 0 first, so that must be the one whose turn it was.

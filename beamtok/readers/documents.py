@@ -55,7 +55,7 @@ class Reject(msgspec.Struct, frozen=True):
     bytes_base64: str
 
     @classmethod
-    def of(cls, source: str, position: int, reason: str, content: bytes) -> "Reject":
+    def of(cls, source: str, position: int, reason: str, content: bytes) -> Reject:
         return cls(source, int(position), reason, base64.b64encode(content).decode())
 
 

@@ -114,7 +114,7 @@ def read_blocks(stream: Any, task: FileTask, step: int, find_cut: FindCut) -> It
         window.forget_before(start - BEHIND)
 
 
-def _start_of_text(window: "Window", source: Source) -> int:
+def _start_of_text(window: Window, source: Source) -> int:
     """Check a file's opening, and return the offset after any BOM."""
     opening = window.view(0, BEHIND).tobytes()
     check_opening(source, opening)

@@ -68,7 +68,7 @@ def normalization(engine: Engine, texts: Ragged) -> Normalization | None:
     new_words = unicode_only.apply(words)
     rewritten = _changed_rows(words, new_words)
     before, after = (as_strings(each.take(rewritten)) for each in (words, new_words))
-    changes = Counter(map(_changed_characters, before, after))
+    changes = Counter(map(_changed_characters, before, after, strict=True))
     return Normalization(
         unicode=normalizer.unicode,
         whitespace=normalizer.whitespace,

@@ -85,7 +85,7 @@ def measure(
             normalization=normalization(engine.text_engine, sample.texts),
         )
 
-    measured = list(map(figures_of, tokenizers, tokenizers.values(), encodings))
+    measured = list(map(figures_of, tokenizers, tokenizers.values(), encodings, strict=True))
     sizes = census_by_group.bytes if census_by_group else sample.totals(sample.texts.lengths)
     all_bytes = sizes.total() or 1
     corpus = figures.Corpus(

@@ -31,7 +31,7 @@ class _Texts:
             self.counts[text] += count
         self.stripped = {text.strip(b" ") for text in texts} - {b""}
 
-    def without(self, other: "_Texts") -> Unshared:
+    def without(self, other: _Texts) -> Unshared:
         only = [text for text in self.ids if text not in other.ids]
         return Unshared(
             size=len(only),

@@ -27,7 +27,7 @@ def passages(sample: Sample, engines: Sequence[Engine]) -> list[Passage]:
 def _candidates(sample: Sample) -> Iterator[tuple[str, str]]:
     """Yield a row from the middle of each group, largest first, and then rows from all over."""
     lengths, groups = sample.texts.lengths, sample.groups.indices.to_numpy()
-    long_enough = np.flatnonzero(lengths >= min(_SHORTEST, lengths.max(initial=0)))
+    long_enough = np.flatnonzero(lengths >= min(_SHORTEST, int(lengths.max(initial=0))))
     largest = np.argsort(-np.bincount(groups, lengths * sample.weights), kind="stable")[:_GROUPS]
     by_group = (long_enough[groups[long_enough] == group] for group in largest)
     middles = [rows[len(rows) // 2] for rows in by_group if len(rows)]

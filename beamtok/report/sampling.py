@@ -47,7 +47,7 @@ class Sample:
     misses_ends: bool
     refused_rows: int = 0
 
-    def without(self, rows: Sequence[int]) -> "Sample":
+    def without(self, rows: Sequence[int]) -> Sample:
         kept = np.delete(np.arange(len(self.texts)), rows)
         return dataclasses.replace(
             self,

@@ -64,7 +64,7 @@ class Pieces:
     at_marks_by_row: Int32s
 
     @classmethod
-    def of(cls, model: Bpe, sample: Sample) -> "Pieces":
+    def of(cls, model: Bpe, sample: Sample) -> Pieces:
         pieces, rows = model.words(sample.texts)
         numbered = pieces.to_strings().dictionary_encode()
         numbers = numbered.indices.to_numpy()

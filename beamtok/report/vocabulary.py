@@ -61,7 +61,7 @@ class Vocabulary:
     is_byte: Flags  # One of the 256 that make any text encodable.
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer) -> "Vocabulary":
+    def of(cls, tokenizer: Tokenizer) -> Vocabulary:
         engine = tokenizer.engine
         base = engine.text_engine
         if model := base.model:

@@ -23,7 +23,7 @@ class Groups(NamedTuple):
     numbers: Int32s
 
     @classmethod
-    def of(cls, table: pa.RecordBatch, column: str = GROUP_COLUMN) -> "Groups":
+    def of(cls, table: pa.RecordBatch, column: str = GROUP_COLUMN) -> Groups:
         if column not in table.schema.names:
             return cls(pa.array([""]), np.zeros(len(table), np.int32))
         numbered = pc.fill_null(table[column], "").dictionary_encode()

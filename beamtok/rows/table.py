@@ -50,7 +50,7 @@ class Rows:
         return starts
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Rows"]) -> "Rows":
+    def concatenate(cls, parts: Sequence[Rows]) -> Rows:
         return cls(
             pa.concat_batches([part.labels for part in parts]),
             {
@@ -61,14 +61,14 @@ class Rows:
             np.concatenate([part.closes for part in parts]),
         )
 
-    def with_columns(self, columns: Columns) -> "Rows":
+    def with_columns(self, columns: Columns) -> Rows:
         return dataclasses.replace(self, columns=columns)
 
-    def without_label(self, name: str) -> "Rows":
+    def without_label(self, name: str) -> Rows:
         kept = [each for each in self.labels.schema.names if each != name]
         return dataclasses.replace(self, labels=self.labels.select(kept))
 
-    def numbered(self, next_index: int) -> "Rows":
+    def numbered(self, next_index: int) -> Rows:
         """Count each document's rows in `index`. One that began earlier goes on at `next_index`."""
         numbers = np.arange(len(self))
         first_rows = np.maximum.accumulate(np.where(self._starts(), numbers, -next_index))
@@ -77,7 +77,7 @@ class Rows:
         labels = self.labels.set_column(place, self.labels.field(place), index)
         return dataclasses.replace(self, labels=labels)
 
-    def with_chunks_joined(self) -> "Rows":
+    def with_chunks_joined(self) -> Rows:
         """Make one row of all the rows that a document has here."""
         starts = self._starts()[1:]
         if starts.all():
@@ -87,11 +87,11 @@ class Rows:
         columns = {name: column.grouped(groups) for name, column in self.columns.items()}
         return Rows(self.labels.take(firsts), columns, self.opens[firsts], self.closes[lasts])
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> Rows:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return Rows(self.labels.take(rows), columns, self.opens[rows], self.closes[rows])
 
-    def divided(self, groups: Int32s, columns: Columns) -> "Rows":
+    def divided(self, groups: Int32s, columns: Columns) -> Rows:
         """Replace row i by the rows `groups[i]` to `groups[i + 1]` of new columns."""
         if groups[-1] == len(self) and (groups[1:] > groups[:-1]).all():
             return self.with_columns(columns)

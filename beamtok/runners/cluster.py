@@ -192,7 +192,9 @@ def build_wheel(folder: Path) -> Path:
     files[f"{name}.dist-info/METADATA"] = "".join(f"{line}\n" for line in headers).encode()
     files[f"{name}.dist-info/WHEEL"] = _WHEEL.encode()
     record = f"{name}.dist-info/RECORD"
-    files[record] = "".join([*map(_record_line, files, files.values()), f"{record},,\n"]).encode()
+    files[record] = "".join(
+        [*map(_record_line, files, files.values(), strict=True), f"{record},,\n"]
+    ).encode()
     wheel = folder / f"{name}-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         for path, content in files.items():

@@ -35,8 +35,8 @@ ShowProgress = Callable[[str, int, str], AbstractContextManager[Advance]]
 # The message is in hex, so that nothing on the way alters it.
 _MARKED = re.compile(r"\[beamtok-error (\w+) ([0-9a-f]+)\]")
 
-contexts: "weakref.WeakKeyDictionary[beam.Pipeline, Context]" = weakref.WeakKeyDictionary()
-watchers: "weakref.WeakValueDictionary[str, Watcher]" = weakref.WeakValueDictionary()
+contexts: weakref.WeakKeyDictionary[beam.Pipeline, Context] = weakref.WeakKeyDictionary()
+watchers: weakref.WeakValueDictionary[str, Watcher] = weakref.WeakValueDictionary()
 
 
 class Cancelled(Exception):
@@ -85,13 +85,13 @@ class Context:
     version: str = beamtok.__version__
 
     @classmethod
-    def of(cls, pipeline: beam.Pipeline) -> "Context":
+    def of(cls, pipeline: beam.Pipeline) -> Context:
         if pipeline not in contexts:
             contexts[pipeline] = cls._new(pipeline)
         return contexts[pipeline]
 
     @classmethod
-    def _new(cls, pipeline: beam.Pipeline) -> "Context":
+    def _new(cls, pipeline: beam.Pipeline) -> Context:
         runner, direct = type(pipeline.runner).__name__, pipeline.options.view_as(DirectOptions)
         job_id, temp = uuid.uuid4().hex, pipeline.options.view_as(GoogleCloudOptions).temp_location
         if runner != "FnApiRunner" and not runner.endswith("DirectRunner"):

@@ -8,7 +8,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import apache_beam as beam
 import msgspec
@@ -30,7 +30,6 @@ from beamtok.tokenizers.sharing import last_used
 if TYPE_CHECKING:
     from beamtok.runners.cluster import Cluster
 
-_Summary = TypeVar("_Summary")
 _POLL_SECONDS, _STOP_SECONDS = 5.0, 1.0
 _SAMPLING_MS = 10
 
@@ -64,7 +63,7 @@ class Runner:
             StateSampler.__init__.__defaults__ = (_SAMPLING_MS,)
 
     @functools.cached_property
-    def cluster(self) -> "Cluster":
+    def cluster(self) -> Cluster:
         from beamtok.runners.cluster import Cluster  # Flink's runner is slow to import.
 
         return Cluster(self.options)
@@ -110,7 +109,7 @@ class Job:
         self._is_left_running = False
         self._notes_read: set[str] = set()
 
-    def __enter__(self) -> "Job":
+    def __enter__(self) -> Job:
         with contextlib.ExitStack() as held:
             held.callback(last_used.clear)
             dead = None
@@ -124,13 +123,13 @@ class Job:
     def __exit__(self, *_: object) -> None:
         self._held.close()
 
-    def run(
+    def run[Summary](
         self,
         last: beam.PCollection,
-        summary_type: type[_Summary],
-        summarize: Callable[..., _Summary],
+        summary_type: type[Summary],
+        summarize: Callable[..., Summary],
         *arguments: Any,
-    ) -> _Summary:
+    ) -> Summary:
         """End the pipeline with `summarize` of the one element of `last`, run it, and return that."""
         context = self.context
         _ = last | "Finish" >> step(context, _finish, context, summarize, *arguments)

@@ -14,18 +14,18 @@ class Pattern:
     tails: frozenset[tuple[str, ...]]  # Any one will do. The empty tail has matched already.
 
     @classmethod
-    def parse(cls, glob: str) -> "Pattern":
+    def parse(cls, glob: str) -> Pattern:
         *parts, last = glob.split("/")
         return cls._of([(*parts, "*" if last == "**" else last)])
 
     @classmethod
-    def _of(cls, tails: list[tuple[str, ...]]) -> "Pattern":
+    def _of(cls, tails: list[tuple[str, ...]]) -> Pattern:
         for tail in tails:
             if tail[:1] == ("**",):  # It may stand for no folder at all.
                 tails.append(tail[1:])
         return _MATCHED if () in tails else cls(frozenset(tails))
 
-    def after(self, path: str) -> "Pattern":
+    def after(self, path: str) -> Pattern:
         """Return what must follow a relative path."""
         if self.has_matched:
             return self
@@ -39,7 +39,7 @@ class Pattern:
         )
         return pattern.after(rest) if slash else pattern
 
-    def inside(self) -> "Pattern":
+    def inside(self) -> Pattern:
         """Return the simplest pattern that picks the same files from a folder."""
         return _MATCHED if ("*",) in self.tails else self
 

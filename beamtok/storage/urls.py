@@ -25,7 +25,7 @@ class HubPath(NamedTuple):
     inside: str
 
     @classmethod
-    def parse(cls, url: str) -> "HubPath":
+    def parse(cls, url: str) -> HubPath:
         if not (match := _HUB.fullmatch(url)):
             raise UsageError(
                 f"Cannot open {url}. Write hf://datasets/OWNER/NAME[@REVISION][/PATH]."

@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, NamedTuple
 
 import requests
 import urllib3
@@ -19,8 +19,6 @@ import beamtok
 from beamtok.storage import urls
 from beamtok.storage.base import FileInfo
 from beamtok.storage.objects import LONGEST_PAUSE, ReadOnlyStore
-
-_Result = TypeVar("_Result")
 
 _TRANSIENT = (408, 429, 500, 502, 503, 504)
 _PATIENCE = 120.0  # Seconds of pauses, for a server that is busy.
@@ -39,13 +37,13 @@ class Client:
         self._session.headers["User-Agent"] = f"beamtok/{beamtok.__version__}"
         self._session.headers["Accept-Encoding"] = "identity"
 
-    def get(
+    def get[Result](
         self,
         url: str,
         path: str,
         headers: Mapping[str, str],
-        take: Callable[[requests.Response], _Result],
-    ) -> _Result:
+        take: Callable[[requests.Response], Result],
+    ) -> Result:
         """Ask again until `take` has read the answer. Errors name `path`."""
         pause, waited, broken = _FIRST_PAUSE, 0.0, 0
         while True:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,8 @@ from beamtok.ragged import BATCH_BYTES, Ragged, offsets_of
 from beamtok.threads import batch_size
 from beamtok.tokenizers.post_processor import NOWHERE, OFFSETS, SEQUENCE_IDS, WORD_IDS
 
-Texts: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
-IdRows: TypeAlias = Sequence[Sequence[int]] | np.ndarray | pa.Array | pa.ChunkedArray
+type Texts = Sequence[str] | pa.Array | pa.ChunkedArray
+type IdRows = Sequence[Sequence[int]] | np.ndarray | pa.Array | pa.ChunkedArray
 
 _NOT_STRINGS = "Every text must be a string, and none may be null."
 _SURROGATE = "A text holds a lone surrogate, which is not Unicode text. Remove or replace it."

@@ -25,7 +25,7 @@ from beamtok.tokenizers.post_processor import (
 )
 from beamtok.tokenizers.truncation import LengthOptions, PaddingRule, Side, TruncationRule
 
-Given = str | Texts | Sequence[Sequence[str]]
+type Given = str | Texts | Sequence[Sequence[str]]
 
 
 class WordLookup:

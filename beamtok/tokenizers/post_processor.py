@@ -49,7 +49,7 @@ class Template:
     slots: tuple[Slot, ...]
 
     @classmethod
-    def bare(cls, texts: int) -> "Template":
+    def bare(cls, texts: int) -> Template:
         return cls((Slot(FIRST), Slot(SECOND, 1))[:texts])
 
     @property
@@ -64,12 +64,12 @@ class Template:
     def tail(self) -> list[int]:
         return [slot.token for slot in self.slots[self._texts[-1] + 1 :]]
 
-    def with_ends(self, head: Sequence[int], tail: Sequence[int]) -> "Template":
+    def with_ends(self, head: Sequence[int], tail: Sequence[int]) -> Template:
         body = self.slots[self._texts[0] : self._texts[-1] + 1]
         closing = (Slot(token, body[-1].type_id) for token in tail)
         return Template((*map(Slot, head), *body, *closing))
 
-    def without_tokens(self) -> "Template":
+    def without_tokens(self) -> Template:
         return Template(tuple(slot for slot in self.slots if slot.token < 0))
 
     def fill(

@@ -29,7 +29,7 @@ class PreTokenizer:
     cuts: bytes = dataclasses.field(default=b"", repr=False)  # In place of any pattern.
 
     @classmethod
-    def between(cls, cuts: Flags) -> "PreTokenizer":
+    def between(cls, cuts: Flags) -> PreTokenizer:
         """Cut between bytes a and b where `cuts[a, b]` is set, but never inside a character."""
         allowed = cuts & starts_character(np.arange(256, dtype=np.uint8))
         return cls((), (allowed.T.astype(np.uint8) * split.WORD_START).tobytes())

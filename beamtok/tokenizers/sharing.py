@@ -13,7 +13,7 @@ from beamtok.errors import BeamtokError
 from beamtok.tokenizers.formats.folder import Files
 from beamtok.tokenizers.tokenizer import Tokenizer
 
-_loaded: "weakref.WeakValueDictionary[str, Tokenizer]" = weakref.WeakValueDictionary()
+_loaded: weakref.WeakValueDictionary[str, Tokenizer] = weakref.WeakValueDictionary()
 _loading = threading.Lock()
 last_used: deque[Tokenizer] = deque(maxlen=1)  # Keeps it loaded from one step to the next.
 
@@ -28,11 +28,11 @@ class SharedTokenizer:
     source: str | None = None  # For `Tokenizer.load`.
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer) -> "SharedTokenizer":
+    def of(cls, tokenizer: Tokenizer) -> SharedTokenizer:
         last_used.append(_loaded.setdefault(tokenizer.fingerprint, tokenizer))
         return cls(tokenizer.fingerprint, tokenizer.files)
 
-    def staged(self, folder: str) -> "SharedTokenizer":
+    def staged(self, folder: str) -> SharedTokenizer:
         """Put the files in a folder that all workers reach, and carry only their path."""
         path = storage.join(folder, f"tokenizer-{self.fingerprint}")
         if not storage.store_for(path).info(path):

@@ -52,7 +52,7 @@ class Tokenizer(Encoder):
         self.bos_token_id, self.eos_token_id = self.roles.get("bos"), self.roles.get("eos")
         self._head, self._tail = self.single.head, self.single.tail
 
-    def __reduce__(self) -> tuple[type["Tokenizer"], tuple[folder.Files]]:
+    def __reduce__(self) -> tuple[type[Tokenizer], tuple[folder.Files]]:
         return Tokenizer, (self.files,)
 
     def __repr__(self) -> str:
@@ -66,7 +66,7 @@ class Tokenizer(Encoder):
         revision: str | None = None,
         pattern: str | None = None,
         special_tokens: Mapping[str, int | None] | None = None,
-    ) -> "Tokenizer":
+    ) -> Tokenizer:
         """Load a folder, a file or a Hugging Face name.
 
         `pattern` is for `.tiktoken` and `vocab.json`, and `special_tokens` for `.tiktoken`.
@@ -101,7 +101,7 @@ class Tokenizer(Encoder):
         texts: Iterable[str],
         config: str | os.PathLike[str] | Config = "bytelevel",
         **settings: Any,
-    ) -> "Tokenizer":
+    ) -> Tokenizer:
         """Train on documents, with a preset or TOML file, and settings such as `vocab_size=8000`."""
         config = load_config(config, **settings)
         refuse_mixture(config)
@@ -114,7 +114,7 @@ class Tokenizer(Encoder):
         return cls(next(train_files(training_text(counter.drain(), config), config)).files)
 
     @classmethod
-    def untrained(cls, config: Config) -> "Tokenizer":
+    def untrained(cls, config: Config) -> Tokenizer:
         """Return a tokenizer of the special tokens and bytes alone."""
         nothing = WordCounts(Ragged.from_texts([]), np.zeros(0, np.int64))
         bare = msgspec.structs.replace(config, model=Model(vocab_size=config.model.rounded_size))
@@ -130,7 +130,7 @@ class Tokenizer(Encoder):
 
     def with_dna(
         self, settings: Dna | None = None, *, k: int | None = None, auto_tags: bool | None = None
-    ) -> "Tokenizer":
+    ) -> Tokenizer:
         """Add k-mers after this vocabulary, or change the settings of those that it has."""
         start = Config(dna=settings or self.preparation.dna or Dna())
         settings = load_config(start, k=k, auto_tags=auto_tags).dna or Dna()
@@ -230,7 +230,7 @@ class Tokenizer(Encoder):
             rows, masks = rows.where(kept), None if masks is None else masks.where(kept)
         decode = functools.partial(self.engine.decode_dna, oov_as_bases=bool(skip_special_tokens))
         mask_batches = itertools.repeat(None) if masks is None else masks.batches(_DECODED_TOGETHER)
-        decoded = map(decode, rows.batches(_DECODED_TOGETHER), mask_batches)
+        decoded = map(decode, rows.batches(_DECODED_TOGETHER), mask_batches, strict=False)
         return [text for part in decoded for text in batches.as_strings(part)]
 
     def decode_stream(self, *, skip_special_tokens: bool | None = None) -> DecodeStream:

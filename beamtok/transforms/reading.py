@@ -21,7 +21,7 @@ from beamtok.transforms.corpus import Corpus, Files, type_for
 _Locations = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 # A listing can outgrow a job's graph. A worker that cannot see the launcher's lists the files again.
-_listed: "weakref.WeakValueDictionary[int, Corpus]" = weakref.WeakValueDictionary()
+_listed: weakref.WeakValueDictionary[int, Corpus] = weakref.WeakValueDictionary()
 
 
 class ReadDocuments(beam.PTransform):  # type: ignore[misc]

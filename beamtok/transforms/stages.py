@@ -83,7 +83,7 @@ class Tokenize(beam.PTransform):  # type: ignore[misc]
 
     def __init__(
         self,
-        tokenizer: "str | os.PathLike[str] | Tokenizer | beam.PCollection",
+        tokenizer: str | os.PathLike[str] | Tokenizer | beam.PCollection,
         config: ConfigSource = None,
         **settings: Any,
     ) -> None:

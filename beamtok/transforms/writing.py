@@ -96,7 +96,7 @@ class WriteDataset(beam.PTransform):  # type: ignore[misc]
         )
         return typed(dataset, Dataset)
 
-    def _sink(self, context: Context) -> "_Sink":
+    def _sink(self, context: Context) -> _Sink:
         path, own = storage.absolute(self._output), context
         if not (context.output or self.is_scratch or self._dry_run):  # A command holds its own.
             own = dataclasses.replace(context, leases=(Lease(path, uuid.uuid4().hex),))

@@ -118,7 +118,7 @@ def flash_model(monkeypatch):
         assert cu_seqlens_q.dtype == torch.int32
         assert max_seqlen_q == max_seqlen_k == cu_seqlens_k.diff().max()
         pieces = (each.split(cu_seqlens_q.diff().tolist()) for each in (q, k, v))
-        return torch.cat([*map(whole, *pieces)])
+        return torch.cat([*map(whole, *pieces, strict=True)])
 
     kernels = whole, varlen, None, flash._pad_input, flash._unpad_input
     monkeypatch.setattr(flash, "_lazy_imports", lambda *_, **__: kernels)

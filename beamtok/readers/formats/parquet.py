@@ -114,7 +114,7 @@ def table_batch(
     positions = np.arange(len(table)) + rows_before + 1
     if columns := whole_columns(table, options):
         return options.batch(source, offset, positions, columns, [])
-    records = map(Record, positions.tolist(), records_of(table, options))
+    records = map(Record, positions.tolist(), records_of(table, options), strict=True)
     return one_by_one(records, source, offset, options)
 
 

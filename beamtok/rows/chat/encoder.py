@@ -62,7 +62,7 @@ class ChatEncoder:
             raise BadRows(faults)
         columns = {name: Ragged.concatenate([part[name] for part in parts]) for name in parts[0]}
         lengths = _lengths(columns)
-        most = self._output.max_length or lengths.max()
+        most = self._output.max_length or int(lengths.max())
         too_long = lengths > most
         if self._output.overflow != "drop":
             faults |= self._too_long(columns, np.delete(np.arange(len(rows)), [*faults]), most)

@@ -39,7 +39,7 @@ class RenderingPool:
         self._idle.put(process)
         return sequences
 
-    def _borrow(self) -> "subprocess.Popen[bytes]":
+    def _borrow(self) -> subprocess.Popen[bytes]:
         with contextlib.suppress(queue.Empty):
             return self._idle.get_nowait()
         process = subprocess.Popen(
@@ -64,12 +64,12 @@ def serve() -> None:
         os._exit(0)  # A normal exit would complain of the output that nobody reads.
 
 
-def _send(process: "subprocess.Popen[bytes]", value: object) -> None:
+def _send(process: subprocess.Popen[bytes], value: object) -> None:
     assert process.stdin
     pickle.dump(value, process.stdin)
     process.stdin.flush()
 
 
-def _stop(process: "subprocess.Popen[bytes]") -> None:
+def _stop(process: subprocess.Popen[bytes]) -> None:
     process.kill()
     process.communicate()

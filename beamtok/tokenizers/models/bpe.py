@@ -33,7 +33,7 @@ class Merges:
     ranks: Int32s | None = None  # Otherwise by place in the list. Several may share one.
 
     @classmethod
-    def from_triples(cls, triples: list[tuple[int, int, int]]) -> "Merges":
+    def from_triples(cls, triples: list[tuple[int, int, int]]) -> Merges:
         lefts, rights, results = (
             np.fromiter(itertools.chain(*triples), np.int32).reshape(-1, 3).T.copy()
         )
@@ -42,10 +42,10 @@ class Merges:
     def __len__(self) -> int:
         return len(self.results)
 
-    def take(self, chosen: slice | Flags) -> "Merges":
+    def take(self, chosen: slice | Flags) -> Merges:
         return Merges(self.lefts[chosen], self.rights[chosen], self.results[chosen])
 
-    def followed_by(self, later: "Merges") -> "Merges":
+    def followed_by(self, later: Merges) -> Merges:
         return Merges(
             np.append(self.lefts, later.lefts),
             np.append(self.rights, later.rights),

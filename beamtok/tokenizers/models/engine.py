@@ -31,7 +31,7 @@ class Encoded:
         return {"input_ids": self.ids, "token_mask": mask}
 
     @classmethod
-    def concatenate(cls, parts: Iterable["Encoded"], text_bytes: int) -> "Encoded":
+    def concatenate(cls, parts: Iterable[Encoded], text_bytes: int) -> Encoded:
         """Join the encodings of `text_bytes` of text, each as soon as it is there."""
         ids, masks, losses = RaggedBuilder(text_bytes), RaggedBuilder(text_bytes), Counter[str]()
         has_masks = False
@@ -56,7 +56,7 @@ class Engine(abc.ABC):
     oov_id: int | None = None  # The id of a k-mer with an unknown base.
 
     @property
-    def text_engine(self) -> "Engine":
+    def text_engine(self) -> Engine:
         """The engine for all that is not DNA."""
         return self
 

@@ -30,7 +30,7 @@ class Stages:
     words: PreTokenizer  # Cuts before the spaces that no early merge can cross.
 
     @classmethod
-    def of(cls, model: Bpe) -> "Stages | None":
+    def of(cls, model: Bpe) -> Stages | None:
         """Return None if the merges cannot be run in two stages. There may be no late ones."""
         merges, tokens = model.merges, model.tokens
         if model.characters or model.ignore_merges or model.lacks_bytes or merges.ranks is not None:

@@ -85,18 +85,16 @@ class CachedEngine(Engine):
     def _prepare(self, texts: Ragged, at_start: Flags) -> Ragged: ...
 
     @abc.abstractmethod
-    def _encode_rows(self, cache: "WordCache", texts: Ragged, losses: Counter[str]) -> Ragged: ...
+    def _encode_rows(self, cache: WordCache, texts: Ragged, losses: Counter[str]) -> Ragged: ...
 
     @abc.abstractmethod
-    def _encode_short(
-        self, cache: "WordCache", text: bytes, allow_special: bool
-    ) -> list[int] | None:
+    def _encode_short(self, cache: WordCache, text: bytes, allow_special: bool) -> list[int] | None:
         """Return None if the text needs the path for batches."""
 
     @abc.abstractmethod
-    def _new_cache(self) -> "WordCache": ...
+    def _new_cache(self) -> WordCache: ...
 
-    def _borrow_cache(self) -> "WordCache":
+    def _borrow_cache(self) -> WordCache:
         try:
             return self._idle_caches.pop()
         except IndexError:

@@ -71,21 +71,21 @@ class Traced:
         spans += 1 << 32
         return cls(texts, Ragged(spans, texts.offsets), as_library)
 
-    def where(self, kept: Flags) -> "Traced":
+    def where(self, kept: Flags) -> Traced:
         texts = self.texts.where(kept)
         return self._with(texts, self.spans.values[kept])
 
-    def parts(self, starts: Int32s, ends: Int32s) -> "Traced":
+    def parts(self, starts: Int32s, ends: Int32s) -> Traced:
         return self._with(self.texts.spans(starts, ends), self.spans.spans(starts, ends).values)
 
-    def through(self, chain: Iterable[steps.Step], at_start: Flags) -> "Traced":
+    def through(self, chain: Iterable[steps.Step], at_start: Flags) -> Traced:
         """The steps themselves give the text, so only its spans are worked out here."""
         for step in chain:
             if len(self.texts.values):
                 self = self._after(step, steps.in_turn([step], self.texts, at_start))
         return self
 
-    def marked(self, texts: Ragged) -> "Traced":
+    def marked(self, texts: Ragged) -> Traced:
         """Become `texts`, which have the same characters but for their case, and markers."""
         firsts = starts_character(texts.values) & (texts.values < END_OF_WORD)
         is_upper, is_end = texts.values == UPPER, texts.values == END_OF_WORD
@@ -95,10 +95,10 @@ class Traced:
         ends[is_upper], starts[is_end] = starts[is_upper], ends[is_end]
         return self._with(texts, spans)
 
-    def _with(self, texts: Ragged, spans: Int64s) -> "Traced":
+    def _with(self, texts: Ragged, spans: Int64s) -> Traced:
         return Traced(texts, Ragged(spans, texts.offsets), self.as_library)
 
-    def _after(self, step: steps.Step, result: Ragged) -> "Traced":
+    def _after(self, step: steps.Step, result: Ragged) -> Traced:
         match step:
             case steps.AtStart():
                 return self._after(step.step, result)
@@ -131,7 +131,7 @@ class Traced:
                 return composed._collapsed(result, collapse_table(spaces), False)
         raise NotImplementedError(step)
 
-    def _prefixed(self, result: Ragged, spans: Ragged) -> "Traced":
+    def _prefixed(self, result: Ragged, spans: Ragged) -> Traced:
         """Give the bytes by which a row has grown the place of its first."""
         places = spans.offsets[:-1].repeat(result.lengths - spans.lengths)
         if not len(places):
@@ -140,7 +140,7 @@ class Traced:
         prefixes = pack(starts, ends if self.as_library else starts)
         return self._with(result, np.insert(spans.values, places, prefixes))
 
-    def _collapsed(self, result: Ragged, table: Bytes, are_dropped: bool) -> "Traced":
+    def _collapsed(self, result: Ragged, table: Bytes, are_dropped: bool) -> Traced:
         """A run of spaces stands for its last. The library drops those that only separate words."""
         if not len(table):
             return self._prefixed(result, self.spans)
@@ -156,7 +156,7 @@ class Traced:
 
     def _rewritten(
         self, result: Ragged, starts: Any, ends: Any, new: Ragged, sources: Ragged | None = None
-    ) -> "Traced":
+    ) -> Traced:
         """Ranges of bytes have become the rows of `new`.
 
         Each new character has two `sources`, the first and last old one that it stands for. By
@@ -179,7 +179,7 @@ class Traced:
         by_range = Ragged(spans[_numbered(new.values)], new.offsets)
         return self._with(result, self.spans.replaced(starts, ends, by_range).values)
 
-    def _composed(self, form: str) -> "Traced":
+    def _composed(self, form: str) -> Traced:
         starts, ends = doubtful_spans(self.texts, form.lower())
         if not len(starts):
             return self

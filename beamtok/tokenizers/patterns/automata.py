@@ -7,7 +7,7 @@ can be taken at once. The backward automaton computes those sets; the forward on
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from beamtok.kernels import split
 from beamtok.tokenizers.patterns import unicode
 from beamtok.tokenizers.patterns.parser import Character, Fork, Node, NotCompilable, parse
 
-_State = TypeVar("_State", bound=Hashable)
 _Live = frozenset[Character]
 _Place = Node | Literal["between matches"]
 _MAX_STATES = 256  # A state's number is a byte.
@@ -116,9 +115,9 @@ def _character_classes(characters: list[Character]) -> tuple[Bytes, list[_Live]]
     return np.repeat(class_of_span.astype(np.uint8), lengths), matching
 
 
-def _explore(
-    first: _State, successors: Callable[[_State], Sequence[_State]]
-) -> tuple[list[_State], Uint16s]:
+def _explore[State: Hashable](
+    first: State, successors: Callable[[State], Sequence[State]]
+) -> tuple[list[State], Uint16s]:
     """Number every reachable state, and tabulate the numbers of each one's successors."""
     states, numbers, table = [first], {first: 0}, []
     for state in states:

@@ -27,20 +27,20 @@ class NotCompilable(Exception):
 @dataclasses.dataclass(eq=False)
 class Character:
     expression: str
-    next: "Node"
+    next: Node
 
 
 @dataclasses.dataclass(eq=False)
 class Fork:
-    preferred: "Node"
-    otherwise: "Node"
+    preferred: Node
+    otherwise: Node
 
 
 @dataclasses.dataclass(eq=False)
 class Lookahead:
-    ahead: "Node"
+    ahead: Node
     wanted: bool
-    next: "Node"
+    next: Node
 
 
 Node = Character | Fork | Lookahead | None  # None is the end of a match.
@@ -50,9 +50,7 @@ Node = Character | Fork | Lookahead | None  # None is the end of a match.
 class _Fragment:
     build: Callable[[Node], Node]  # Makes fresh nodes that continue with the given one.
     may_be_empty: bool
-    greedy_only: "_Fragment | None" = (
-        None  # The same without backtracking, where we can express it.
-    )
+    greedy_only: _Fragment | None = None  # The same without backtracking, where we can express it.
 
 
 def parse(pattern: str) -> tuple[Node, list[Character]]:

@@ -48,7 +48,7 @@ class Learned:
             if size in ends or size % _REPORT_EVERY == 0
         ]
 
-    def first(self, size: int) -> "Learned":
+    def first(self, size: int) -> Learned:
         """Return what training would have given had it stopped at `size`. For byte alphabets."""
         tokens = self.model.tokens.slice(0, min(size, len(self.model.tokens)))
         merges = self.model.merges.take(self.model.merges.results < size)
@@ -124,7 +124,7 @@ class _Stage:
     def _fewest(self) -> int:
         return min(max(self.settings.min_frequency, 1), _HIGHEST_COUNT)
 
-    def _spell(self, model: Bpe, counts: WordCounts) -> "_Spelled":
+    def _spell(self, model: Bpe, counts: WordCounts) -> _Spelled:
         whole = are_whole_words(model, counts.words)
         whole_tokens = int(counts.counts[whole].sum())
         pieces = counts.take(~whole) if whole_tokens else counts
@@ -139,7 +139,7 @@ class _Stage:
         return Symbols(lengths, self.settings.max_token_length, names)
 
     def _learner(
-        self, spelled: "_Spelled", symbols: Symbols, floor: int, follows: bool = False
+        self, spelled: _Spelled, symbols: Symbols, floor: int, follows: bool = False
     ) -> Learner:
         pieces, fewest = spelled.pieces, self._fewest
         learner = Learner(

@@ -43,7 +43,7 @@ class WordCounts:
     usual_weight: int = 1  # Of an occurrence in the text that the mixture does not lift.
 
     @classmethod
-    def from_arrow(cls, batch: pa.RecordBatch) -> "WordCounts":
+    def from_arrow(cls, batch: pa.RecordBatch) -> WordCounts:
         names = [name for name in _OPTIONAL_COLUMNS if name in batch.schema.names]
         optional = {name: batch[name].to_numpy() for name in names}
         return cls(Ragged.from_arrow(batch["word"]), batch["count"].to_numpy(), **optional)
@@ -70,30 +70,30 @@ class WordCounts:
     def text_bytes(self) -> int:
         return int(self.counts @ self.words.lengths)
 
-    def take(self, rows: np.ndarray) -> "WordCounts":
+    def take(self, rows: np.ndarray) -> WordCounts:
         return self.for_words(self.words.take(rows), rows)
 
-    def for_words(self, words: Ragged, rows: np.ndarray) -> "WordCounts":
+    def for_words(self, words: Ragged, rows: np.ndarray) -> WordCounts:
         """Give other words the counts of these rows."""
         occurrences = None if self.occurrences is None else self.occurrences[rows]
         languages = None if self.languages is None else self.languages[rows]
         return WordCounts(words, self.counts[rows], occurrences, languages, self.usual_weight)
 
-    def by_language(self, total: int) -> list["WordCounts"]:
+    def by_language(self, total: int) -> list[WordCounts]:
         if self.languages is None:  # Only a table without rows lacks them.
             return [self] * total
         order = np.argsort(self.languages.astype(np.min_scalar_type(total)), kind="stable")
         ends = np.cumsum(np.bincount(self.languages, minlength=total))
         return list(map(self.take, np.split(order, ends[:-1])))
 
-    def without_lone_weights(self) -> "WordCounts":
+    def without_lone_weights(self) -> WordCounts:
         """Do not lift a word that occurs once, or it would pass for a common one."""
         if self.occurrences is None:
             return self
         lone = np.minimum(self.counts, self.usual_weight)
         return dataclasses.replace(self, counts=np.where(self.occurrences == 1, lone, self.counts))
 
-    def commonest_first(self) -> "WordCounts":
+    def commonest_first(self) -> WordCounts:
         """Sort by falling count, then by bytes."""
         table = pa.table({"word": self.words.to_binary(), "count": self.counts})
         order = pc.sort_indices(table, [("count", "descending"), ("word", "ascending")])
@@ -110,7 +110,7 @@ class WordCounter:
     def nbytes(self) -> int:
         return self._lexicon.nbytes + self._counts.nbytes
 
-    def add(self, words: Ragged, counts: Int64s = _NO_WEIGHTS) -> "WordCounter":
+    def add(self, words: Ragged, counts: Int64s = _NO_WEIGHTS) -> WordCounter:
         numbers = self._lexicon.add(words)
         self._counts = with_room(self._counts, len(self._lexicon))
         tally(numbers, counts, self._counts)
