@@ -2,6 +2,8 @@ VENV := .venv
 PYTHON ?= python3
 INSTALL := -m pip install --quiet --constraint constraints.txt
 UV := build/uv/bin/uv --quiet
+# uv installs no bytecode, so each process of a test would otherwise compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 # Gives another environment the wheel that users would get.
 INSTALL_WHEEL = $(UV) pip install --reinstall --no-deps build/wheel/*.whl --python
 # These hold chat templates and tokenizers to test with.

@@ -4,6 +4,8 @@
 
 REMOTE := build/remote
 FLINK_BEAM := 2.77.0
+# Spark 3.5 cannot start on a later Java. The default is where Debian and Ubuntu put it.
+JAVA_17_HOME ?= $(firstword $(wildcard /usr/lib/jvm/java-17-openjdk-*))
 SERVERS := pytest flask flask-cors 'moto[s3]'
 REMOTE_PYTEST := -m pytest -p tests.remote.offline
 # Beam's Java servers listen on every interface, so they get a network that leads nowhere.
@@ -24,7 +26,7 @@ test-cloud: $(REMOTE)/cloud/ready wheel
 
 test-spark: $(REMOTE)/spark/ready wheel
 	$(INSTALL_WHEEL) $(REMOTE)/spark
-	SPARK_LOCAL_IP=127.0.0.1 SPARK_LOCAL_HOSTNAME=localhost $(ONLY_LOOPBACK) \
+	JAVA_HOME=$(JAVA_17_HOME) SPARK_LOCAL_IP=127.0.0.1 SPARK_LOCAL_HOSTNAME=localhost $(ONLY_LOOPBACK) \
 		$(REMOTE)/spark/bin/python $(REMOTE_PYTEST) tests/remote/test_spark.py
 
 $(REMOTE)/spark/ready: pyproject.toml build/uv/ready

@@ -1,5 +1,6 @@
 """These tests need PyTorch and the trainers that `make test-torch` installs."""
 
+import multiprocessing
 import os
 
 import pytest
@@ -20,6 +21,12 @@ _KINDS = {
     "packed chats": _CHAT | _PACKED | {"max_length": 600},
     "megatron": {"output_format": "megatron"},
 }
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_processes():
+    """Ranks and a loader's workers fork from a server, which can do the slow imports once."""
+    multiprocessing.set_forkserver_preload(["tests.torch.ranks", "transformers.trainer"])
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,7 @@
 """Real processes, joined by Gloo on loopback."""
 
 import itertools
-import multiprocessing
 from collections import Counter
-from pathlib import Path
 
 import pytest
 import torch
@@ -13,11 +11,7 @@ from tests.torch import ranks
 
 
 @pytest.fixture
-def on_ranks(shards, tmp_path, monkeypatch):
-    # The ranks fork from a server that has done the slow imports once.
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    multiprocessing.set_forkserver_preload(["tests.torch.ranks", "transformers.trainer"])
-
+def on_ranks(shards, tmp_path):
     def run(work, count, name="ranks"):
         (folder := tmp_path / name).mkdir()
         arguments = count, work, shards("plain"), folder
