@@ -1,7 +1,7 @@
 VENV := .venv
 PYTHON ?= python3
-INSTALL := -m pip install --quiet --constraint constraints.txt
 UV := build/uv/bin/uv --quiet
+INSTALL := $(UV) pip install --constraint constraints.txt --python
 # uv installs no bytecode, so each process of a test would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 # Gives another environment the wheel that users would get.
@@ -65,19 +65,19 @@ wheel: build/uv/ready
 	cp -R beamtok pyproject.toml setup.py README.md LICENSE build/wheel
 	$(UV) build --python build/uv --wheel --out-dir build/wheel build/wheel
 
-$(VENV)/.core: pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python $(INSTALL) --editable .
+$(VENV)/.core: pyproject.toml build/uv/ready
+	$(UV) venv --clear --python build/uv $(VENV)
+	$(INSTALL) $(VENV) --editable .
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(VENV)/bin/python $(INSTALL) --editable ".[test,lint]"
-	$(VENV)/bin/python $(INSTALL) --no-deps $(FOR_THEIR_FILES)
+	$(INSTALL) $(VENV) --editable ".[test,lint]"
+	$(INSTALL) $(VENV) --no-deps $(FOR_THEIR_FILES)
 	touch $@
 
 build/uv/ready: constraints.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python $(INSTALL) uv
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt uv
 	touch $@
 
 # The oldest version that pyproject.toml allows of each dependency.
@@ -88,7 +88,7 @@ build/lowest/ready: pyproject.toml build/uv/ready
 
 build/torch/ready: pyproject.toml constraints.txt build/uv/ready
 	$(UV) venv --clear --python build/uv $(@D)
-	$(UV) pip install --python $(@D) --constraint constraints.txt -r pyproject.toml pytest $(TRAINERS)
+	$(INSTALL) $(@D) -r pyproject.toml pytest $(TRAINERS)
 	touch $@
 
 include tests/remote/remote.mk
