@@ -15,10 +15,11 @@ import pyarrow as pa
 from beamtok import storage
 from beamtok.arrays import Int64s
 from beamtok.dataset.formats.writers import Content, Writer
-from beamtok.ragged import Ragged
+from beamtok.ragged import Ragged, offsets_of
 
 KEY_BITS, BUCKETS = 30, 64
 _MOST_TO_DIVIDE = 128 << 20  # At once. Less would make more and smaller pieces of each partition.
+_WORTH_TAKING = 1 << 20  # Bytes. Smaller partitions are copied together, and then sliced.
 
 HashKeys = Callable[[pa.RecordBatch], Int64s]
 
@@ -142,5 +143,10 @@ def _partitioned(rows: pa.RecordBatch, keys: Int64s, count: int) -> Iterator[pa.
     else:
         numbers = keys * count >> KEY_BITS
     order = np.argsort(numbers.astype(np.min_scalar_type(count)), kind="stable")
-    for chosen in np.split(order, np.cumsum(np.bincount(numbers, minlength=count))[:-1]):
-        yield take(rows, chosen)
+    bounds = offsets_of(np.bincount(numbers, minlength=count)).tolist()
+    step = max(1, count * _WORTH_TAKING // max(rows.nbytes, 1))
+    for some in (bounds[first : first + step + 1] for first in range(0, count, step)):
+        taken = take(rows, order[some[0] : some[-1]])
+        yield from (
+            taken[start - some[0] : end - some[0]] for start, end in itertools.pairwise(some)
+        )
