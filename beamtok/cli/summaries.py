@@ -114,7 +114,11 @@ def _preparation(summary: DatasetSummary) -> str:
 
 
 def _additions(summary: DatasetSummary) -> str:
-    listed = (f"{each.token} at the {each.place} of each {each.of}" for each in summary.added)
+    units = {"chat": "chat that lacks it"}  # Its template may have written the token.
+    listed = (
+        f"{each.token} at the {each.place} of each {units.get(each.of, each.of)}"
+        for each in summary.added
+    )
     return ", ".join(listed) or "no start or end token"
 
 

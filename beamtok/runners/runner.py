@@ -22,7 +22,15 @@ from beamtok.dataset.publishing import Staging, take_folder
 from beamtok.dataset.recipe import Advance
 from beamtok.errors import BeamtokError, UsageError
 from beamtok.runners.beam_options import DATAFLOW, LOCAL, beam_options, runner_of
-from beamtok.runners.context import Context, ShowProgress, Watcher, contexts, marked_error, watchers
+from beamtok.runners.context import (
+    Cancelled,
+    Context,
+    ShowProgress,
+    Watcher,
+    contexts,
+    marked_error,
+    watchers,
+)
 from beamtok.runners.steps import step
 from beamtok.threads import available_cores
 from beamtok.tokenizers.sharing import last_used
@@ -37,6 +45,16 @@ _SAMPLING_MS = 10
 logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").addFilter(
     lambda record: "direct_num_workers" not in record.getMessage()
 )
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Beam logs a step's error with its traceback, though the job is about to raise it."""
+    error = record.exc_info and record.exc_info[1]
+    is_raised = error and any(error is watcher.error for watcher in watchers.values())
+    return not (is_raised or isinstance(error, Cancelled))
+
+
+logging.getLogger("apache_beam.runners.common").addFilter(_is_news)
 
 
 @contextlib.contextmanager

@@ -91,9 +91,10 @@ def test_local_workers_run_at_the_same_time(tmp_path):
     assert sorted(spread(meet, [1, 1], tmp_path)) == [0, 1]
 
 
-def test_one_workers_error_stops_the_others(tmp_path):
+def test_one_workers_error_stops_the_others_and_is_not_logged_as_well(tmp_path, caplog):
     with pytest.raises(InputError, match=r"^Not this one\.$"):
         spread(fail_or_go_on_forever, [1, 0], tmp_path)
+    assert "Traceback" not in caplog.text
 
 
 def test_lanes_get_even_loads():

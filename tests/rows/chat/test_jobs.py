@@ -209,6 +209,9 @@ def test_the_commands_take_a_template_file_and_show_what_is_learned(tmp_path, mo
     [row] = data.read_rows(tmp_path / "out")
     assert f"on 3 tokens, {3 / len(row['input_ids']):.1%} of all" in capsys.readouterr().out
     assert Tokenizer.load("out").chat_template == template
+    assert invoke(["tokenize", "in.jsonl", "-o", "out", "--eos", *options]) == 0
+    assert "</s> at the end of each chat that lacks it" in capsys.readouterr().out
+    assert data.read_rows(tmp_path / "out") == [row]
 
 
 def test_a_chats_split_follows_from_its_messages_as_it_did_in_the_first_release(tokenize):
