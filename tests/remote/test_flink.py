@@ -93,6 +93,7 @@ def flink_flags(tmp_path, *settings):
     return [
         *("--runner=FlinkRunner", "--workers=2", f"--flink_conf_dir={tmp_path}"),
         f"--flink_job_server_jar={os.environ['BEAMTOK_FLINK_JAR']}",
+        "--environment_cache_millis=15000",  # Or else each stage starts its Python workers anew.
         *(f"--job_server_jvm_properties={option}" for option in QUICK_JVM),
     ]
 
