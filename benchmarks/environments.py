@@ -17,7 +17,7 @@ REQUIREMENTS = {
         "sentencepiece",
     ],
     "transformers": ["transformers==5.27.1", "jinja2", "pyarrow==26.0.1"],
-    "mistral": ["transformers==5.27.1", "mistral-common==1.13.1", "sentencepiece", "protobuf"],
+    "mistral": ["transformers==5.27.1", "mistral-common==1.13.2", "sentencepiece", "protobuf"],
     "datatrove": ["datatrove==0.10.1", "tokenizers==0.23.3", "orjson", "regex"],
 }
 
