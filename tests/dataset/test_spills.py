@@ -32,3 +32,10 @@ def test_every_row_goes_to_one_partition_and_partitions_are_ranges_of_even_size(
         for partition, rows in zip(tasks[0].partitions(), divided, strict=True):
             read = [keys(file.read(partition.buckets)) for file in files]
             assert np.concatenate(read).tolist() == rows.tolist()
+
+
+def test_empty_partitions_take_little_room():
+    rows = pa.record_batch({"key": [1 << 29] * 1000, "text": ["word" * 100] * 1000})
+    writer = spills.SpillWriter(keys)
+    writer.write(rows)
+    assert len(writer.close()[0].data) < 1.1 * rows.nbytes
