@@ -137,7 +137,7 @@ def tokenize(config: str | None, **given: Any) -> None:
     start(pipelines.tokenize, tokenizer, config, **given)
 
 
-@click.command(epilog=options.PRESETS)
+@click.command()
 @options.group(options.tokenizer, options.job, options.records, options.retrain)
 @click.option("--vocab-size", type=int, required=True, metavar="N", help="Tokens to keep.")
 def prune(config: str | None, **given: Any) -> None:

@@ -245,3 +245,4 @@ def _check_extension(base: Base, config: Config, given: dict[str, Any]) -> None:
             "An extension keeps its base's model, normalization, pattern and special tokens, but "
             f"these settings change them ({'; '.join(changed)}). Leave them out."
         )
+    base.check_added_tokens(config)

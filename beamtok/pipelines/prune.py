@@ -49,18 +49,21 @@ def prune(
 ) -> PruningSummary:
     """Write a tokenizer of `vocab_size` tokens, and the map from its base's ids to its own."""
     base = tokenizer if isinstance(tokenizer, Tokenizer) else Tokenizer.load(tokenizer)
-    Pruner(base, vocab_size)
-    output, (base, settings) = (
-        storage.absolute(str(output)),
-        with_settings(base, config, **overrides),
-    )
+    Pruner(base, vocab_size)  # It refuses what cannot be pruned.
+    output = storage.absolute(str(output))
+    base, settings = with_settings(base, config, **overrides)
+    if settings.dna or settings.prepare.whitespace != base.preparation.prepare.whitespace:
+        raise UsageError(
+            "`prune` must count the text as the pruned tokenizer will get it, so without collapsing "
+            "whitespace or reading DNA. Leave out --config and --whitespace."
+        )
     refuse_other_job(output, "prune")
     if saved.find(inputs):
         raise UsageError("These are counts of words, and `prune` needs text. Give it the corpus.")
     if not base.config:  # Line by line, no token with a line break would seem to be needed.
         settings = with_default(settings, documents="file")
     unused = [f"output.{name}" for name in Output.__struct_fields__ if name not in _IN_EFFECT]
-    unused += ["input.group_by", "input.group_by_input", "input.keep_columns", "dna.k"]
+    unused += ["input.group_by", "input.group_by_input", "input.keep_columns"]
     refuse_given(settings, dict.fromkeys(unused, "`prune` has no use for it"), Config())
     check_settings("tokenize", settings, base.config)
     function, own = (map_documents, map_version), (*ALL_NAMES, REJECTS)

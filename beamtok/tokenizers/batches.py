@@ -61,10 +61,17 @@ def as_rows(given: Any, is_split_into_words: bool) -> Rows:
     """The result stays as it is if the caller's lists change."""
     if not is_split_into_words and isinstance(given, str):
         return Rows([given], None, True)
+    if isinstance(given, str):
+        raise UsageError("With `is_split_into_words`, give a list of words, not a string.")
     _check_collection(given, "strings")
     is_arrow = isinstance(given, pa.Array | pa.ChunkedArray)
     if not is_split_into_words:
-        return Rows(given if is_arrow else list(given), None, False)
+        texts = given if is_arrow else list(given)
+        if len(texts) and isinstance(texts[0], list | tuple):
+            raise UsageError(
+                f"{_NOT_STRINGS} For pairs give `text_pair`, and for words `is_split_into_words`."
+            )
+        return Rows(texts, None, False)
     items = given.to_pylist() if is_arrow else list(given)
     is_single = not items or isinstance(items[0], str)
     rows = [items] if is_single else items
@@ -186,7 +193,9 @@ def as_output(columns: dict[str, Ragged], tensors: str | None, *, single: bool) 
         raise UsageError(f'`return_tensors` must be "np" or "pt", not {tensors!r}.')
     lengths = columns["input_ids"].lengths
     if len(np.unique(lengths)) > 1:
-        raise UsageError("The rows differ in length. Set `padding`, or `truncation` too.")
+        raise UsageError(
+            "The rows differ in length. Set `padding`, and `truncation` if some are too long."
+        )
     shape = len(lengths), lengths.max(initial=0)
     arrays = {name: rows.values.reshape(shape) for name, rows in columns.items()}
     if OFFSETS in arrays:

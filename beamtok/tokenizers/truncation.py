@@ -47,10 +47,10 @@ class LengthOptions:
         if not self.pads and (self.pad_to_multiple_of or self.padding_side == "left"):
             raise UsageError("`pad_to_multiple_of` and `padding_side` need `padding`.")
         check_counts(stride=self.stride or None)
-        if (self.overflows and not self.truncates) or (self.stride and not self.overflows):
-            raise UsageError(
-                "`stride` needs `return_overflowing_tokens`, which needs `truncation`."
-            )
+        if self.overflows and not self.truncates:
+            raise UsageError("`return_overflowing_tokens` needs `truncation`.")
+        if self.stride and not self.overflows:
+            raise UsageError("`stride` needs `return_overflowing_tokens`.")
 
     @property
     def pads(self) -> bool:

@@ -157,6 +157,10 @@ def mistral():
 def test_sentencepiece_style_bpe_extends_in_its_own_format(sample, lines, tmp_path, name):
     base, out = families.published(name, tmp_path).ours, tmp_path / "out"
     tokens = {"special_tokens": ["<|tool|>"], "added_tokens": ["<think>"], "multiple_of": 64}
+    if name == "mistral-old-form":
+        with pytest.raises(UsageError, match="puts a space after every added token"):
+            extend(base, sample / "hindi.txt", out, 300, **tokens)
+        tokens |= {"special_tokens": ["<|tool|>", "<think>"], "added_tokens": []}
     extended = extend(base, sample / "hindi.txt", out, 300, scripts="Devanagari", **tokens)
     is_json = (out / "tokenizer.json").exists()
     read = families.of_json if is_json else families.of_model
@@ -170,7 +174,9 @@ def test_sentencepiece_style_bpe_extends_in_its_own_format(sample, lines, tmp_pa
         assert same[0] == same[1]
     assert (extended.roles, extended.single) == (base.roles, base.single)
     assert len(base) in extended.encode("<|tool|>", allow_special=True)
-    assert len(base) + 1 in ids[-1]
+    if tokens["added_tokens"]:
+        assert len(base) + 1 in ids[-1]
+        assert extended.decode(extended.encode("a<think>b")) == "a<think>b"
 
     old_ids = json.loads((out / "new_tokens.json").read_text())
     for new_id in range(len(base) + 2, max(map(int, old_ids)) + 1):
@@ -201,3 +207,16 @@ def test_added_tokens_follow_the_bases_last(sample, base, tmp_path, capsys):
     ]:
         assert invoke([*command, "-o", str(tmp_path / "other"), *wrong]) == 2
         assert message in capsys.readouterr().err
+
+
+def test_no_prefix_space_follows_an_added_token(sample, lines, tmp_path):
+    base, text = Tokenizer.train(lines["stories"], vocab_size=500), "(COVID), COVID-19 and COVIDs"
+    extended = extend(base, sample / "hindi.txt", tmp_path / "a", 20, added_tokens=["COVID"])
+    ids = extended.encode(text)
+    assert ids == tokenizers.Tokenizer.from_file(f"{tmp_path}/a/tokenizer.json").encode(text).ids
+    assert extended.decode(ids) == text
+    assert extended.encode_batch(lines["stories"]) == base.encode_batch(lines["stories"])
+
+    base = Tokenizer.train(["a b"], load_config(None, chat_template="{{ messages[0].content }}"))
+    with pytest.raises(UsageError, match="puts a space after every added token"):
+        extend(base, sample / "hindi.txt", tmp_path / "b", 20, added_tokens=["COVID"])

@@ -99,6 +99,8 @@ def test_our_other_models_can_be_pruned_too(settings, texts):
         ({"vocab_size": 100}, "Give a --vocab-size from 25\\d to 1,199"),
         ({"vocab_size": 1200}, "has 1,200 tokens"),
         ({"max_length": 9}, "no use for it"),
+        ({"config": "bytelevel"}, "without collapsing"),
+        ({"config": "dna"}, "reading DNA"),
         ({"tokenizer": lambda base: base.with_dna()}, "Prune the base"),
         ({"tokenizer": lambda _: Tokenizer.train(["a b"], "cased", vocab_size=600)}, "markers"),
     ],

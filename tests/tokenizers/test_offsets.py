@@ -107,6 +107,15 @@ def test_unknown_tokens(kind, tmp_path):
     assert_as_library(ours, hard_texts())
 
 
+@pytest.mark.parametrize("corpus", ["stories.txt", "hindi.txt"])
+def test_our_unigram_has_words(corpus):
+    lines = (SAMPLE / corpus).read_text("utf-8").splitlines()
+    ours = Tokenizer.train(lines, model="unigram", vocab_size=600)
+    assert ours.engine.name == "beamtok"
+    assert_as_library(ours, hard_texts())
+    assert {*ours("The café नदी 😀 exists.").word_ids()} == {None, *range(5)}
+
+
 def test_unigram_with_byte_fallback(tmp_path):
     model = json.loads(small("unigram"))["model"] | {"byte_fallback": True}
     model["vocab"] += [[f"<0x{byte:02X}>", 0.0] for byte in range(256)]

@@ -145,7 +145,7 @@ def write_unigram(model: Any, added: Sequence[AddedToken], normalizer: Normalize
     """Write a SentencePiece `model` whose scores add up exactly, without templates.
 
     Unlike SentencePiece, Hugging Face also finds the names of bytes and special tokens in text. So
-    each scores less than its characters do, and a character that is no piece becomes a word.
+    each scores less than its characters do, or else one of them is no piece, and becomes a word.
     """
     scores = {each.piece: each.score for each in model.pieces if each.type == NORMAL}
     reserved = {
@@ -153,7 +153,8 @@ def write_unigram(model: Any, added: Sequence[AddedToken], normalizer: Normalize
         for each in model.pieces
         if each.type != NORMAL
     }
-    strangers = sorted(set("".join(reserved)) - scores.keys() - {" "})
+    unknown = set("".join(reserved)) - scores.keys() - {" "}
+    strangers = sorted({next(filter(unknown.__contains__, name), "") for name in reserved} - {""})
     normalizers = hf_json.normalizer_steps(normalizer)
     prefixes = model.normalizer_spec.add_dummy_prefix
     # An ordinary added token is part of the text, so no space may be put after it.
@@ -161,6 +162,8 @@ def write_unigram(model: Any, added: Sequence[AddedToken], normalizer: Normalize
     if prefixes and not prefixes_once:
         normalizers.append({"type": "Prepend", "prepend": " "})
     splits = [hf_json.prefix_step("first" if prefixes_once else "never", METASPACE)]
+    if not any(METASPACE in piece.lstrip(METASPACE) for piece in scores):
+        splits.append(hf_json.BEFORE_SPACE_RUNS)  # It changes no id, but gives word ids.
     splits += [hf_json.split_step(character, "String") for character in strangers]
     spaces = {"type": "Replace", "pattern": {"String": METASPACE}, "content": " "}
     scores |= reserved

@@ -205,6 +205,9 @@ def split_step(pattern: str, kind: str = "Regex") -> Json:
     return {"type": "Split", "pattern": {kind: pattern}, "behavior": "Isolated", "invert": False}
 
 
+BEFORE_SPACE_RUNS = split_step("▁*[^▁]+|▁+")
+
+
 def _byte_level(prefix_space: bool, split: bool) -> Json:
     return {
         "type": "ByteLevel",

@@ -166,17 +166,17 @@ def _read_metaspace(
 
 
 def _without_isolating(model: Unigram, chain: list[Json]) -> tuple[Unigram, list[Json]]:
-    """A last Split around one character only hides the longer tokens that hold it."""
+    """A last Split around one character, or before spaces, only hides the tokens that it cuts."""
     strings = model.tokens.to_strings()
     while len(chain) > 1:
         alone = chain[-1].get("pattern", {}).get("String", "")
-        if (
-            len(alone) != 1
-            or alone in f" {METASPACE}"
-            or chain[-1] != hf_json.split_step(alone, "String")
-        ):
+        is_character = len(alone) == 1 and alone not in f" {METASPACE}"
+        if is_character and chain[-1] == hf_json.split_step(alone, "String"):
+            hidden = pc.and_(pc.match_substring(strings, alone), pc.not_equal(strings, alone))
+        elif chain[-1] == hf_json.BEFORE_SPACE_RUNS:
+            hidden = pc.match_substring_regex(strings, "[^ ] ")
+        else:
             break
-        hidden = pc.and_(pc.match_substring(strings, alone), pc.not_equal(strings, alone))
         strings, chain = pc.if_else(hidden, "", strings), chain[:-1]
     return dataclasses.replace(model, tokens=Ragged.from_arrow(strings)), chain
 

@@ -14,7 +14,7 @@ from beamtok.kernels.subwords import LETTER, PUNCTUATION, SPACE
 from beamtok.ragged import Ragged, offsets_of, owners, side_by_side, starts_character
 from beamtok.tokenizers.added_tokens import ROW_END, AddedToken, AddedTokenMatcher
 from beamtok.tokenizers.bert import character_kinds
-from beamtok.tokenizers.formats.hf_json import Json
+from beamtok.tokenizers.formats.hf_json import BEFORE_SPACE_RUNS, Json
 from beamtok.tokenizers.models.bpe import ABSENT
 from beamtok.tokenizers.models.bpe_engine import BpeEngine
 from beamtok.tokenizers.models.subword_engine import SubwordEngine
@@ -112,7 +112,7 @@ class Locator:
             return _Seen(traced.texts, traced.spans, Ragged(opens, traced.texts.offsets))
         if splitter.patterns or splitter == _BEFORE_SPACES:
             rows = splitter.split(traced.texts)[0].offsets
-        elif not self.as_library:
+        elif not self.as_library or BEFORE_SPACE_RUNS in self.word_steps:
             is_space = text == ord(" ")
             rows = np.append(rows, np.flatnonzero(is_space & ~np.roll(is_space, 1)))
         if self._isolated.tokens:

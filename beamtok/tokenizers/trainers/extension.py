@@ -70,6 +70,21 @@ class Base(abc.ABC):
             new.append(AddedToken(self.size + len(new), content, special=is_special))
         return new
 
+    def check_added_tokens(self, config: Config) -> None:
+        """Refuse an ordinary token if the base would put its prefix space after it."""
+        plain = [token.content for token in self.new_added_tokens(config) if not token.special]
+        if not (plain and config.words.prefix_space):
+            return
+        model = self.starting_model(sum_by_word([]), config)
+        engine = folder.Definition(self.compose(model, config)).engine
+        ids = engine.encode(Ragged.from_texts([f"a{plain[0]}a"]), allow_special=False).ids
+        if engine.decode(ids).to_strings()[0].as_py().endswith(" a"):
+            raise UsageError(
+                f"This base puts a space after every added token, so text with {plain[0]!r} would "
+                "not decode to itself. Give it with --add-special-token, or extend the base's "
+                "tokenizer.model if it has one."
+            )
+
     def starting_model(self, counts: WordCounts, config: Config) -> Bpe:
         model, added = self._model, self.new_added_tokens(config)
         return dataclasses.replace(
@@ -125,8 +140,14 @@ class _ByteLevel(Base):
         return not is_normalized and folder.compose_bpe(self._model) == self._tokenizer.files
 
     def starting_model(self, counts: WordCounts, config: Config) -> Bpe:
+        model = super().starting_model(counts, config)
+        # No prefix space may follow an ordinary token. But none then follows a special one either,
+        # which would change the ids of chats.
+        has_plain = any(not token.special for token in model.added[len(self._model.added) :])
+        has_chats = folder.from_json(self._tokenizer.files[folder.SETTINGS]).get("chat_template")
         return dataclasses.replace(
-            super().starting_model(counts, config),
+            model,
+            prefix_once=model.prefix_once or (model.prefix_space and has_plain and not has_chats),
             pre_tokenizer=Scripts(config.words.scripts).keeping_marks(self._model.pre_tokenizer),
             normalizer=Normalizer.of(config.prepare),
         )
