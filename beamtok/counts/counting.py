@@ -136,9 +136,12 @@ class PartCounter:
             self._files += self._staging.put_all(writer, TRAIN, f"{SPILLS}/{name}")
 
 
+@dataclasses.dataclass(frozen=True)
 class CountRecipe(Recipe):
     name, stage, reduce_stage = "count", "Counting", "Summing"
     keeps_spills = True  # A later run sums them again, with those of the parts that are new.
+
+    is_scratch: bool = False  # The learner reads such counts two or three times, and then they go.
 
     @classmethod
     def define(cls, config: Config, sources: Sequence[Source], **more: Any) -> Self:
@@ -156,7 +159,7 @@ class CountRecipe(Recipe):
         part_mb = min(max(1 << even_mb.bit_length(), Output().shard_mb), _LARGEST_PART_MB)
         is_usual = self.config.output.shard_mb == Output().shard_mb
         config = load_config(self.config, shard_mb=part_mb) if is_usual else self.config
-        return dataclasses.replace(self, config=config)
+        return dataclasses.replace(self, config=config, is_scratch=True)
 
     def part_writer(self, staging: Staging, name: str, carry: object) -> PartCounter:
         return PartCounter(self, staging, name)
@@ -171,7 +174,7 @@ class CountRecipe(Recipe):
 
     def reduce(self, partition: Iterable[pa.RecordBatch]) -> ParquetWriter:
         """Each group's commonest words come first."""
-        counter, writer = GroupCounter(), ParquetWriter()
+        counter, writer = GroupCounter(), ParquetWriter(compress=not self.is_scratch)
         for table in partition:
             counter.add_counts(table)
         for table in counter.drain():

@@ -22,7 +22,7 @@ from beamtok.readers.listing.sources import as_inputs
 from beamtok.rows.groups import Groups
 from beamtok.tokenizers.trainers.word_counts import WordCounts, WordFinder
 
-_ROWS_PER_TABLE = 1 << 20
+_ROWS_PER_TABLE = 1 << 17
 _NOT_FOR_COUNTING = {"id_field", "keep_columns", "documents", "code_documents"}
 
 

@@ -45,7 +45,9 @@ class _Chunk(NamedTuple):
 
 
 class ParquetWriter(Writer):
-    def __init__(self, padding: Padding | None = None) -> None:
+    def __init__(self, padding: Padding | None = None, *, compress: bool = True) -> None:
+        """Only rows without tokens can do without compression."""
+        self._compress = compress
         self._padding, self._sink = padding, pa.BufferOutputStream()
         self._file: pq.ParquetWriter | None = None
         self._chunks: list[dict[bytes, _Chunk]] = []  # By row group and column.
@@ -70,8 +72,8 @@ class ParquetWriter(Writer):
         return pq.ParquetWriter(
             self._sink,
             schema,
-            compression=_CODEC,
-            compression_level=_LEVEL,
+            compression=_CODEC if self._compress else None,
+            compression_level=_LEVEL if self._compress else None,
             use_dictionary=["source", "group"],
             write_statistics=False,
             write_page_index=False,  # Its offsets would be wrong once the pages have moved.
