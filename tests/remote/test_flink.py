@@ -29,6 +29,7 @@ CORPUS = os.environ.get("BEAMTOK_FLINK_CORPUS")
 JVM = [] if CORPUS else QUICK_JVM
 PATIENCE = 6 * 3600 if CORPUS else 600
 # The task manager that makes the nth such request is lost. `never` measures an undisturbed run.
+KEEP_WORKERS = "--environment_cache_millis=15000"  # Or else each stage starts them anew.
 MOMENTS = {
     "staging": ("PUT", "/shards/_beamtok/parts/", 8),
     "shuffling": ("GET", "/shards/_beamtok/files/", 8),
@@ -93,7 +94,7 @@ def flink_flags(tmp_path, *settings):
     return [
         *("--runner=FlinkRunner", "--workers=2", f"--flink_conf_dir={tmp_path}"),
         f"--flink_job_server_jar={os.environ['BEAMTOK_FLINK_JAR']}",
-        "--environment_cache_millis=15000",  # Or else each stage starts its Python workers anew.
+        KEEP_WORKERS,
         *(f"--job_server_jvm_properties={option}" for option in QUICK_JVM),
     ]
 
@@ -254,6 +255,7 @@ def test_a_cut_link_a_dead_job_server_and_a_dead_worker_are_no_failure(
     finish(start("prepare", sample, "-o", "local"))
     # So the job server gives up at once, and calls the job failed.
     flags = on_cluster("rest.retry.max-attempts: 0")
+    flags.remove(KEEP_WORKERS)  # Each retry would get the dead one.
     launcher = start("prepare", store.upload(sample, f"{bucket}/in"), "-o", f"{bucket}/out", *flags)
     with job_held(cluster, store):
         cluster.cut_link()
