@@ -11,7 +11,7 @@ FOR_THEIR_FILES := trl==1.21.1 mistral-common==1.13.2 llama-models==0.3.0
 # constraints.txt pins the first two.
 TRAINERS := datasets transformers torch==2.16.0 accelerate==1.16.0 torchdata==0.11.0 megatron-core==0.21.0
 # Quick ones that reach every dependency, and need none of the libraries that we compare with.
-LOWEST_TESTS := tests/kernels tests/cli tests/transforms/test_public_transforms.py \
+LOWEST_TESTS := tests/kernels/test_short_text.py tests/cli tests/transforms/test_public_transforms.py \
 	tests/readers/test_formats.py tests/rows/chat/test_jobs.py tests/runners/test_cluster.py \
 	tests/pipelines/test_report.py tests/dataset/test_version_1.py \
 	$(addprefix tests/tokenizers/,trainers/test_unigram.py models/test_library_engines.py \

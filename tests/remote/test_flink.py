@@ -27,9 +27,9 @@ pytestmark = pytest.mark.skipif(
 )
 CORPUS = os.environ.get("BEAMTOK_FLINK_CORPUS")
 JVM = [] if CORPUS else QUICK_JVM
+KEEP_WORKERS = "--environment_cache_millis=15000"  # Or else each stage starts them anew.
 PATIENCE = 6 * 3600 if CORPUS else 600
 # The task manager that makes the nth such request is lost. `never` measures an undisturbed run.
-KEEP_WORKERS = "--environment_cache_millis=15000"  # Or else each stage starts them anew.
 MOMENTS = {
     "staging": ("PUT", "/shards/_beamtok/parts/", 8),
     "shuffling": ("GET", "/shards/_beamtok/files/", 8),
