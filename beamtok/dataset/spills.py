@@ -145,9 +145,8 @@ def _partitioned(rows: pa.RecordBatch, keys: Int64s, count: int) -> Iterator[pa.
     order = np.argsort(numbers.astype(np.min_scalar_type(count)), kind="stable")
     bounds = offsets_of(np.bincount(numbers, minlength=count)).tolist()
     step = max(1, count * _WORTH_TAKING // max(rows.nbytes, 1))
-    no_rows = take(
-        rows, order[:0]
-    )  # Arrow would write an empty slice with all that it was cut from.
+    # Arrow would write an empty slice with all that it was cut from.
+    no_rows = take(rows, order[:0])
     for some in (bounds[first : first + step + 1] for first in range(0, count, step)):
         taken = take(rows, order[some[0] : some[-1]])
         for start, end in itertools.pairwise(some):
